@@ -1,0 +1,1 @@
+"""Routing, the barrier and seeds. No sockets, threads, clocks or protobuf."""

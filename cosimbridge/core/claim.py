@@ -1,0 +1,38 @@
+"""A claim: a node pattern and a place at the barrier."""
+
+import enum
+from collections import deque
+
+from cosimbridge.messages import News
+from cosimbridge.nodes import Pattern
+
+
+class Status(enum.Enum):
+    IDLE = "idle"  # New, or past its last transition. Holds the barrier.
+    READY = "ready"  # In reset.
+    PLAYING = "playing"  # Holds its nodes, and the barrier.
+    AWAY = "away"  # Holds nothing until its next reset.
+    CLOSED = "closed"
+
+
+class Claim:
+    def __init__(self, pattern: Pattern, *, until_end: bool) -> None:
+        self.pattern = pattern
+        #: It plays until the simulator ends, not just until its nodes have left.
+        self.until_end = until_end or bool(pattern.wildcards)
+        self.status = Status.IDLE
+        #: What its calls have yet to return or raise, oldest first.
+        self.mail: deque[News | Exception] = deque()
+
+        # What it asked of the next episode.
+        self.seed: int | None = None
+        self.options: str | None = None
+        self.absences = 0
+
+        # While it plays.
+        self.news = News()
+        self.has_decided = False
+        #: The nodes that it owes an action, each with its place in the simulator's request.
+        self.owed: dict[str, int] = {}
+        self.alive = 0
+        self.yet_to_leave: set[str] = set()

@@ -1,0 +1,34 @@
+"""Which seed each episode gets."""
+
+MODULUS = 2**31
+
+# Seed `count` of stream `s` is s + count * _STRIDE. The stride is odd, so a stream repeats only
+# after 2^31 episodes. Its inverse is 2^31 over the golden ratio, which spreads neighbouring
+# streams as far apart as can be: any two of 1,000 consecutive seeds share nothing for 900,000
+# episodes.
+_STRIDE = pow(1_327_217_885, -1, MODULUS)
+
+
+def episode_seed(seed: int, count: int) -> int:
+    """The seed of the episode that comes `count` episodes after `reset(seed=seed)`."""
+    return (seed + count * _STRIDE) % MODULUS
+
+
+def evaluation_seed(seed: int, count: int) -> int:
+    """The same stream walked backwards, so that training has seen none of these."""
+    return episode_seed(seed, -1 - count)
+
+
+class SeedStream:
+    def __init__(self, seed: int) -> None:
+        self._seed, self._count = seed, 0
+
+    def peek(self) -> int:
+        return episode_seed(self._seed, self._count)
+
+    def take(self, seed: int | None) -> int:
+        if seed is not None:
+            self._seed, self._count = seed, 0
+        result = self.peek()
+        self._count += 1
+        return result

@@ -1,0 +1,1 @@
+"""The master and its claims, as agents see them."""

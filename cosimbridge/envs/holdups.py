@@ -1,0 +1,111 @@
+"""Notices claims that keep the others waiting: logs them, times them out, or finds a deadlock."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cosimbridge.core.claim import Claim, Status
+from cosimbridge.core.router import Phase, Router
+from cosimbridge.errors import AgentTimeout, UsageError
+from cosimbridge.nodes import Pattern
+
+log = logging.getLogger("cosimbridge")
+
+FIRST_LOG_SECONDS = 10.0
+
+
+@dataclass
+class Presence:
+    """Where a claim's agent was last seen."""
+
+    #: None if the agent is in another process.
+    thread: threading.Thread | None
+    #: When its latest call returned.
+    since: float = field(default_factory=time.monotonic)
+
+
+class Holdups:
+    """All methods are called under the lock."""
+
+    def __init__(
+        self, router: Router, presence: Mapping[Claim, Presence], agent_timeout: float | None
+    ) -> None:
+        self._router, self._presence, self._timeout = router, presence, agent_timeout
+        self._barrier_since: tuple[int, float] | None = None
+        self._logged: tuple[float, float] = (0.0, 0.0)
+
+    def check_decision(self, claim: Claim) -> None:
+        """An answer that comes too late is too late, whether or not anyone was watching."""
+        if self._timeout is not None and claim.owed and not claim.mail:
+            if time.monotonic() - self._presence[claim].since > self._timeout:
+                self._send_away(claim)
+
+    def check(self) -> str | None:
+        """Returns a line to log, if one is due. Raises UsageError if no wait could ever end."""
+        now = time.monotonic()
+        claims, nodes, start = self._find(now)
+        if not claims and not nodes:
+            return None
+        since = {claim: max(start, self._presence[claim].since) for claim in claims}
+        if self._timeout is not None:
+            for claim in claims:
+                if now - since[claim] > self._timeout:
+                    self._send_away(claim)
+            if nodes and now - start > self._timeout:
+                self._router.excuse(Pattern(nodes))
+                return f"the episode no longer waits for {_some(nodes)} (agent_timeout)"
+        elif sum(thread.is_alive() for thread in threading.enumerate()) == 1:
+            raise UsageError(
+                f"this call would wait for ever for {self._describe(claims, nodes)}, since the "
+                "program has no other thread. Give each proxy a thread of its own, drive several "
+                "nodes from one loop with master.group(), or close() the ones that are not in use"
+            )
+        began = min([*since.values(), *([start] if nodes else [])])
+        logged = self._logged[1] if self._logged[0] == began else 0.0
+        if now - began < max(FIRST_LOG_SECONDS, 2 * logged):
+            return None
+        self._logged = began, now - began
+        return f"waiting for {now - began:.0f} s now for {self._describe(claims, nodes)}"
+
+    def _find(self, now: float) -> tuple[list[Claim], list[str], float]:
+        """The claims that hold things up, the expected nodes with no agent, and since when."""
+        router, barrier = self._router, self._router.barrier
+        if router.phase is not Phase.BETWEEN or not barrier.having(Status.READY):
+            self._barrier_since = None
+            return [claim for claim in barrier.claims if claim.owed and not claim.mail], [], 0.0
+        if self._barrier_since is None or self._barrier_since[0] != router.episodes:
+            self._barrier_since = router.episodes, now
+        holders = ((node, barrier.holder(node)) for node in barrier.missing())
+        nodes = [node for node, claim in holders if not claim or claim.status is Status.AWAY]
+        return barrier.having(Status.IDLE), nodes, self._barrier_since[1]
+
+    def _send_away(self, claim: Claim) -> None:
+        what = f"the decision of {_some(list(claim.owed))}" if claim.owed else "the next episode"
+        error = AgentTimeout(
+            f"the agent of {claim.pattern} held up {what} for more than {self._timeout:g} s "
+            "(agent_timeout), and was sent away; call reset to join the next episode"
+        )
+        self._router.withdraw(claim, Status.AWAY, error)
+        self._router.excuse(claim.pattern)
+
+    def _describe(self, claims: list[Claim], nodes: list[str]) -> str:
+        parts = []
+        for claim in claims[:8]:
+            why = "owes an action" if claim.owed else "has not called reset"
+            thread = self._presence[claim].thread
+            if thread is None:
+                where = "it is in another process"
+            else:
+                where = f"its thread {thread.name} {'lives' if thread.is_alive() else 'has ended'}"
+            parts.append(f"{claim.pattern}, which {why} ({where})")
+        if len(claims) > 8:
+            parts.append(f"{len(claims) - 8} more")
+        if nodes:
+            parts.append(f"{_some(nodes)}, which is expected but has no agent in reset")
+        return "; ".join(parts)
+
+
+def _some(nodes: list[str]) -> str:
+    return ", ".join(nodes[:8]) + (f" and {len(nodes) - 8} more" if len(nodes) > 8 else "")

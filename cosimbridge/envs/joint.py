@@ -1,0 +1,70 @@
+"""`cosimbridge/Joint-v0`: the whole simulation as one env, with one action over all fixed nodes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from cosimbridge.envs.flat import FlatActions
+from cosimbridge.envs.team import TeamEnv
+from cosimbridge.errors import ScenarioError
+from cosimbridge.messages import News
+
+
+class JointEnv(TeamEnv):
+    """Observes {"observations": each node's latest, a row each, "due": whose action counts}."""
+
+    def _default_nodes(self) -> str | Sequence[str]:
+        return self.master.nodes or "*"
+
+    def _set_spaces(self) -> None:
+        if loose := [node for node in self.nodes if node not in self._catalog.fixed]:
+            raise ScenarioError(
+                f"Joint-v0 is for fixed nodes, and {', '.join(loose)} is open-ended; "
+                "pick fixed ones with nodes=, or use Turn-v0"
+            )
+        count = len(self.nodes)
+        row = spaces.flatten_space(self._spaces.observation_space)
+        assert isinstance(row, spaces.Box)
+        dtype: Any = np.float64 if row.dtype == np.float64 else np.float32
+        # A row is zero before its node's first decision, so the bounds must admit that.
+        low, high = np.minimum(row.low.astype(dtype), 0), np.maximum(row.high.astype(dtype), 0)
+        rows = spaces.Box(np.tile(low, (count, 1)), np.tile(high, (count, 1)), dtype=dtype)
+        self.observation_space = spaces.Dict(
+            {"observations": rows, "due": spaces.MultiBinary(count)}
+        )
+        self._flat = FlatActions(self._spaces.action_space, count)
+        self.action_space = self._flat.space
+        self._places = {node: place for place, node in enumerate(self.nodes)}
+        self._rows = np.zeros(rows.shape, dtype)
+        self._unpaid = 0.0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        news = self._begin(seed, options)
+        self._rows[:] = 0
+        self._unpaid = news.team_reward
+        return self._show(news)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._check_playing()
+        due = self._news.due
+        actions = self._flat.pick(action, [self._places[node] for node in due])
+        news = self._advance(dict(zip(due, actions, strict=True)))
+        reward, self._unpaid = self._unpaid + news.team_reward, 0.0
+        observation, info = self._show(news)
+        return observation, reward, news.over and not news.truncated, news.truncated, info
+
+    def _show(self, news: News) -> tuple[Any, dict[str, Any]]:
+        for node, observation in news.observations.items():
+            self._rows[self._places[node]] = spaces.flatten(
+                self._spaces.observation_space, observation
+            )
+        due = np.zeros(len(self.nodes), np.int8)
+        due[[self._places[node] for node in news.due]] = 1
+        info: dict[str, Any] = {"seed": news.seed, "sim_time": news.time, "nodes": news.infos}
+        if news.crashed:
+            info["crashed"] = True
+        return {"observations": self._rows.copy(), "due": due}, info

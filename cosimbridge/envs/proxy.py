@@ -1,0 +1,60 @@
+"""One node as an ordinary Gymnasium env."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium
+
+from cosimbridge.envs.group import Group, check_seed
+from cosimbridge.envs.seat import Seat, read_pattern
+from cosimbridge.errors import ScenarioError
+from cosimbridge.nodes import Pattern
+
+
+def one_node(node: str) -> Pattern:
+    pattern = read_pattern(node)
+    if pattern.wildcards or len(pattern.names) != 1:
+        raise ScenarioError(f"a proxy stands for one node; for {node}, use a group")
+    return pattern
+
+
+class Proxy(gymnasium.Env[Any, Any]):
+    """A group of one. Its calls wait for the simulator and the other agents, so give it a thread."""
+
+    def __init__(self, seat: Seat) -> None:
+        self._group = Group(seat)
+        (self.node,) = seat.pattern.names
+        # Spaces hold a random generator, which agents must not share.
+        self.observation_space = copy.deepcopy(self._group.observation_space(self.node))
+        self.action_space = copy.deepcopy(self._group.action_space(self.node))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=check_seed(seed))
+        observations, infos = self._group.reset(seed=seed, options=options)
+        return observations[self.node], infos[self.node]
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        node = self.node
+        observations, rewards, terminations, truncations, infos = self._group.step({node: action})
+        return observations[node], rewards[node], terminations[node], truncations[node], infos[node]
+
+    def state(self) -> Any:
+        """The simulator's global state as of the latest return."""
+        return self._group.state()
+
+    def expect(self, nodes: str | Sequence[str]) -> None:
+        """The next episode waits until these fixed nodes are in `reset`, or have been closed."""
+        self._group.expect(nodes)
+
+    def away(self) -> None:
+        """Gives up the node and its place at the barrier, until the next `reset`."""
+        self._group.away()
+
+    def close(self) -> None:
+        self._group.close()
+
+    def __str__(self) -> str:
+        return f"<Proxy {self.node}>"

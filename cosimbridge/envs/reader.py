@@ -1,0 +1,222 @@
+"""What the reader does: it carries the router's orders out, and the simulator's events in."""
+
+import logging
+import threading
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from cosimbridge.core.router import Answer, AskFallback, Order, Phase, Router, Start, Stop, Warn
+from cosimbridge.envs.holdups import Holdups
+from cosimbridge.envs.seat import encode_action
+from cosimbridge.errors import CosimWarning, InvalidAction, ProtocolError, SimulatorError
+from cosimbridge.launch.conversation import Plan
+from cosimbridge.launch.kinds.base import Kind
+from cosimbridge.launch.supervisor import Declared, Event, Failed, Finished, Supervisor
+from cosimbridge.links.wake import WakePipe
+from cosimbridge.messages import EpisodeResult, Report
+from cosimbridge.wire.catalog import Catalog
+
+log = logging.getLogger("cosimbridge")
+
+Fallback = Callable[[str, Any], Any]
+
+# How often deadlines are looked at while nothing happens, in seconds.
+_TICK = 0.05
+# How long `close` waits for a simulator in a long stretch to come and hear the stop.
+_PATIENCE = 2.0
+
+
+class Reader:
+    """One thread at a time calls `turn`, without the lock. Public fields are under the lock."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        output: Path | None,
+        fallback: Fallback | None,
+        router: Router,
+        holdups: Holdups,
+        lock: threading.RLock,
+    ) -> None:
+        self._router, self._holdups, self._lock, self._fallback = router, holdups, lock, fallback
+        self.catalog: Catalog | None = None
+        #: How many calls wait for the catalog, and why the launches made for them have failed.
+        self.probing = 0
+        self.probe_failures = 0
+        self.probe_error: Exception | None = None
+        #: The master is closing, and has closed.
+        self.closing = self.closed = False
+        #: Called with each finished episode, before any claim's call returns.
+        self.listeners: list[Callable[[EpisodeResult], None]] = []
+        #: An episode has finished, but the listeners have yet to hear of it.
+        self.reporting = False
+        self._stopped_for_close = False
+        self._pipe = WakePipe()
+        try:
+            self._supervisor = Supervisor(kind, output, self._warn, self._pipe.fd)
+        except BaseException:
+            self._pipe.close()
+            raise
+        self.address = self._supervisor.address
+
+    def wake(self) -> None:
+        if not self.closed:
+            self._pipe.wake()
+
+    def _warn(self, key: str, text: str) -> None:
+        with self._lock:
+            if key:
+                self._router.warn_once(key, text)
+            else:
+                self._router.orders.append(Warn(text))
+
+    def turn(self) -> None:
+        """Carries out the orders at hand, or else waits a moment for an event."""
+        supervisor = self._supervisor
+        try:
+            if self._carry_out_orders() or self._tend():
+                return
+        except BaseException as error:
+            self._abort(error)
+            raise
+        rang = supervisor.wait(_TICK)
+        try:
+            if rang:
+                self._pipe.clear()
+            event = supervisor.poll()
+            if event is not None:
+                self._feed(event)
+                return
+        except BaseException as error:
+            self._abort(error)
+            raise
+        with self._lock:
+            line = self._holdups.check()
+        if line:
+            log.warning("%s", line)
+
+    def _carry_out_orders(self) -> bool:
+        """Returns whether the caller may have something to return now."""
+        router, notable = self._router, False
+        while router.orders:
+            with self._lock:
+                order = router.orders.pop(0)
+            notable = self._carry_out(order) or notable
+        if self.reporting:
+            with self._lock:
+                self.reporting = any(isinstance(o, EpisodeResult | Warn) for o in router.orders)
+            return True
+        return notable
+
+    def _carry_out(self, order: Order) -> bool:
+        if isinstance(order, Answer):
+            self._supervisor.answer(order.actions)
+        elif isinstance(order, Start):
+            self._supervisor.start(Plan(order.index, order.seed, order.options))
+        elif isinstance(order, Stop):
+            self._supervisor.stop(_PATIENCE if self.closing else None)
+        elif isinstance(order, AskFallback):
+            self._run_fallback(order)
+            return True
+        elif isinstance(order, Warn):
+            warnings.warn(order.text, CosimWarning, stacklevel=2)
+        else:
+            for listener in self.listeners:
+                listener(order)
+        return False
+
+    def _run_fallback(self, order: AskFallback) -> None:
+        assert self._fallback and self.catalog
+        actions = []
+        try:
+            for place, node, observation in order.decisions:
+                action = self._fallback(node, observation)
+                try:
+                    actions.append((place, encode_action(self.catalog, node, action)))
+                except InvalidAction as error:
+                    raise InvalidAction(f"from the fallback, {error}") from None
+        except Exception as error:
+            # It belongs to no claim, so all that play must hear of it.
+            self._supervisor.abort()
+            self._feed(Failed(error))
+            return
+        with self._lock:
+            self._router.fill(actions)
+
+    def _tend(self) -> bool:
+        """Launches early for those who ask for the spaces, and closes down. True once closed."""
+        supervisor, router = self._supervisor, self._router
+        if self.closing:
+            if not self._stopped_for_close:
+                self._stopped_for_close = True
+                supervisor.stop(_PATIENCE)
+            if supervisor.idle and router.phase is Phase.BETWEEN:
+                self._close()
+                return True
+        elif self.probing and self.catalog is None and supervisor.idle:
+            with self._lock:
+                if router.phase is Phase.BETWEEN and self.probing:
+                    supervisor.probe(Plan(router.episodes, router.seeds.peek(), "{}"))
+        return False
+
+    def _close(self) -> None:
+        if self.closed:
+            return
+        try:
+            self._supervisor.close()
+        finally:
+            with self._lock:
+                self.closed = True
+                self._pipe.close()
+
+    def _feed(self, event: Event) -> None:
+        router = self._router
+        if isinstance(event, Report):
+            try:
+                with self._lock:
+                    router.report(event)
+                return
+            except ProtocolError as error:
+                self._supervisor.abort()
+                event = Failed(error)
+        with self._lock:
+            if isinstance(event, Declared):
+                self.catalog = event.catalog
+                router.declared(event.catalog.fixed)
+                return
+            if isinstance(event, Failed) and self.catalog is None:
+                self.probe_error, self.probing = event.error, 0
+                self.probe_failures += 1
+            # If the start is still among the orders, it was only an early launch that failed.
+            if router.phase is Phase.BETWEEN or any(isinstance(o, Start) for o in router.orders):
+                return
+            self.reporting = True
+            if isinstance(event, Finished):
+                router.finished()
+            else:
+                router.failed(event.error, truncate=event.truncate)
+
+    def _abort(self, cause: BaseException) -> None:
+        """After an exception in mid-turn a message may be lost, so the episode cannot go on."""
+        if self.closed:
+            return
+        with self._lock:
+            router = self._router
+            if any(isinstance(order, Start) for order in router.orders) and not self.closing:
+                return  # It came between two episodes, from a listener or a warning.
+        self._supervisor.abort()
+        with self._lock:
+            if router.phase is not Phase.BETWEEN:
+                told = router.phase is Phase.RUNNING
+                why = f"{type(cause).__name__} interrupted the master: {cause}".rstrip(": ")
+                router.failed(SimulatorError(f"the episode was given up, since {why}"))
+                if not told:
+                    router.orders = [o for o in router.orders if not isinstance(o, Warn)]
+        if self.closing:
+            self._close()
+
+    def force_close(self) -> None:
+        """For a `close` that was itself interrupted."""
+        self._abort(KeyboardInterrupt())

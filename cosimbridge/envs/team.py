@@ -1,0 +1,90 @@
+"""What `Turn-v0` and `Joint-v0` share: a master of their own, and one claim on a team of nodes."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+from gymnasium import spaces
+
+from cosimbridge.envs.group import check_seed, encode_actions, write_options
+from cosimbridge.envs.master import MasterEnv, ScenarioLike
+from cosimbridge.envs.seat import Seat, read_pattern, select
+from cosimbridge.errors import ScenarioError, UsageError
+from cosimbridge.messages import News
+from cosimbridge.wire.spaces import Space
+
+
+class TeamEnv(gymnasium.Env[Any, Any]):
+    def __init__(
+        self,
+        scenario: ScenarioLike | MasterEnv,
+        nodes: str | Sequence[str] | None = None,
+        **settings: Any,
+    ) -> None:
+        """`settings` go to `MasterEnv`. Given a master, the env is one more claim on it."""
+        if isinstance(scenario, MasterEnv) and settings:
+            raise UsageError(f"{', '.join(settings)} cannot apply to a master that exists already")
+        self._owns_master = not isinstance(scenario, MasterEnv)
+        self.master = (
+            scenario if isinstance(scenario, MasterEnv) else MasterEnv(scenario, **settings)
+        )
+        self._news = News(over=True)
+        self._seat: Seat | None = None
+        try:
+            pattern = read_pattern(self._default_nodes() if nodes is None else nodes)
+            self._seat = self.master._seat(pattern, until_end=True)
+            self._catalog = self._seat.catalog()
+            members = select(self._catalog, pattern)
+            (first, self._spaces), *others = members.items()
+            for name, other in others:
+                if other.key != self._spaces.key:
+                    raise ScenarioError(
+                        f"one env needs equal spaces, but {first} has {self._spaces}, and {name} "
+                        f"has {other}; pick nodes of one kind with nodes="
+                    )
+            #: Fixed nodes in order, then open-ended patterns.
+            self.nodes = list(members)
+            self._set_spaces()
+        except BaseException:
+            self.close()
+            raise
+
+    def _default_nodes(self) -> str | Sequence[str]:
+        return "*"
+
+    def _set_spaces(self) -> None:
+        raise NotImplementedError
+
+    def _begin(self, seed: int | None, options: Mapping[str, Any] | None) -> News:
+        assert self._seat
+        request = check_seed(seed), write_options(options)
+        super().reset(seed=request[0])
+        self._news = News(over=True)
+        self._news = self._seat.reset(*request)
+        return self._news
+
+    def _advance(self, actions: Mapping[str, Any]) -> News:
+        assert self._seat
+        encoded = encode_actions(self._seat, self._news, actions)
+        self._news = News(over=True)
+        self._news = self._seat.step(encoded)
+        return self._news
+
+    def _check_playing(self) -> None:
+        if self._news.over:
+            raise UsageError("the env is not playing; call reset first")
+
+    def close(self) -> None:
+        self._news = News(over=True)
+        if self._owns_master:
+            self.master.close()
+        elif self._seat:
+            self._seat.close()
+
+
+def unnested(space: Space) -> tuple[Space, Callable[[Any], Any]]:
+    """A Dict or Tuple as one flat Box, any other space as it is, and how values get there."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return spaces.flatten_space(space), lambda value: spaces.flatten(space, value)
+    return copy.deepcopy(space), lambda value: value

@@ -1,0 +1,68 @@
+"""`cosimbridge/Turn-v0`: the whole simulation as one env, with one decision a step."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from cosimbridge.envs.flat import FlatActions
+from cosimbridge.envs.seat import encode_action
+from cosimbridge.envs.team import TeamEnv, unnested
+from cosimbridge.messages import News
+from cosimbridge.nodes import Pattern
+
+
+class TurnEnv(TeamEnv):
+    """Observes {"node": an index into `nodes`, "observation": that node's}, and acts for it."""
+
+    def _set_spaces(self) -> None:
+        inner, self._flatten = unnested(self._spaces.observation_space)
+        self.observation_space = spaces.Dict(
+            {"node": spaces.Discrete(len(self.nodes)), "observation": inner}
+        )
+        action = self._spaces.action_space
+        self._flat = (
+            FlatActions(action, 1) if isinstance(action, spaces.Dict | spaces.Tuple) else None
+        )
+        self.action_space = self._flat.space if self._flat else copy.deepcopy(action)
+        fixed = self._catalog.fixed
+        self._indices = {node: i for i, node in enumerate(self.nodes) if node in fixed}
+        self._patterns = [(Pattern(n), i) for i, n in enumerate(self.nodes) if n not in fixed]
+        self._chosen: dict[str, Any] = {}
+        self._unpaid = 0.0
+        self._shown = ""
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        news = self._begin(seed, options)
+        self._chosen, self._unpaid = {}, news.team_reward
+        return self._show(news, news.due[0])
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._check_playing()
+        news, node = self._news, self._shown
+        action = self._flat.pick(action, [0])[0] if self._flat else copy.deepcopy(action)
+        encode_action(self._catalog, node, action)  # A bad one must fail in its own step.
+        self._chosen[node] = action
+        if len(self._chosen) == len(news.due):
+            chosen, self._chosen = self._chosen, {}
+            news = self._advance(chosen)
+            self._unpaid += news.team_reward
+        reward, self._unpaid = self._unpaid, 0.0
+        # At the end, the node that acted last is shown with its last observation.
+        if not news.over:
+            node = news.due[len(self._chosen)]
+        observation, info = self._show(news, node)
+        if news.crashed:
+            info["crashed"] = True
+        return observation, reward, news.over and not news.truncated, news.truncated, info
+
+    def _show(self, news: News, node: str) -> tuple[Any, dict[str, Any]]:
+        self._shown = node
+        index = self._indices.get(node)
+        if index is None:
+            index = next(i for pattern, i in self._patterns if pattern.matches(node))
+        observation = self._flatten(news.observations[node])
+        return {"node": np.int64(index), "observation": observation}, news.infos[node]

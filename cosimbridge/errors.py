@@ -1,0 +1,51 @@
+"""Every error that cosimbridge raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class CosimError(Exception):
+    """The base of all errors of cosimbridge."""
+
+
+class ScenarioError(CosimError):
+    """The scenario is wrong, or does not fit the simulator."""
+
+
+class SimulatorError(CosimError):
+    """The simulator could not start, has died, or has gone silent."""
+
+
+class ProtocolError(CosimError):
+    """The other side sent something that the protocol or the declared spaces rule out."""
+
+
+class InvalidAction(CosimError):
+    """An agent's action does not fit. It reached no simulator, so the step can be retried."""
+
+
+class UsageError(CosimError):
+    """A call came at a moment when it cannot work."""
+
+
+class AgentTimeout(CosimError):
+    """The agent held the others up for longer than `agent_timeout`, and was sent away."""
+
+
+class ConnectionLost(CosimError):
+    """The master is gone."""
+
+
+class CosimWarning(RuntimeWarning):
+    """Something is probably wrong, but the run can go on."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known ones, or else a few."""
+    names = list(known)
+    near = difflib.get_close_matches(name, names[:2000], n=3, cutoff=0.6)
+    if near:
+        return f"did you mean {' or '.join(near)}?"
+    if not names:
+        return "there are none"
+    return f"known: {', '.join(names[:12])}{', ...' if len(names) > 12 else ''}"

@@ -1,0 +1,1 @@
+"""Process trees, the command line of each kind of simulator, and its supervision."""

@@ -1,0 +1,261 @@
+"""One episode's exchange with one simulator, from its greeting until it has wound up."""
+
+import enum
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cosimbridge.errors import CosimError, ProtocolError, SimulatorError
+from cosimbridge.launch.process import Process
+from cosimbridge.launch.site import Lobby, Site
+from cosimbridge.links.listener import Peer
+from cosimbridge.messages import Report, Verb
+from cosimbridge.wire.catalog import Catalog
+from cosimbridge.wire.dialect import Dialect, Terms
+
+log = logging.getLogger("cosimbridge")
+
+# How long a simulator that has reported its own failure gets to exit, in seconds.
+_FAILING = 0.6
+
+
+class Stage(enum.Enum):
+    CONNECTING = "connecting"
+    TALKING = "talking"
+    ENDED = "ended"  # Its END is answered. It writes its files, then exits or greets again.
+    OVER = "over"
+
+
+@dataclass(frozen=True)
+class Plan:
+    index: int
+    seed: int
+    options: str
+
+
+class Conversation:
+    """`advance` raises SimulatorError or ProtocolError when it goes wrong, with the tree gone."""
+
+    def __init__(self, site: Site, plan: Plan, previous: "Conversation | None") -> None:
+        self.plan = plan
+        self.stage = Stage.CONNECTING
+        self._site, self._settings = site, site.kind.scenario.simulator
+        self._peer: Peer | None = None
+        self._dialect: Dialect | None = None
+        self._owes_reply = self._stopping = self._may_restart = self._is_end = False
+        # It was in a long stretch when the master closed, and has not heard the stop yet.
+        self._unheard = False
+        self.process: Process | None = None
+        self.folder: Path = site.episode_folder(plan.index)
+        if site.lobby:
+            self.lobby: Lobby = site.lobby
+            if not self.lobby.waiting:
+                log.info("waiting for a simulator at %s", self.lobby.listener.address)
+        elif previous and (process := previous.hand_over()):
+            self.lobby, self.process = previous.lobby, process
+            process.begin_log(site.log_in(self.folder))
+        else:
+            self.lobby, self.process = site.launch(plan.seed, self.folder)
+        self._set_deadline(self._settings.timeout)
+
+    @property
+    def catalog(self) -> Catalog:
+        assert self._dialect
+        return self._dialect.catalog
+
+    def _set_deadline(self, seconds: float | None) -> None:
+        self._deadline = None if seconds is None else time.monotonic() + seconds
+
+    def wait(self, wake: int, timeout: float) -> bool:
+        """Blocks until there may be something to do. Returns whether `wake` is readable."""
+        fds = [wake, self.process.fd] if self.process else [wake]
+        if self.stage is Stage.CONNECTING and self.lobby.waiting:
+            timeout = 0
+        ready = self.lobby.listener.wait(fds, timeout)
+        if self.process and self.process.fd in ready:
+            self.process.update()
+        return wake in ready
+
+    def advance(self) -> Report | None:
+        """Takes in at most one message, and checks on the simulator's health."""
+        try:
+            message = self.lobby.listener.receive()
+            report = self._take(*message) if message else None
+            if self.stage is Stage.CONNECTING and self.lobby.waiting:
+                self._welcome()
+            elif self.stage is not Stage.OVER and (report is None or self._stopping):
+                self._check_health(quiet=message is None)
+        except CosimError:
+            self.close()
+            raise
+        return report
+
+    def _take(self, peer: Peer, data: bytes) -> Report | None:
+        if self.stage is Stage.TALKING and peer == self._peer:
+            return self._read(data)
+        try:
+            self.lobby.admit(peer, data)
+        except ProtocolError as error:
+            if self.process and self.stage is Stage.CONNECTING:
+                raise
+            self._site.warn("stray", f"a stray message was refused: {error}")
+        if self.process and self.lobby.waiting and self.stage is not Stage.CONNECTING:
+            if self.stage is Stage.ENDED and self._may_restart and peer == self._peer:
+                self.stage = Stage.OVER
+            else:
+                _, dialect, _ = self.lobby.waiting.pop()
+                text = "the simulator connected twice; one launch is one run, with one connection"
+                self.lobby.send(peer, dialect.refusal(text))
+                raise ProtocolError(text)
+        return None
+
+    def _welcome(self) -> None:
+        peer, dialect, greeting = self.lobby.waiting.popleft()
+        parameters = self._site.kind.scenario.parameters
+        terms = Terms(self.plan.seed, parameters, self.plan.options, str(self.folder))
+        self.lobby.listener.follow(peer)
+        if self.lobby.listener.lost() or not self.lobby.send(peer, dialect.welcome(terms)):
+            return  # It gave up while it waited.
+        self._peer, self._dialect, self.stage = peer, dialect, Stage.TALKING
+        self._may_restart = "restart" in greeting.capabilities
+        self._set_deadline(self._settings.timeout)
+
+    def _read(self, data: bytes) -> Report:
+        assert self._dialect and self._peer
+        try:
+            if self._owes_reply:
+                raise ProtocolError("the simulator sent a request before it had the last reply")
+            report = self._dialect.read(data)
+        except (ProtocolError, SimulatorError) as error:
+            refused = self.lobby.send(self._peer, self._dialect.refusal(str(error)))
+            if self.process and refused:
+                self.process.wait(_FAILING)
+            if isinstance(error, ProtocolError):
+                raise
+            exited = self.process and self.process.status is not None
+            fate = f"; it {self.process.fate()}" if self.process and exited else ""
+            raise self._crash(f"failed: {error}{fate}") from None
+        self._owes_reply, self._is_end = True, report.verb is Verb.END
+        if not self._stopping:
+            self._deadline = None
+        elif self._is_end:
+            self.answer(())
+        else:
+            self._send_stop()
+        return report
+
+    def answer(self, actions: Sequence[bytes | None]) -> None:
+        if not self._owes_reply or self.stage is not Stage.TALKING:
+            return
+        assert self._dialect and self._peer
+        self._owes_reply = False
+        self.lobby.send(self._peer, self._dialect.go_on(actions))
+        if self._is_end:
+            self.stage = Stage.ENDED if self.process else Stage.OVER
+        self._set_deadline(self._settings.stop_timeout if self._is_end else self._settings.timeout)
+
+    def stop(self, patience: float | None = None) -> None:
+        """Asks the simulator to wind up. It gets `patience` seconds to come and hear that."""
+        if self.stage is Stage.CONNECTING:
+            self.close()
+        elif self.stage is Stage.TALKING and self._owes_reply and self._is_end:
+            self.answer(())
+        elif self.stage is Stage.TALKING and not self._stopping:
+            self._stopping = True
+            self._set_deadline(self._settings.stop_timeout)
+            if self._owes_reply:
+                self._send_stop()
+            elif patience is not None:
+                self._set_deadline(min(patience, self._settings.stop_timeout or patience))
+                self._unheard = True
+
+    def _send_stop(self) -> None:
+        assert self._dialect and self._peer
+        self._owes_reply = False
+        if self._unheard:
+            self._unheard = False
+            self._set_deadline(self._settings.stop_timeout)
+        stop = self._dialect.stop()
+        if stop is None:
+            self.close()
+        else:
+            self.lobby.send(self._peer, stop)
+
+    def _check_health(self, *, quiet: bool) -> None:
+        process = self.process
+        late = self._deadline is not None and time.monotonic() > self._deadline
+        winding_up = self._stopping or self.stage is Stage.ENDED
+        if process and process.status is not None and winding_up:
+            if process.gone or late:
+                self.close()
+                if process.status:
+                    raise self._crash(f"{process.fate()} after its episode had ended")
+        elif process and process.status is not None and quiet:
+            if self.stage is Stage.CONNECTING and not process.error:
+                raise self._crash(f"{process.fate()} before it connected to the master")
+            raise self._crash(f"{process.fate()}{'' if process.error else ' in mid-episode'}")
+        elif not process and self.lobby.listener.lost() and self.stage is Stage.TALKING and quiet:
+            if not winding_up:
+                raise self._crash("hung up in mid-episode")
+            self.close()
+        elif late and self._unheard:
+            self.close()
+        elif late:
+            raise self._crash(self._lateness(winding_up))
+
+    def _lateness(self, winding_up: bool) -> str:
+        ended = ", and was ended" if self.process else ""
+        if winding_up:
+            limit = self._settings.stop_timeout
+            return f"did not wind up within {limit:g} s{ended} (stop_timeout in [simulator])"
+        limit = self._settings.timeout
+        if self.stage is Stage.CONNECTING:
+            address = self.lobby.listener.address
+            return (
+                f"did not connect to {address} within {limit:g} s{ended} (timeout in [simulator])"
+            )
+        return (
+            f"was silent for {limit:g} s{ended}; if it was only busy, raise timeout in "
+            "[simulator], or have it call alive()"
+        )
+
+    def _crash(self, what: str) -> SimulatorError:
+        self.close()
+        text = f"the simulator (seed {self.plan.seed}) {what}"
+        if self.process:
+            text += f"\nIts command: {self.process.command}{self.process.last_output()}"
+        return SimulatorError(text)
+
+    @property
+    def _resting(self) -> bool:
+        return bool(self.process and not self.process.gone and self.lobby.waiting)
+
+    def hand_over(self) -> Process | None:
+        """The process, if it has greeted again and is still there. Else all is closed."""
+        if self.process and self._resting:
+            self.process.update()
+            if self.process.status is None:
+                process, self.process = self.process, None
+                return process
+        self.close()
+        return None
+
+    def dismiss(self) -> None:
+        """Lets a simulator that waits for another episode exit by itself, then closes."""
+        try:
+            if self.process and self.stage is Stage.OVER and self._resting:
+                self.lobby.dismiss()
+                self.process.wait(self._settings.stop_timeout or 10)
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        """Ends whatever is left, at once."""
+        talking, self.stage = self.stage is Stage.TALKING, Stage.OVER
+        if self.process:
+            self.process.close()
+            self.lobby.listener.close()
+        elif talking and self._owes_reply and self._dialect and self._peer:
+            self.lobby.send(self._peer, self._dialect.refusal("the master gave this episode up"))

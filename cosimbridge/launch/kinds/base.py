@@ -1,0 +1,98 @@
+"""What differs between kinds of simulator."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cosimbridge.errors import ScenarioError, suggest
+from cosimbridge.launch.process import Process
+from cosimbridge.scenario import Scenario
+from cosimbridge.wire.dialect import Dialect, WarnOnce
+from cosimbridge.wire.native import NativeDialect
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What one start of a simulator is told."""
+
+    address: str
+    token: str
+    seed: int
+    result_dir: Path
+
+
+class Kind:
+    #: False if someone else starts the simulator.
+    launches = True
+    #: Where to listen unless the scenario says. None is a socket file in a private folder.
+    default_address: str | None = None
+    #: Whether the simulator's output is also copied to the master's.
+    echo = False
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+
+    def build_commands(self) -> list[Sequence[str]]:
+        """What runs once, in the scenario's folder, before the first launch."""
+        build = self.scenario.simulator.build
+        return [self.find_program(build, "build")] if build else []
+
+    def command(self, launch: Launch) -> Sequence[str]:
+        """Raises ScenarioError if there is no such program."""
+        raise NotImplementedError
+
+    def environment(self, launch: Launch) -> dict[str, str]:
+        return os.environ | {
+            "COSIM_ADDRESS": launch.address,
+            "COSIM_TOKEN": launch.token,
+            "COSIM_SEED": str(launch.seed),
+            "COSIM_RESULT_DIR": str(launch.result_dir),
+            "PYTHONUNBUFFERED": "1",  # Or a crash would lose the last lines of output.
+        }
+
+    def build_environment(self) -> dict[str, str]:
+        return dict(os.environ)
+
+    def dialect(self, warn: WarnOnce) -> Dialect:
+        """A new one for each episode."""
+        return NativeDialect(warn)
+
+    def check_build(self, process: Process) -> None:
+        if process.status:
+            raise ScenarioError(
+                f"the build, `{process.command}`, {process.fate()}{process.last_output()}"
+            )
+
+    def parameter_flags(self) -> list[str]:
+        return [f"--{key}={value}" for key, value in self.scenario.parameters.items()]
+
+    def unquote(self, words: Sequence[str]) -> Sequence[str]:
+        """A whole command in quotes is split again, unless it is the name of a file."""
+        if len(words) == 1 and " " in words[0] and not (self.scenario.folder / words[0]).exists():
+            try:
+                return shlex.split(words[0]) or words
+            except ValueError:
+                return words
+        return words
+
+    def find_program(self, words: Sequence[str], key: str = "command") -> list[str]:
+        """Looks for the first word in the scenario's folder, then on the PATH."""
+        program, *arguments = self.unquote(words)
+        local = self.scenario.folder / os.path.expanduser(program)
+        if local.is_file() and os.access(local, os.X_OK):
+            return [str(local), *arguments]
+        if "/" not in program and (found := shutil.which(program)):
+            return [found, *arguments]
+        if local.is_file():
+            raise ScenarioError(f"{key} = {program}: {local} is not executable; `chmod +x` it")
+        raise self.missing(key, program, "" if "/" in program else " or on the PATH")
+
+    def missing(self, key: str, name: str, elsewhere: str = "") -> ScenarioError:
+        folder = self.scenario.folder
+        files = sorted(p.name for p in folder.iterdir() if p.is_file()) if folder.is_dir() else []
+        return ScenarioError(
+            f"{key} = {name}: there is no such file in {folder}{elsewhere}; {suggest(name, files)}"
+        )

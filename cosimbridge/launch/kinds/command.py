@@ -1,0 +1,10 @@
+"""kind = command: any program."""
+
+from collections.abc import Sequence
+
+from cosimbridge.launch.kinds.base import Kind, Launch
+
+
+class Launcher(Kind):
+    def command(self, launch: Launch) -> Sequence[str]:
+        return [*self.find_program(self.scenario.simulator.command), *self.parameter_flags()]

@@ -1,0 +1,8 @@
+"""kind = external: someone else starts the simulator, and the master waits at `address`."""
+
+from cosimbridge.launch.kinds.base import Kind
+
+
+class Launcher(Kind):
+    launches = False
+    default_address = "tcp://127.0.0.1:5555"

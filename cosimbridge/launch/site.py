@@ -1,0 +1,173 @@
+"""What all launches of one master share: its private folder, its sockets and its build."""
+
+import contextlib
+import itertools
+import logging
+import os
+import secrets
+import shutil
+import tempfile
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+from cosimbridge import limits
+from cosimbridge.errors import ProtocolError, ScenarioError
+from cosimbridge.launch.kinds.base import Kind, Launch
+from cosimbridge.launch.process import Process
+from cosimbridge.links.address import MAX_SOCKET_PATH, check_address, is_local
+from cosimbridge.links.listener import Listener, Peer, new_context
+from cosimbridge.wire.dialect import Dialect, Greeting, WarnOnce
+
+log = logging.getLogger("cosimbridge")
+
+LOG_NAME = "simulator.log"
+
+
+class Lobby:
+    """A listener, and the simulators that have greeted it and wait for an episode."""
+
+    def __init__(self, listener: Listener, kind: Kind, token: str | None, warn: WarnOnce) -> None:
+        self.listener = listener
+        self.waiting: deque[tuple[Peer, Dialect, Greeting]] = deque()
+        self._kind, self._token, self._warn = kind, token, warn
+
+    def admit(self, peer: Peer, data: bytes) -> None:
+        """Takes a first message. One that is no proper greeting is refused and raises."""
+        dialect = self._kind.dialect(self._warn)
+        try:
+            greeting = dialect.greeting(data)
+        except ProtocolError as error:
+            self.send(peer, dialect.refusal(str(error)))
+            raise
+        if self._token and greeting.token not in (None, self._token):
+            self.send(peer, dialect.refusal("this master waits for another launch (COSIM_TOKEN)"))
+            self._warn("token", "a simulator that this master did not launch was turned away")
+        elif len(self.waiting) >= limits.WAITING_SIMULATORS:
+            self.send(peer, dialect.refusal("too many simulators are waiting already"))
+        else:
+            self.waiting.append((peer, dialect, greeting))
+
+    def send(self, peer: Peer, data: bytes | None) -> bool:
+        return data is not None and self.listener.send(peer, data)
+
+    def dismiss(self) -> None:
+        """Tells all that wait that no episode follows."""
+        while self.waiting:
+            peer, dialect, _ = self.waiting.popleft()
+            self.send(peer, dialect.stop())
+
+
+class Site:
+    def __init__(self, kind: Kind, output: Path | None, warn: WarnOnce) -> None:
+        self.kind, self.warn = kind, warn
+        self._output = output
+        self._address = self._check_address()
+        self._launches = itertools.count()
+        self._builds: deque[Sequence[str]] | None = None
+        self._made: Path | None = None
+        #: Only if someone else starts the simulators.
+        self.lobby: Lobby | None = None
+        with contextlib.ExitStack() as stack:
+            self._private = Path(tempfile.mkdtemp(prefix="cosim-"))
+            stack.callback(shutil.rmtree, self._private, ignore_errors=True)
+            self._context = new_context()
+            stack.callback(self._context.destroy)
+            leftovers = [str(self._private)]
+            if not kind.launches:
+                self.lobby = Lobby(self._listen(watch=True), kind, None, warn)
+                stack.callback(self.lobby.listener.close)
+                stack.callback(self.lobby.dismiss)
+                if self.lobby.listener.address.startswith("ipc://"):
+                    leftovers.append(self.lobby.listener.address[6:])
+            stack.callback(Process(remove=leftovers).close)
+            self.close = stack.pop_all().close
+
+    def _check_address(self) -> str | None:
+        scenario = self.kind.scenario
+        address = scenario.simulator.address or self.kind.default_address
+        if address is None:
+            return None
+        if address.startswith("ipc://") and address[6:]:
+            address = f"ipc://{scenario.folder / address[6:]}"
+        try:
+            address = check_address(address)
+        except ValueError as error:
+            raise ScenarioError(f"address in [simulator]: {error}") from None
+        if not is_local(address):
+            raise ScenarioError(
+                f"address = {address} could be reached from other hosts; use 127.0.0.1 or ipc://"
+            )
+        return address
+
+    def _listen(self, *, watch: bool = False) -> Listener:
+        address = self._address
+        if address is None:
+            path = self._private / f"{next(self._launches)}.sock"
+            fits = len(os.fsencode(path)) <= MAX_SOCKET_PATH
+            address = f"ipc://{path}" if fits else "tcp://127.0.0.1:0"
+        try:
+            return Listener(self._context, address, watch=watch)
+        except OSError as error:
+            raise ScenarioError(str(error)) from None
+
+    def next_build(self, finished: Process | None) -> Process | None:
+        """Checks the build step that has finished, and starts the next. None once all is built."""
+        try:
+            if finished:
+                self.kind.check_build(finished)
+        except ScenarioError:
+            self._builds = None
+            raise
+        if self._builds is None:
+            self._builds = deque(self.kind.build_commands())
+        elif finished:
+            self._builds.popleft()
+        if not self._builds:
+            return None
+        if self._output:
+            self._output.mkdir(parents=True, exist_ok=True)
+        process = Process(
+            self._builds[0],
+            folder=self.kind.scenario.folder,
+            environment=self.kind.build_environment(),
+            log=self._output / "build.log" if self._output else None,
+        )
+        log.info("building with `%s`", process.command)
+        return process
+
+    def episode_folder(self, index: int) -> Path:
+        """A new folder. Without `output`, only the latest episode's is kept."""
+        if self._made and not self._output:
+            shutil.rmtree(self._made, ignore_errors=True)
+        home = self._output or self._private
+        home.mkdir(parents=True, exist_ok=True)
+        # What an earlier master or a crashed launch has left is never written over.
+        for attempt in itertools.count(1):
+            self._made = home / (f"{index:05d}" + (f"-{attempt}" if attempt > 1 else ""))
+            with contextlib.suppress(FileExistsError):
+                self._made.mkdir()
+                break
+        assert self._made
+        return self._made
+
+    def log_in(self, folder: Path) -> Path | None:
+        return folder / LOG_NAME if self._output else None
+
+    def launch(self, seed: int, folder: Path) -> tuple[Lobby, Process]:
+        """Each launch has a socket and a token of its own, so none can pass for another."""
+        listener = self._listen()
+        try:
+            launch = Launch(listener.address, secrets.token_hex(16), seed, folder)
+            process = Process(
+                self.kind.command(launch),
+                folder=self.kind.scenario.folder,
+                environment=self.kind.environment(launch),
+                log=self.log_in(folder),
+                echo=self.kind.echo,
+                remove=[listener.address[6:]] if listener.address.startswith("ipc://") else [],
+            )
+        except BaseException:
+            listener.close()
+            raise
+        return Lobby(listener, self.kind, launch.token, self.warn), process

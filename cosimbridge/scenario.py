@@ -1,0 +1,77 @@
+"""A scenario: which simulator runs, and which agents act in it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cosimbridge.errors import ScenarioError
+from cosimbridge.settings.agent import AgentSettings, read_agent
+from cosimbridge.settings.run import RunSettings
+from cosimbridge.settings.sections import Overrides, Sections, dict_lines, gather, override
+from cosimbridge.settings.simulator import SimulatorSettings, read_simulator
+from cosimbridge.settings.syntax import Section, read_lines
+from cosimbridge.settings.values import read_section
+
+_Pairs = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A checked scenario file. Make one with `load` or `from_dict`."""
+
+    #: Where commands run, and where relative paths start.
+    folder: Path
+    _sections: tuple[tuple[str, _Pairs], ...]
+    simulator: SimulatorSettings = field(compare=False, repr=False)
+    agents: tuple[AgentSettings, ...] = field(compare=False, repr=False)
+    run: RunSettings = field(compare=False, repr=False)
+    name: str = field(compare=False)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], overrides: Overrides | None = None) -> "Scenario":
+        """`overrides` is a dict like {"run.seed": 3}, or a list like ["run.seed=3"]."""
+        path = Path(path)
+        if path.is_dir():
+            path /= "scenario.ini"
+        sections = gather(read_lines(path))
+        override(sections, overrides or ())
+        folder = path.absolute().parent.resolve()
+        name = folder.name if path.stem == "scenario" else path.stem
+        return cls._check(sections, folder, name, str(path))
+
+    @classmethod
+    def from_dict(
+        cls, sections: Mapping[str, Mapping[str, Any]], folder: str | os.PathLike[str] = "."
+    ) -> "Scenario":
+        """Takes {section: {key: value}}. A string is read as it would be in a file."""
+        home = Path(folder).resolve()
+        return cls._check(gather(dict_lines(sections)), home, home.name, "the scenario")
+
+    def to_dict(self) -> dict[str, dict[str, str]]:
+        """What `from_dict` takes, with all overrides applied."""
+        return {name: dict(pairs) for name, pairs in self._sections}
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return self.to_dict().get("simulator.parameters", {})
+
+    @classmethod
+    def _check(cls, sections: Sections, folder: Path, name: str, origin: str) -> "Scenario":
+        if "simulator" not in sections:
+            raise ScenarioError(f"{origin} has no [simulator] section")
+        simulator = read_simulator(sections["simulator"])
+        agents = []
+        for title, section in sections.items():
+            match title.split("."):
+                case ["agent", agent]:
+                    agents.append(read_agent(agent, section, sections.get(f"{title}.options")))
+                case ["agent", agent, _] if f"agent.{agent}" not in sections:
+                    raise ScenarioError(f"{section.origin}: there is no [agent.{agent}] for these")
+        run = read_section(RunSettings, "run", sections.get("run", Section(origin)))
+        frozen = tuple(
+            (title, tuple((word, value.text) for word, value in section.values.items()))
+            for title, section in sections.items()
+        )
+        return cls(folder, frozen, simulator, tuple(agents), run, run.name or name)

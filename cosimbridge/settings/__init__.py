@@ -1,0 +1,1 @@
+"""The scenario file: its syntax, its values, and one file for the keys of each section."""

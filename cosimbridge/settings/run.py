@@ -1,0 +1,22 @@
+"""[run]"""
+
+from dataclasses import dataclass
+
+from cosimbridge.settings import values
+from cosimbridge.settings.values import key
+
+BASELINES = ("simulator", "random", "constant")
+
+
+def _baselines(value: str) -> tuple[str, ...]:
+    return tuple(map(values.choice(*BASELINES), values.names(value)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings:
+    name: str | None = key(values.text, None)
+    episodes: int | None = key(values.integer(0), None)
+    seed: int | None = key(values.integer(0), None)
+    eval_episodes: int = key(values.integer(0), 0)
+    baselines: tuple[str, ...] = key(_baselines, ())
+    agent_timeout: float | None = key(values.duration, None)

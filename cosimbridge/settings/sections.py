@@ -1,0 +1,109 @@
+"""Gathers a scenario's sections from a file or a dict, and applies overrides."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from cosimbridge.errors import ScenarioError, suggest
+from cosimbridge.settings.syntax import Section, Value
+
+Sections = dict[str, Section]
+Overrides = Mapping[str, Any] | Iterable[str]
+
+_SINGLE = ("simulator", "simulator.parameters", "run")
+_AGENT = re.compile(r"agent\.([\w-]+)(\.options)?", re.IGNORECASE)
+
+
+def gather(lines: Iterable[tuple[str, str | None, Value]]) -> Sections:
+    sections: Sections = {}
+    for written, word, value in lines:
+        name = _section_name(written, value.origin, sections)
+        if word is None:
+            if name in sections:
+                raise ScenarioError(
+                    f"{value.origin}: [{name}] is here twice; first at {sections[name].origin}"
+                )
+            sections[name] = Section(value.origin)
+            continue
+        word = _key_name(name, word)
+        if earlier := sections[name].values.get(word):
+            raise ScenarioError(f"{value.origin}: {word} is set twice; first at {earlier.origin}")
+        sections[name].values[word] = value
+    return sections
+
+
+def dict_lines(given: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, str | None, Value]]:
+    for name, keys in given.items():
+        if not isinstance(keys, Mapping):
+            raise ScenarioError(f"the section {name} must be a dict, not {type(keys).__name__}")
+        yield name, None, Value("", "the scenario")
+        for word, value in keys.items():
+            yield name, word, Value(_as_text(name, word, value), f"the scenario's [{name}]")
+
+
+def override(sections: Sections, overrides: Overrides) -> None:
+    for target, value in _pairs(overrides):
+        agents = [name for name in sections if name.startswith("agent.") and name.count(".") == 1]
+        known = [*_SINGLE, *agents, *(f"{name}.options" for name in agents)]
+        fitting = [name for name in known if target.lower().startswith(f"{name.lower()}.")]
+        origin = f"the override of {target}"
+        if not fitting:
+            hint = suggest(target.rpartition(".")[0] or target, known)
+            raise ScenarioError(f"{origin} names no section, as in section.key=value; {hint}")
+        name = max(fitting, key=len)
+        word = _key_name(name, target[len(name) + 1 :])
+        section = sections.setdefault(name, Section(origin))
+        section.values[word] = Value(_as_text(name, word, value), origin)
+
+
+def _pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:
+    if isinstance(overrides, Mapping):
+        yield from overrides.items()
+        return
+    for item in [overrides] if isinstance(overrides, str) else overrides:
+        target, equals, value = item.partition("=")
+        if not equals:
+            raise ScenarioError(f"the override {item!r} has no =, as in section.key=value")
+        yield target.strip(), value.strip()
+
+
+def _section_name(written: str, origin: str, sections: Sections) -> str:
+    if written.lower() in _SINGLE:
+        return written.lower()
+    if match := _AGENT.fullmatch(written):
+        # The first spelling of an agent's name holds for its options too.
+        names = (name.split(".")[1] for name in sections if name.startswith("agent."))
+        agent = next((name for name in names if name.lower() == match[1].lower()), match[1])
+        return f"agent.{agent}{'.options' if match[2] else ''}"
+    middle = [*written.split("."), "NAME"][1]
+    hint = suggest(written.lower(), [*_SINGLE, f"agent.{middle}", f"agent.{middle}.options"])
+    raise ScenarioError(f"{origin}: there is no section [{written}]; {hint}")
+
+
+def _is_free(section: str) -> bool:
+    """Whether the section's keys are the user's, and not ours."""
+    return section == "simulator.parameters" or section.count(".") == 2
+
+
+def _key_name(section: str, word: str) -> str:
+    return word if _is_free(section) else word.lower()
+
+
+def _as_text(section: str, word: str, value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple) and not _is_free(section.lower()):
+        parts = [str(part) for part in value]
+        return shlex.join(parts) if word.lower() in ("command", "build") else ", ".join(parts)
+    if value is None and not _is_free(section.lower()):
+        return "none"
+    try:
+        return json.dumps(value)
+    except TypeError:
+        if hasattr(value, "__fspath__"):
+            return shlex.quote(str(value)) if word.lower() in ("command", "build") else str(value)
+        raise ScenarioError(f"{word} in [{section}] is {value!r}, which no file can hold") from None

@@ -1,0 +1,5 @@
+"""The simulator's side, in Python."""
+
+from cosimbridge.sim.connection import EpisodeStopped, GymConnection
+
+__all__ = ["EpisodeStopped", "GymConnection"]

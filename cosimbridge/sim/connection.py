@@ -1,0 +1,315 @@
+"""`GymConnection`: how a simulator in Python asks for actions."""
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any, NoReturn, Self
+
+from google.protobuf.message import DecodeError
+
+from cosimbridge import limits
+from cosimbridge._version import __version__
+from cosimbridge.errors import ConnectionLost, CosimError, ProtocolError, UsageError
+from cosimbridge.links.address import check_address
+from cosimbridge.links.caller import Caller
+from cosimbridge.sim.outbox import Outbox
+from cosimbridge.wire import simulator_pb2 as pb
+from cosimbridge.wire.extras import write_info
+from cosimbridge.wire.native import RESTART, VERSION
+from cosimbridge.wire.spaces import Space
+
+# This many rewards and metrics are sent on their own, so that no message outgrows the limit.
+_BACKLOG = 20_000
+
+
+class EpisodeStopped(Exception):
+    """No agent plays any more. The `with` block swallows this, and ends the episode in order."""
+
+
+class GymConnection:
+    """The simulator's one socket to its master. It serves one thread.
+
+    `address` defaults to COSIM_ADDRESS. With neither, the model runs alone: every decision is
+    None, and the seed is COSIM_SEED or 0. `connect_timeout` is how many seconds to wait for a
+    master that is not listening yet.
+    """
+
+    #: These four are the master's terms for the episode.
+    seed: int
+    parameters: dict[str, str]
+    options: dict[str, Any]
+    result_dir: Path
+
+    def __init__(self, address: str | None = None, *, connect_timeout: float | None = 60) -> None:
+        address = address or os.environ.get("COSIM_ADDRESS")
+        self._link: Caller | None = None
+        self._out = Outbox()
+        self._stopped = self._ended = self._may_restart = False
+        self.seed, self.parameters, self.options, self.result_dir = 0, {}, {}, Path()
+        if not address:
+            print("COSIM_ADDRESS is not set, so the model runs on its own rules", file=sys.stderr)
+            self.seed = int(os.environ.get("COSIM_SEED", "0"))
+            return
+        try:
+            self._link = Caller(check_address(address), connect_timeout)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        try:
+            if not self._greet():
+                raise ConnectionLost(f"the master at {address} has no more episodes to run")
+        except BaseException:
+            self._link.close()
+            raise
+
+    def declare(self, nodes: str, observation_space: Space, action_space: Space) -> None:
+        """Gives the spaces of fixed nodes (`rsu[0..3]`) or of open-ended ones (`car[*]`)."""
+        with self._checked():
+            self._out.declare(nodes, observation_space, action_space)
+
+    def declare_state(self, space: Space) -> None:
+        """Gives the space of a global state, for centralised critics."""
+        with self._checked():
+            self._out.declare_state(space)
+
+    def state(self, value: Any) -> None:
+        """Sets the global state. It travels with the next message."""
+        with self._checked():
+            self._out.state(value)
+
+    def decide(
+        self,
+        node: str,
+        observation: Any,
+        *,
+        time: float | None = None,
+        info: Mapping[str, Any] | None = None,
+        action_mask: Any = None,
+        forced: Any = None,
+    ) -> Any:
+        """Waits for one node's action. None means: use your own rule."""
+        return self.decide_many(
+            {node: observation},
+            time=time,
+            info=None if info is None else {node: info},
+            action_mask=None if action_mask is None else {node: action_mask},
+            forced=None if forced is None else {node: forced},
+        )[node]
+
+    def decide_many(
+        self,
+        observations: Mapping[str, Any],
+        *,
+        time: float | None = None,
+        info: Mapping[str, Mapping[str, Any]] | None = None,
+        action_mask: Mapping[str, Any] | None = None,
+        forced: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """`decide` for several nodes in one round trip. All arguments but `time` go by node."""
+        if self._stopped:
+            raise EpisodeStopped
+        if not observations:
+            return {}
+        nodes = list(observations)
+        with self._checked():
+            self._out.set_time(time)
+            self._out.observe(observations, info or {}, action_mask or {}, forced or {})
+            self._out.count_decisions(observations)
+        reply = self._send(pb.VERB_DECIDE)
+        if self._stopped:
+            raise EpisodeStopped
+        try:
+            actions = self._out.actions(nodes, reply) if reply else [None] * len(nodes)
+        except ValueError as error:
+            raise ProtocolError(str(error)) from None
+        chosen = {node: action for node, action in (forced or {}).items() if action is not None}
+        return dict(zip(nodes, actions, strict=True)) | chosen
+
+    def last_decision(self, node: str) -> int:
+        """The number of the node's latest decision, for `reward(..., decision=)`."""
+        if node not in self._out.decisions:
+            raise UsageError(f"{node} has made no decision yet")
+        return self._out.decisions[node] - 1
+
+    def reward(self, node: str, value: float, *, decision: int | None = None) -> None:
+        """Adds to the node's next reward. `decision` names the earlier one that earned it."""
+        with self._checked():
+            self._out.reward(node, value, decision)
+        if len(self._out.request.reward_values) >= _BACKLOG:
+            self._send(pb.VERB_ALIVE)
+
+    def metric(self, name: str, value: float, *, node: str | None = None) -> None:
+        """Records one sample of a network figure."""
+        with self._checked():
+            self._out.metric(name, value, node)
+        if len(self._out.request.metrics) >= _BACKLOG:
+            self._send(pb.VERB_ALIVE)
+
+    def leave(
+        self,
+        node: str,
+        observation: Any = None,
+        *,
+        time: float | None = None,
+        truncated: bool = False,
+        info: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Gives the node its last transition. Harmless for a node that is not alive."""
+        if node not in self._out.alive or self._ended or self._stopped:
+            return
+        with self._checked():
+            self._out.set_time(time)
+            self._out.observe({node: observation}, {node: info} if info else {}, {}, {}, last=True)
+            self._out.request.truncated = bool(truncated)
+        self._out.alive.remove(node)
+        self._send(pb.VERB_LEAVE)
+
+    def alive(self, *, time: float | None = None) -> None:
+        """Tells the master, in a long stretch with no decision, that the model is not stuck."""
+        if not self._stopped:
+            with self._checked():
+                self._out.set_time(time)
+            self._send(pb.VERB_ALIVE)
+        if self._stopped:
+            raise EpisodeStopped
+
+    def end_episode(
+        self,
+        *,
+        time: float | None = None,
+        truncated: bool = False,
+        observations: Mapping[str, Any] | None = None,
+        info: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Gives all living nodes their last transition. At a time limit, say `truncated=True`."""
+        if self._ended:
+            return
+        with self._checked():
+            self._out.set_time(time)
+            living = {n: o for n, o in (observations or {}).items() if self._is_living(n)}
+            self._out.observe(living, {}, {}, {}, last=True)
+            self._out.request.truncated = bool(truncated)
+            self._out.request.info.extend(write_info(info or {}))
+        self._send(pb.VERB_END)
+        self._ended = True
+
+    def _is_living(self, node: str) -> bool:
+        self._out.catalog.find(node)  # A misspelt id must not pass for one that has left.
+        return node in self._out.alive
+
+    def episodes(self) -> Iterator[contextlib.AbstractContextManager[None]]:
+        """Runs episode after episode in this process, which saves starting it each time.
+
+        for episode in gym.episodes():
+            with episode:
+                ...  # Read gym.seed, declare, simulate and end, all anew.
+        """
+        while True:
+            yield contextlib.suppress(EpisodeStopped)
+            self._finish()
+            if not self._may_restart or not self._greet():
+                return
+
+    def close(self) -> None:
+        """Hangs up. Unless the episode has ended or was stopped, the master sees a crash."""
+        try:
+            self._finish()
+        finally:
+            if self._link:
+                self._link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool:
+        stopped = isinstance(error, EpisodeStopped)
+        if isinstance(error, Exception | SystemExit) and not stopped and not self._ended:
+            self._fail(f"{type(error).__name__}: {error}", protocol=False)
+        if error and not stopped:
+            self._ended = True
+        self.close()
+        return stopped
+
+    def _finish(self) -> None:
+        if self._stopped:
+            self.end_episode(truncated=True)
+        elif not self._ended:
+            self._fail("it finished without calling end_episode", protocol=False)
+
+    def _greet(self) -> bool:
+        hello = pb.Hello(
+            version=VERSION,
+            token=os.environ.get("COSIM_TOKEN", ""),
+            capabilities=[RESTART],
+            client=f"cosimbridge-python {__version__}",
+        )
+        sys.stdout.flush()  # The episode's log must be whole before the next begins.
+        reply = self._call(pb.Request(verb=pb.VERB_HELLO, hello=hello))
+        self._may_restart = RESTART in reply.welcome.capabilities
+        if reply.outcome != pb.OUTCOME_WELCOME:
+            return False
+        self.seed, self.parameters = reply.welcome.seed, dict(reply.welcome.parameters)
+        self.options = json.loads(reply.welcome.options or "{}")
+        self.result_dir = Path(reply.welcome.result_dir)
+        self._out = Outbox()
+        self._stopped = self._ended = False
+        return True
+
+    def _send(self, verb: Any) -> pb.Reply | None:
+        request = self._out.take(verb)
+        if self._link is None:
+            return None
+        if request.ByteSize() > limits.MESSAGE_BYTES:
+            self._break(f"a message has more than {limits.MESSAGE_BYTES:,} bytes")
+        reply = self._call(request)
+        self._stopped = self._stopped or reply.outcome == pb.OUTCOME_STOP
+        return reply
+
+    def _call(self, request: pb.Request) -> pb.Reply:
+        assert self._link
+        try:
+            try:
+                reply = pb.Reply.FromString(self._link.call(request.SerializeToString()))
+            except DecodeError:
+                raise ProtocolError("the master's answer is no cosimbridge reply") from None
+            if reply.outcome == pb.OUTCOME_REFUSED:
+                raise ProtocolError(f"the master refused: {reply.reason}")
+            if reply.number != request.number:
+                raise ProtocolError(
+                    f"the master answered request {reply.number}, expected {request.number}"
+                )
+        except BaseException:
+            # A reply may be outstanding, so nothing more can be said in order.
+            self._ended, self._may_restart = True, False
+            raise
+        return reply
+
+    @contextlib.contextmanager
+    def _checked(self) -> Iterator[None]:
+        if self._ended:
+            raise UsageError("the episode has ended, so the simulator can send nothing more")
+        try:
+            yield
+        except ValueError as error:
+            self._break(str(error))
+
+    def _break(self, text: str) -> NoReturn:
+        """The master hears of it first, so a model that catches the error cannot hide it."""
+        self._fail(text, protocol=True)
+        raise ProtocolError(text) from None
+
+    def _fail(self, text: str, *, protocol: bool) -> None:
+        self._ended, self._may_restart = True, False
+        if self._link:
+            text = text[:4000].encode(errors="replace").decode()
+            failure = pb.Failure(text=text, protocol=protocol)
+            with contextlib.suppress(CosimError):
+                self._call(pb.Request(verb=pb.VERB_FAILURE, failure=failure))

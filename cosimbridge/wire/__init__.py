@@ -1,0 +1,1 @@
+"""Spaces and messages, to and from bytes."""

@@ -1,0 +1,194 @@
+"""Values to and from raw bytes, with a codec that is built once for each space."""
+
+import operator
+import reprlib
+import struct
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from cosimbridge.wire.spaces import Space
+
+if sys.byteorder != "little":
+    raise ImportError("cosimbridge needs a little-endian machine")
+
+_INT64 = struct.Struct("<q")
+
+#: Called with the field and a description of a value that is out of its bounds. It may raise.
+OutOfBounds = Callable[[str, str], None]
+
+
+class Misfit(ValueError):
+    """A value does not fit its space. The text goes on from the value's name."""
+
+
+def refuse(path: str, text: str) -> None:
+    """The `OutOfBounds` of actions."""
+    raise Misfit(f"{path} {text}")
+
+
+class Codec(ABC):
+    #: The length of every value, in bytes.
+    size: int
+
+    @abstractmethod
+    def encode(self, value: Any, outside: OutOfBounds | None = None) -> bytes:
+        """Checks shape and type; with `outside`, also NaN and bounds."""
+
+    @abstractmethod
+    def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:
+        """A fresh value from `size` bytes; with `outside`, checked for NaN and bounds."""
+
+    def decode_many(self, data: bytes, count: int, outside: OutOfBounds) -> list[Any]:
+        return [self.decode(data, i * self.size, outside) for i in range(count)]
+
+
+def make_codec(space: Space, path: str = "", *, plain: bool = False) -> Codec:
+    """With `plain`, a Discrete decodes as int, not as the np.int64 that Gymnasium uses."""
+    if isinstance(space, spaces.Discrete):
+        return _Discrete(space, path, int if plain else np.int64)
+    if isinstance(space, spaces.Box):
+        return _Array(path, space.low, space.high)
+    if isinstance(space, spaces.MultiDiscrete):
+        start = space.start.astype(np.int64)
+        return _Array(path, start, start + space.nvec.astype(np.int64) - 1)
+    if isinstance(space, spaces.MultiBinary):
+        return _Array(path, np.zeros(space.shape, np.int8), np.ones(space.shape, np.int8))
+    if isinstance(space, spaces.Dict):
+        parts = {k: make_codec(s, f"{path}[{k!r}]", plain=plain) for k, s in space.spaces.items()}
+        return _Dict(path, parts)
+    if isinstance(space, spaces.Tuple):
+        items = [make_codec(s, f"{path}[{i}]", plain=plain) for i, s in enumerate(space.spaces)]
+        return _Tuple(path, items)
+    raise ValueError(f"{space!r} has no codec")
+
+
+def _show(value: Any) -> str:
+    return " ".join(reprlib.repr(value).split())
+
+
+class _Discrete(Codec):
+    size = 8
+
+    def __init__(self, space: Any, path: str, kind: Callable[[int], Any]) -> None:
+        self._path, self._kind = path, kind
+        self._low, self._high = int(space.start), int(space.start) + int(space.n) - 1
+
+    def encode(self, value: Any, outside: OutOfBounds | None = None) -> bytes:
+        try:
+            number = operator.index(bool(value) if isinstance(value, np.bool_) else value)
+            data = _INT64.pack(number)
+        except (TypeError, struct.error):
+            raise Misfit(
+                f"{self._path} is {_show(value)}, expected an integer "
+                f"from {self._low} to {self._high}"
+            ) from None
+        if outside and not self._low <= number <= self._high:
+            outside(self._path, f"is {number}, expected {self._low} to {self._high}")
+        return data
+
+    def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:
+        (number,) = _INT64.unpack_from(data, at)
+        if outside and not self._low <= number <= self._high:
+            outside(self._path, f"is {number}, expected {self._low} to {self._high}")
+        return self._kind(number)
+
+
+class _Array(Codec):
+    def __init__(self, path: str, low: np.ndarray[Any, Any], high: np.ndarray[Any, Any]) -> None:
+        self._path, self._low, self._high = path, low, high
+        self._dtype, self._shape = low.dtype, low.shape
+        self.size = low.nbytes
+
+    def encode(self, value: Any, outside: OutOfBounds | None = None) -> bytes:
+        try:
+            array = np.asarray(value)
+        except (TypeError, ValueError, RuntimeError):
+            array = np.asarray(None)
+        if array.dtype.kind not in "biuf":
+            raise Misfit(f"{self._path} is {_show(value)}, expected numbers of shape {self._shape}")
+        if array.shape != self._shape:
+            raise Misfit(f"{self._path} has shape {array.shape}, expected {self._shape}")
+        if array.dtype != self._dtype:
+            array = self._convert(array)
+        if outside:
+            self._check(array, outside)
+        return array.tobytes()
+
+    def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:
+        array = np.ndarray(self._shape, self._dtype, data, at).copy()
+        if outside:
+            self._check(array, outside)
+        return array
+
+    def decode_many(self, data: bytes, count: int, outside: OutOfBounds) -> list[Any]:
+        if self._shape:
+            rows = np.ndarray((count, *self._shape), self._dtype, data).copy()
+            if ((rows >= self._low) & (rows <= self._high)).all():
+                return list(rows)
+        return super().decode_many(data, count, outside)
+
+    def _convert(self, array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+        """Rounding to a shorter float is fine. Losing a fraction, or overflowing, is not."""
+        with np.errstate(all="ignore"):
+            result = array.astype(self._dtype)
+        kept = np.isinf(result) == np.isinf(array) if self._dtype.kind == "f" else result == array
+        if not kept.all():
+            where, index = self._first(~kept)
+            raise Misfit(f"{where} is {array[index]}, which {self._dtype} cannot hold")
+        return result
+
+    def _check(self, array: np.ndarray[Any, Any], outside: OutOfBounds) -> None:
+        inside = (array >= self._low) & (array <= self._high)
+        if inside.all():
+            return
+        if self._dtype.kind == "f" and np.isnan(array).any():
+            raise Misfit(f"{self._first(np.isnan(array))[0]} is NaN, expected a number")
+        where, i = self._first(~inside)
+        outside(where, f"is {array[i]!s}, expected {self._low[i]!s} to {self._high[i]!s}")
+
+    def _first(self, wrong: Any) -> tuple[str, tuple[int, ...]]:
+        index = tuple(int(i) for i in np.unravel_index(np.argmax(wrong), self._shape))
+        return self._path + (str(list(index)) if index else ""), index
+
+
+class _Dict(Codec):
+    def __init__(self, path: str, parts: dict[str, Codec]) -> None:
+        self._path, self._parts = path, parts
+        self.size = sum(part.size for part in parts.values())
+
+    def encode(self, value: Any, outside: OutOfBounds | None = None) -> bytes:
+        if not isinstance(value, Mapping) or value.keys() != self._parts.keys():
+            got = f"has the keys {list(value)}" if isinstance(value, Mapping) else "is no dict"
+            raise Misfit(f"{self._path} {got}, expected a dict with {list(self._parts)}")
+        return b"".join(part.encode(value[key], outside) for key, part in self._parts.items())
+
+    def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:
+        value = {}
+        for key, part in self._parts.items():
+            value[key] = part.decode(data, at, outside)
+            at += part.size
+        return value
+
+
+class _Tuple(Codec):
+    def __init__(self, path: str, parts: Sequence[Codec]) -> None:
+        self._path, self._parts = path, parts
+        self.size = sum(part.size for part in parts)
+
+    def encode(self, value: Any, outside: OutOfBounds | None = None) -> bytes:
+        listed = isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim)
+        if not listed or len(value) != len(self._parts):
+            raise Misfit(f"{self._path} is {_show(value)}, expected a tuple of {len(self._parts)}")
+        return b"".join(p.encode(v, outside) for p, v in zip(self._parts, value, strict=True))
+
+    def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:
+        values = []
+        for part in self._parts:
+            values.append(part.decode(data, at, outside))
+            at += part.size
+        return tuple(values)

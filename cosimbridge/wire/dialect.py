@@ -1,0 +1,56 @@
+"""What a master needs of a wire format, so that several can sit beneath it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from cosimbridge.messages import Report
+from cosimbridge.wire.catalog import Catalog
+
+#: Takes a key and a text, and warns unless it has seen that key before.
+WarnOnce = Callable[[str, str], None]
+
+
+@dataclass(frozen=True)
+class Greeting:
+    """A simulator's first message of an episode."""
+
+    #: None in a dialect that has no tokens. Each launch then gets a socket of its own.
+    token: str | None
+    capabilities: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a simulator is told about its episode."""
+
+    seed: int
+    parameters: Mapping[str, str]
+    #: A JSON object.
+    options: str
+    result_dir: str
+
+
+class Dialect(Protocol):
+    """One episode's conversation. Each reply answers the latest message that was read.
+
+    A message that breaks the protocol raises ProtocolError.
+    """
+
+    #: Whole once a DECIDE or an END has been read.
+    catalog: Catalog
+
+    def greeting(self, data: bytes) -> Greeting: ...
+
+    def welcome(self, terms: Terms) -> bytes: ...
+
+    def read(self, data: bytes) -> Report:
+        """Raises SimulatorError if the simulator says that it has failed."""
+
+    def go_on(self, actions: Sequence[bytes | None]) -> bytes:
+        """Takes the encoded action of each node that was asked for; None is its own rule."""
+
+    def stop(self) -> bytes | None:
+        """None if the dialect has no way to ask, so that the simulator must be signalled."""
+
+    def refusal(self, reason: str) -> bytes | None: ...

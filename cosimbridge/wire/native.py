@@ -1,0 +1,229 @@
+"""The master's side of cosimbridge's own wire format."""
+
+import math
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from cosimbridge.errors import ProtocolError, SimulatorError
+from cosimbridge.messages import Report, Verb
+from cosimbridge.wire import simulator_pb2 as pb
+from cosimbridge.wire.catalog import Catalog, Spaces
+from cosimbridge.wire.codec import Misfit, refuse
+from cosimbridge.wire.dialect import Greeting, Terms, WarnOnce
+from cosimbridge.wire.extras import read_info, read_mask
+
+VERSION = 1
+RESTART = "restart"
+
+_VERBS = {
+    pb.VERB_DECIDE: Verb.DECIDE,
+    pb.VERB_LEAVE: Verb.LEAVE,
+    pb.VERB_END: Verb.END,
+    pb.VERB_ALIVE: Verb.ALIVE,
+}
+
+
+class _Outside(Exception):
+    """Some value of a batch is out of bounds, so it is read again node by node."""
+
+
+def _give_up(path: str, text: str) -> None:
+    raise _Outside
+
+
+class NativeDialect:
+    def __init__(self, warn: WarnOnce) -> None:
+        self.catalog = Catalog()
+        self._warn = warn
+        self._number = 0
+        self._time = -math.inf
+        self._capabilities: frozenset[str] = frozenset()
+
+    def greeting(self, data: bytes) -> Greeting:
+        request = self._parse(data)
+        if request.verb != pb.VERB_HELLO:
+            raise ProtocolError("the simulator's first message must be HELLO")
+        if request.hello.version != VERSION:
+            raise ProtocolError(
+                f"the simulator speaks protocol version {request.hello.version}, expected "
+                f"{VERSION}; update whichever of the two is older"
+            )
+        self._capabilities = frozenset(request.hello.capabilities) & {RESTART}
+        return Greeting(request.hello.token, self._capabilities)
+
+    def welcome(self, terms: Terms) -> bytes:
+        welcome = pb.Welcome(
+            version=VERSION,
+            capabilities=sorted(self._capabilities),
+            seed=terms.seed,
+            parameters=terms.parameters,
+            options=terms.options,
+            result_dir=terms.result_dir,
+        )
+        return self._reply(outcome=pb.OUTCOME_WELCOME, welcome=welcome)
+
+    def go_on(self, actions: Sequence[bytes | None]) -> bytes:
+        given = [action for action in actions if action is not None]
+        if len(given) == len(actions):
+            return self._reply(outcome=pb.OUTCOME_GO_ON, actions=b"".join(given))
+        own_rule = [i for i, action in enumerate(actions) if action is None]
+        return self._reply(outcome=pb.OUTCOME_GO_ON, actions=b"".join(given), own_rule=own_rule)
+
+    def stop(self) -> bytes:
+        return self._reply(outcome=pb.OUTCOME_STOP)
+
+    def refusal(self, reason: str) -> bytes:
+        return self._reply(outcome=pb.OUTCOME_REFUSED, reason=reason)
+
+    def _reply(self, **fields: Any) -> bytes:
+        return pb.Reply(number=self._number, **fields).SerializeToString()
+
+    def _parse(self, data: bytes) -> pb.Request:
+        try:
+            request = pb.Request.FromString(data)
+        except (DecodeError, UnicodeDecodeError):
+            raise ProtocolError(
+                f"the simulator sent {len(data)} bytes that are no cosimbridge request"
+            ) from None
+        self._number = request.number
+        return request
+
+    def read(self, data: bytes) -> Report:
+        expected = self._number + 1
+        request = self._parse(data)
+        if request.verb == pb.VERB_FAILURE:
+            if request.failure.protocol:
+                raise ProtocolError(f"the simulator broke the protocol: {request.failure.text}")
+            raise SimulatorError(request.failure.text)
+        try:
+            if request.number != expected:
+                raise ValueError(f"its request has the number {request.number}, not {expected}")
+            return self._report(request)
+        except ValueError as error:
+            raise ProtocolError(f"the simulator broke the protocol: {error}") from None
+
+    def _report(self, request: pb.Request) -> Report:
+        verb = _VERBS.get(request.verb)
+        if verb is None:
+            raise ValueError(f"verb {request.verb} is not possible within an episode")
+        time = request.time
+        if not math.isfinite(time) or time < self._time:
+            raise ValueError(f"time went from {self._time} to {time}; it must not go back")
+        self._time = time
+        report = Report(verb, time, truncated=request.truncated)
+        for declaration in request.declarations:
+            self.catalog.declare(declaration)
+        if request.HasField("state_space"):
+            self.catalog.declare_state(request.state_space)
+        if request.reward_nodes or request.reward_values:
+            report.rewards = self._rewards(request)
+        if request.metrics:
+            report.metrics = [(m.node, m.name, m.value) for m in request.metrics]
+        if request.HasField("state"):
+            report.state = self._state(request.state)
+        if verb is Verb.END and request.info:
+            report.info = read_info(request.info)
+        if verb is Verb.DECIDE:
+            self.catalog.closed = True
+            if not request.nodes:
+                raise ValueError("it asks for a decision of no node")
+        if verb is not Verb.ALIVE:
+            self._read_nodes(request, report)
+        return report
+
+    def _rewards(self, request: pb.Request) -> list[tuple[str, float, int]]:
+        nodes, values = request.reward_nodes, request.reward_values
+        decisions = request.reward_decisions
+        if len(nodes) != len(values) or len(decisions) not in (0, len(nodes)):
+            raise ValueError("the columns of its rewards differ in length")
+        rewards = list(zip(nodes, values, decisions or repeat(-1), strict=False))
+        for node, value, _ in rewards:
+            # Before the first decision, the node's declaration may be still to come.
+            if self.catalog.closed or request.verb == pb.VERB_DECIDE:
+                self.catalog.find(node)
+            if not math.isfinite(value):
+                raise ValueError(f"the reward of {node} is {value}, expected a finite number")
+        return rewards
+
+    def _state(self, data: bytes) -> Any:
+        codec = self.catalog.state
+        if codec is None:
+            raise ValueError("it sent a state without declaring its space")
+        if len(data) != codec.size:
+            raise ValueError(f"its state has {len(data)} bytes, expected {codec.size}")
+        return codec.decode(
+            data, 0, lambda path, text: self._warn("state", f"the simulator's {path} {text}")
+        )
+
+    def _read_nodes(self, request: pb.Request, report: Report) -> None:
+        nodes = report.nodes = list(request.nodes)
+        if len(nodes) > 1 and len(set(nodes)) != len(nodes):
+            twice = next(node for i, node in enumerate(nodes) if nodes.index(node) != i)
+            raise ValueError(f"{twice} is twice in one request")
+        unseen: set[int] = set()
+        if report.verb is not Verb.DECIDE:
+            unseen = {detail.index for detail in request.details if detail.no_observation}
+        # Leaving is harmless for any node, even one that was never declared.
+        spaces = [None if i in unseen else self.catalog.find(n) for i, n in enumerate(nodes)]
+        data = request.observations
+        size = sum(s.observation.size for s in spaces if s)
+        if len(data) != size:
+            names = ", ".join(nodes[:5]) + (", ..." if len(nodes) > 5 else "")
+            raise ValueError(f"the observations of {names} have {len(data)} bytes, expected {size}")
+        report.observations = self._observations(nodes, spaces, data)
+        if request.details:
+            report.details = {d.index: self._detail(d, nodes, spaces) for d in request.details}
+
+    def _observations(
+        self, nodes: list[str], spaces: list[Spaces | None], data: bytes
+    ) -> list[Any]:
+        if len(nodes) > 1 and spaces[0] and spaces.count(spaces[0]) == len(spaces):
+            try:
+                return spaces[0].observation.decode_many(data, len(nodes), _give_up)
+            except (_Outside, Misfit):
+                pass
+        values: list[Any] = []
+        at = 0
+
+        def outside(path: str, text: str) -> None:
+            self._warn(
+                f"bounds {hash(own and own.key)} {path.rstrip('[0123456789, ]')}",
+                f"the simulator's {path} of {node} {text}; such values are passed on as they are",
+            )
+
+        for node, own in zip(nodes, spaces, strict=True):
+            if own is None:
+                values.append(None)
+                continue
+            try:
+                values.append(own.observation.decode(data, at, outside))
+            except Misfit as error:
+                raise ValueError(f"for {node}, {error}") from None
+            at += own.observation.size
+        return values
+
+    def _detail(
+        self, detail: pb.Detail, nodes: list[str], spaces: list[Spaces | None]
+    ) -> dict[str, Any]:
+        if detail.index >= len(nodes):
+            raise ValueError(f"a detail is for node {detail.index} of only {len(nodes)}")
+        extra: dict[str, Any] = {}
+        own = spaces[detail.index]
+        try:
+            if detail.info:
+                extra["simulator"] = read_info(detail.info)
+            if own and detail.action_mask:
+                extra["action_mask"] = read_mask(detail.action_mask, own.action_space)
+            if own and detail.HasField("forced"):
+                if len(detail.forced) != own.action.size:
+                    raise ValueError(
+                        f"the forced action has {len(detail.forced)} bytes, "
+                        f"expected {own.action.size}"
+                    )
+                extra["forced_action"] = own.action.decode(detail.forced, 0, refuse)
+        except ValueError as error:
+            raise ValueError(f"for {nodes[detail.index]}, {error}") from None
+        return extra
