@@ -20,7 +20,7 @@ def one_node(node: str) -> Pattern:
 
 
 class Proxy(gymnasium.Env[Any, Any]):
-    """A group of one. Its calls wait for the simulator and the other agents, so give it a thread."""
+    """A group of one. Its calls wait for the other agents, so give it a thread of its own."""
 
     def __init__(self, seat: Seat) -> None:
         self._group = Group(seat)

@@ -6,6 +6,7 @@ import stat
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import zmq
 from zmq.utils.monitor import recv_monitor_message
@@ -65,16 +66,16 @@ class Listener:
             except zmq.ZMQError as error:
                 if error.errno != zmq.EADDRINUSE or not tries_left:
                     raise OSError(
-                        f"cannot listen at {address}: {zmq.strerror(error.errno)}"
+                        f"cannot listen at {address}: {zmq.strerror(error.errno or 0)}"
                     ) from None
                 time.sleep(0.01)
 
     def wait(self, fds: Sequence[int], timeout: float) -> list[object]:
         """Waits for a message or for one of `fds`, and returns what is ready. Reads nothing."""
-        watched: list[object] = [self._socket, *fds]
+        watched: list[Any] = [self._socket, *fds]
         if self._monitor:
             watched.append(self._monitor)
-        ready = zmq.zmq_poll([(item, zmq.POLLIN) for item in watched], int(timeout * 1000))  # type: ignore[attr-defined]
+        ready = zmq.zmq_poll([(item, zmq.POLLIN) for item in watched], int(timeout * 1000))
         return [item for item, _ in ready]
 
     def receive(self) -> tuple[Peer, bytes] | None:

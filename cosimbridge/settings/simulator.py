@@ -1,6 +1,8 @@
-"""[simulator]"""
+"""[simulator]: the keys that all kinds share."""
 
 import dataclasses
+import importlib
+import importlib.util
 from dataclasses import dataclass
 
 from cosimbridge.errors import ScenarioError
@@ -8,15 +10,13 @@ from cosimbridge.settings import values
 from cosimbridge.settings.syntax import Section
 from cosimbridge.settings.values import key
 
-KINDS = ("python", "command", "external")
-_NEED_COMMAND = ("python", "command")
-_LAUNCHED = tuple(kind for kind in KINDS if kind != "external")
+KINDS = ("python", "command", "omnetpp", "ns3", "veins-gym", "external")
 
 
 @dataclass(frozen=True, kw_only=True)
 class SimulatorSettings:
     kind: str = key(values.choice(*KINDS))
-    command: tuple[str, ...] = key(values.words, (), kinds=_LAUNCHED)
+    command: tuple[str, ...] = key(values.words, ())
     build: tuple[str, ...] = key(values.words, ())
     address: str | None = key(values.text, None)
     timeout: float | None = key(values.duration, 60.0)
@@ -25,16 +25,24 @@ class SimulatorSettings:
     max_crashes: int = key(values.integer(0), 3)
     max_absences: int = key(values.integer(1), 20)
 
+    def check(self, section: Section) -> None:
+        """Raises ScenarioError for keys that do not go together."""
+        if self.kind in ("python", "command") and not self.command:
+            raise ScenarioError(f"{section.origin}: kind = {self.kind} needs the key command")
+        if self.kind == "external" and self.command:
+            origin = section.values["command"].origin
+            raise ScenarioError(f"{origin}: kind = external launches nothing, so it has no command")
+
 
 def read_simulator(section: Section) -> SimulatorSettings:
-    settings = values.read_section(SimulatorSettings, "simulator", section)
-    for field in dataclasses.fields(settings):
-        kinds = field.metadata.get("kinds", KINDS)
-        if field.name in section.values and settings.kind not in kinds:
-            raise ScenarioError(
-                f"{section.values[field.name].origin}: {field.name} has no meaning for "
-                f"kind = {settings.kind}, only for {', '.join(kinds)}"
-            )
-    if settings.kind in _NEED_COMMAND and not settings.command:
-        raise ScenarioError(f"{section.origin}: kind = {settings.kind} needs the key command")
+    known = {field.name for field in dataclasses.fields(SimulatorSettings)}
+    # Without a kind, all keys are read, since one of them may be its misspelling.
+    shared = {k: v for k, v in section.values.items() if k in known or "kind" not in section.values}
+    kind = values.read_section(SimulatorSettings, "simulator", Section(section.origin, shared)).kind
+    module = f"cosimbridge.settings.kinds.{kind.replace('-', '_')}"
+    cls = SimulatorSettings
+    if importlib.util.find_spec(module):
+        cls = importlib.import_module(module).Settings
+    settings = values.read_section(cls, "simulator", section)
+    settings.check(section)
     return settings

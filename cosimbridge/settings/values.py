@@ -23,7 +23,7 @@ def key(read: Callable[[str], T], default: Any = dataclasses.MISSING, **notes: A
     return dataclasses.field(default=default, metadata={"read": read, **notes})  # type: ignore[no-any-return]
 
 
-def read_section(cls: type[T], name: str, section: Section, **given: Any) -> T:
+def read_section(cls: type[T], name: str, section: Section, /, **given: Any) -> T:
     fields = {f.name: f for f in dataclasses.fields(cls) if "read" in f.metadata}  # type: ignore[arg-type]
     for word, value in section.values.items():
         if word not in fields:

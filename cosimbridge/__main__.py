@@ -1,0 +1,3 @@
+from cosimbridge.cli import main
+
+main()

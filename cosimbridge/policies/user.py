@@ -1,0 +1,40 @@
+"""Tells a failure of the user's own code from any other, since only there a traceback helps."""
+
+import traceback
+from pathlib import Path
+from types import TracebackType
+
+from cosimbridge.errors import CosimError
+
+_PACKAGE = str(Path(__file__).parent.parent)
+
+
+class UserCodeError(CosimError):
+    """A user's policy, or other code of theirs, has raised."""
+
+    def __init__(self, text: str, trace: str = "") -> None:
+        super().__init__(text)
+        #: The traceback from the user's code on.
+        self.trace = trace
+
+
+class Blame:
+    """A context in which any exception that is not ours becomes a UserCodeError."""
+
+    def __init__(self, who: str) -> None:
+        self._who = who
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, frames: TracebackType | None
+    ) -> None:
+        if not isinstance(error, Exception | SystemExit) or isinstance(error, CosimError):
+            return
+        while frames and frames.tb_frame.f_code.co_filename.startswith((_PACKAGE, "<frozen")):
+            frames = frames.tb_next
+        shown = frames or isinstance(error, SyntaxError)
+        trace = "".join(traceback.format_exception(type(error), error, frames)) if shown else ""
+        text = f"{self._who} raised {type(error).__name__}: {error}".rstrip(": ")
+        raise UserCodeError(text, trace) from error

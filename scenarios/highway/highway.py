@@ -1,0 +1,206 @@
+"""Task offloading on a highway with four road-side units (RSUs), as a discrete-event model.
+
+Vehicles drive past the RSUs and produce tasks with deadlines. A vehicle computes a task itself or
+sends it to the nearest RSU. That RSU computes it, passes it to a neighbour, or sends it to the
+cloud over a backhaul that all RSUs share. Traffic is jammed near rsu[1], which loads it most.
+
+Work is in gigacycles, sizes in megabits, times in seconds and distances in metres.
+"""
+
+import random
+import sys
+from collections.abc import Generator
+from dataclasses import dataclass, fields
+from typing import Any
+
+import simpy
+from gymnasium.spaces import Box, Discrete
+
+from cosimbridge.sim import GymConnection
+
+Steps = Generator[simpy.Event, Any, None]
+
+RSUS = 4
+SEGMENT = 250.0  # The stretch of road that one RSU covers.
+SPEEDS = (25.0, 9.0, 18.0, 33.0)  # On each segment.
+HOP = 0.02  # To a neighbouring RSU.
+CLOUD_ROUND_TRIP = 0.12
+CLOUD_CPU = 40.0
+
+COMPUTE, PASS, CLOUD = range(3)  # An RSU's actions.
+LOCAL, OFFLOAD = range(2)  # A vehicle's.
+
+# An RSU sees the task's work, size and remaining time, and the seconds of work that wait at
+# itself, at its less busy neighbour and on the backhaul.
+RSU_OBSERVATION = Box(0, 5, (6,))
+# A vehicle sees the task's work, size and deadline, and the seconds of work that wait at itself
+# and at the nearest RSU.
+CAR_OBSERVATION = Box(0, 5, (5,))
+
+
+@dataclass
+class Parameters:
+    """Set these in [simulator.parameters]."""
+
+    duration: float = 60.0
+    arrival_rate: float = 0.4  # Vehicles a second.
+    task_rate: float = 1.5  # Tasks a second, for each vehicle.
+    rsu_cpu: float = 6.0
+    car_cpu: float = 1.0
+    uplink: float = 100.0  # Megabits a second, from a vehicle to its RSU.
+    backhaul: float = 14.0  # Megabits a second, for all RSUs together.
+
+    @classmethod
+    def read(cls, given: dict[str, str]) -> "Parameters":
+        known = [field.name for field in fields(cls)]
+        values = {}
+        for name, text in given.items():
+            if name not in known:
+                sys.exit(f"the highway has no parameter {name}; it has {', '.join(known)}")
+            try:
+                values[name] = float(text)
+            except ValueError:
+                values[name] = 0.0
+            if not 0 < values[name] < 1e9:
+                sys.exit(f"the parameter {name} is {text}, expected a number above zero")
+        return cls(**values)
+
+
+@dataclass
+class Task:
+    work: float
+    size: float
+    born: float
+    deadline: float  # Seconds after `born`.
+    car: str
+    car_decision: int = 0
+
+
+class Server:
+    """A processor or a link that serves first come, first served."""
+
+    def __init__(self, env: simpy.Environment, rate: float) -> None:
+        self._env, self.rate = env, rate
+        self._free_at = 0.0
+
+    @property
+    def backlog(self) -> float:
+        return max(self._free_at - self._env.now, 0.0)
+
+    def time_for(self, amount: float) -> float:
+        return self.backlog + amount / self.rate
+
+    def serve(self, amount: float) -> simpy.Event:
+        wait = self.time_for(amount)
+        self._free_at = self._env.now + wait
+        return self._env.timeout(wait)
+
+
+class Highway:
+    def __init__(self, gym: GymConnection, parameters: Parameters) -> None:
+        self.gym, self.parameters = gym, parameters
+        self.env = simpy.Environment()
+        self.random = random.Random(gym.seed)
+        self.rsus = [Server(self.env, parameters.rsu_cpu) for _ in range(RSUS)]
+        self.backhaul = Server(self.env, parameters.backhaul)
+        self.on_road: set[str] = set()
+
+    def run(self) -> None:
+        self.gym.declare(f"rsu[0..{RSUS - 1}]", RSU_OBSERVATION, Discrete(3))
+        self.gym.declare("car[*]", CAR_OBSERVATION, Discrete(2))
+        self.env.process(self.arrivals())
+        self.env.run(until=self.parameters.duration)
+        self.gym.end_episode(time=self.env.now, truncated=True)
+
+    def arrivals(self) -> Steps:
+        # Arrivals begin one crossing before time 0, so that the road is full from the start.
+        entry, number = -sum(SEGMENT / speed for speed in SPEEDS), 0
+        while True:
+            entry += self.random.expovariate(self.parameters.arrival_rate)
+            yield self.env.timeout(max(entry - self.env.now, 0))
+            # Each vehicle has its own random numbers, so every policy meets the same tasks.
+            own = random.Random(self.random.getrandbits(64))
+            self.env.process(self.drive(f"car[{number}]", entry, own))
+            number += 1
+
+    def drive(self, car: str, entry: float, own: random.Random) -> Steps:
+        env, cpu = self.env, Server(self.env, self.parameters.car_cpu)
+        self.on_road.add(car)
+        border = entry
+        for rsu, speed in enumerate(SPEEDS):
+            border += SEGMENT / speed
+            while env.now + (gap := own.expovariate(self.parameters.task_rate)) < border:
+                yield env.timeout(gap)
+                work, size = own.uniform(0.2, 1.4), own.uniform(0.3, 3.0)
+                task = Task(work, size, env.now, own.uniform(0.4, 1.0), car)
+                env.process(self.at_vehicle(task, cpu, rsu))
+            yield env.timeout(max(border - env.now, 0))
+        self.on_road.remove(car)
+        self.gym.leave(car, time=env.now)
+
+    def at_vehicle(self, task: Task, cpu: Server, rsu: int) -> Steps:
+        seen = [task.work, task.size, task.deadline, cpu.backlog, self.rsus[rsu].backlog]
+        action = self.gym.decide(task.car, clip(seen), time=self.env.now)
+        task.car_decision = self.gym.last_decision(task.car)
+        if action is None:  # The model's own rule: keep what will surely be in time.
+            action = LOCAL if cpu.time_for(task.work) < 0.6 * task.deadline else OFFLOAD
+        if action == LOCAL:
+            yield cpu.serve(task.work)
+            self.finish(task)
+        else:
+            yield self.env.timeout(task.size / self.parameters.uplink)
+            yield from self.at_rsu(task, rsu)
+
+    def at_rsu(self, task: Task, rsu: int) -> Steps:
+        env, node, here = self.env, f"rsu[{rsu}]", self.rsus[rsu]
+        neighbours = [self.rsus[i] for i in (rsu - 1, rsu + 1) if 0 <= i < RSUS]
+        neighbour = min(neighbours, key=lambda server: server.backlog)
+        left = task.born + task.deadline - env.now
+        seen = [task.work, task.size, left, here.backlog, neighbour.backlog, self.backhaul.backlog]
+        action = self.gym.decide(node, clip(seen), time=env.now)
+        decision = self.gym.last_decision(node)
+        in_cloud = CLOUD_ROUND_TRIP + task.work / CLOUD_CPU
+        if action is None:  # The model's own rule: wherever the task will finish first.
+            times = [
+                here.time_for(task.work),
+                HOP + neighbour.time_for(task.work),
+                self.backhaul.time_for(task.size) + in_cloud,
+            ]
+            action = times.index(min(times))
+        if action == COMPUTE:
+            yield here.serve(task.work)
+        elif action == PASS:
+            yield env.timeout(HOP)
+            yield neighbour.serve(task.work)
+        else:
+            yield self.backhaul.serve(task.size)
+            yield env.timeout(in_cloud)
+        self.finish(task, node, decision)
+
+    def finish(self, task: Task, rsu: str | None = None, decision: int | None = None) -> None:
+        """A task earns up to 1 for being early, and costs 1 for being late."""
+        gym, delay = self.gym, self.env.now - task.born
+        missed = delay > task.deadline
+        reward = -1.0 if missed else 1 - delay / task.deadline
+        if rsu:
+            gym.reward(rsu, reward, decision=decision)
+        if task.car in self.on_road:
+            gym.reward(task.car, reward, decision=task.car_decision)
+        for node in [None, task.car, rsu] if rsu else [None, task.car]:
+            gym.metric("delay", delay, node=node)
+            gym.metric("missed", missed, node=node)
+
+
+def clip(values: list[float]) -> list[float]:
+    return [min(max(value, 0.0), 5.0) for value in values]
+
+
+def main() -> None:
+    with GymConnection() as gym:
+        for episode in gym.episodes():
+            with episode:
+                Highway(gym, Parameters.read(gym.parameters)).run()
+
+
+if __name__ == "__main__":
+    main()

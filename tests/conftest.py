@@ -1,0 +1,47 @@
+import contextlib
+import uuid
+
+import psutil
+import pytest
+from support.models import Models
+from support.processes import MARK, marked
+
+import cosimbridge as cb
+
+# Python's multiprocessing keeps these until the interpreter exits.
+_HELPERS = ("resource_tracker", "forkserver")
+
+
+@pytest.fixture(autouse=True)
+def leftovers(monkeypatch):
+    """Every test fails if it leaves a process behind. Call this to list them meanwhile."""
+    mark = uuid.uuid4().hex
+    monkeypatch.setenv(MARK, mark)
+    yield lambda: marked(mark)
+    _, alive = psutil.wait_procs(marked(mark), timeout=0.01)
+    commands = []
+    for process in alive:
+        with contextlib.suppress(psutil.Error):
+            command = " ".join(process.cmdline())
+            if command and not any(helper in command for helper in _HELPERS):
+                commands.append(command)
+                process.kill()
+    assert not commands
+
+
+@pytest.fixture
+def model(tmp_path):
+    return Models(tmp_path)
+
+
+@pytest.fixture
+def master_of(model):
+    """Makes a master for the given lines of a simulator, and closes it after the test."""
+    with contextlib.ExitStack() as stack:
+
+        def make(body, seed=0, **keys):
+            ours = ("wait_for", "fallback", "agent_timeout", "output")
+            settings = {name: keys.pop(name) for name in ours if name in keys}
+            return stack.enter_context(cb.MasterEnv(model(body, **keys), seed, **settings))
+
+        yield make

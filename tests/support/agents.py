@@ -1,0 +1,66 @@
+"""Agents for tests, and threads to run them in."""
+
+import sys
+import threading
+import time
+from concurrent.futures import Future
+
+WAIT = 60
+
+
+def in_thread(function, *arguments, **keywords):
+    """A future of the call. Its thread is a daemon, so a hang fails the test and no more."""
+    future = Future()
+
+    def run():
+        try:
+            future.set_result(function(*arguments, **keywords))
+        except BaseException as error:
+            future.set_exception(error)
+
+    future.thread = threading.Thread(target=run, daemon=True)
+    future.thread.start()
+    return future
+
+
+def together(*functions):
+    return [future.result(WAIT) for future in [in_thread(function) for function in functions]]
+
+
+def play(env, action=1, **reset):
+    """One episode of a proxy: (observation, reward, terminated, truncated, info) for each call."""
+    observation, info = env.reset(**reset)
+    steps = [(observation, None, False, False, info)]
+    while not (steps[-1][2] or steps[-1][3]):
+        steps.append(env.step(action))
+    return steps
+
+
+def play_group(group, action=1, **reset):
+    """One episode of a group, as `play` gives it for each node."""
+    observations, infos = group.reset(**reset)
+    nodes = {node: [(observations[node], None, False, False, infos[node])] for node in observations}
+    while not group.episode_over:
+        parts = group.step(dict.fromkeys(group.due, action))
+        for node in parts[0]:
+            nodes.setdefault(node, []).append(tuple(part[node] for part in parts))
+    return nodes
+
+
+def eventually(condition, seconds=WAIT):
+    """For what gives no event to wait on, such as another process's end."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return result
+
+
+def is_waiting(future):
+    """Whether the future's thread is inside a call that waits for a master."""
+    frame = sys._current_frames().get(future.thread.ident)
+    while frame:
+        if frame.f_code.co_name == "receive" and "cosimbridge" in frame.f_code.co_filename:
+            return True
+        frame = frame.f_back
+    return False
