@@ -1,0 +1,1 @@
+"""Bridges to other libraries. Each is an optional extra, and only its adapter imports it."""
