@@ -5,6 +5,7 @@ import math
 import os
 import secrets
 import weakref
+from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -19,9 +20,10 @@ from cosimbridge.envs.seat import Seat, expected_nodes, find, read_pattern, sele
 from cosimbridge.errors import UsageError
 from cosimbridge.launch.kinds import load_kind
 from cosimbridge.launch.kinds.base import Kind
-from cosimbridge.messages import Metric
+from cosimbridge.messages import EpisodeResult, Metric
 from cosimbridge.nodes import Pattern
 from cosimbridge.scenario import Scenario
+from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.spaces import Space
 
 ScenarioLike = Scenario | str | os.PathLike[str]
@@ -57,6 +59,7 @@ class MasterEnv:
             raise UsageError(f"agent_timeout is in seconds above zero, not {agent_timeout!r}")
         self._wait_for = None if wait_for is None else read_pattern(wait_for)
         self._own: Group | None = None
+        self._finished: deque[EpisodeResult] | None = None
         self._engine = Engine(
             self._kind(),
             secrets.randbelow(MODULUS) if seed is None else seed,
@@ -118,6 +121,15 @@ class MasterEnv:
     def expect(self, nodes: str | Sequence[str]) -> None:
         """The next episode waits until these fixed nodes are in `reset`, or have been closed."""
         self._engine.expect(expected_nodes(self._engine.catalog(), read_pattern(nodes)))
+
+    def _catalog(self) -> Catalog:
+        return self._engine.catalog()
+
+    def _results(self) -> list[EpisodeResult]:
+        if self._finished is None:
+            self._finished = deque()
+            self._engine.reader.listeners.append(self._finished.append)
+        return [self._finished.popleft() for _ in range(len(self._finished))]
 
     def _seat(self, pattern: Pattern, *, until_end: bool = False) -> Seat:
         self._prepare(pattern)

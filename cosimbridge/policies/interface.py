@@ -1,0 +1,57 @@
+"""What a policy class gets from the runner, and what it may offer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+Weights = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Decision:
+    """A node asks for an action. (episode, node) names its trajectory."""
+
+    episode: int
+    node: str
+    observation: Any
+    info: Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Transition:
+    """What came of one decision."""
+
+    episode: int
+    node: str
+    observation: Any
+    #: The simulator's where it was forced; None where the policy left it to the simulator's rule.
+    action: Any
+    reward: float
+    next_observation: Any
+    terminated: bool
+    truncated: bool
+    #: What came with `next_observation`: `elapsed`, `credits`, the next `action_mask`, and so on.
+    info: Mapping[str, Any]
+    #: What came with `observation`: its `decision` number, `action_mask` and `forced_action`.
+    decision_info: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Policy(Protocol):
+    """A policy class needs no base class: `__init__` and `act` make it one.
+
+    It is built as `Class(observation_space, action_space, seed=seed, **options)`. It may add:
+
+    - `observe(transitions)`, to learn. It may return a dict of figures to log.
+    - `get_weights()` and `set_weights(weights)`: the named arrays that federation averages.
+    - `set_proximal(mu)`, for FedProx: from now on, add mu/2 |w - w0|^2 to the loss, where w0 are
+      the weights as of this call.
+    - `save(folder)` and `load(folder)`: all that resuming needs. By default, the weights.
+
+    Calls to one policy are serial, a node's `observe` comes before its next `act`, and
+    evaluation never calls `observe`.
+    """
+
+    def act(self, decisions: Sequence[Decision], *, explore: bool) -> Sequence[Any]:
+        """One action for each decision. None leaves it to the simulator's own rule."""
