@@ -65,6 +65,14 @@ class Reader:
         if not self.closed:
             self._pipe.wake()
 
+    def adopt(self, catalog: Catalog) -> None:
+        """Takes the nodes and spaces from another master, unless it is finding them out itself."""
+        with self._lock:
+            if self.catalog is None and self._router.phase is Phase.BETWEEN and not self.probing:
+                self.catalog = catalog
+                self._router.declared(catalog.fixed)
+                self._supervisor.adopt(catalog)
+
     def _warn(self, key: str, text: str) -> None:
         with self._lock:
             if key:

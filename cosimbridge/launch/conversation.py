@@ -117,6 +117,7 @@ class Conversation:
         terms = Terms(self.plan.seed, parameters, self.plan.options, str(self.folder))
         self.lobby.listener.follow(peer)
         if self.lobby.listener.lost() or not self.lobby.send(peer, dialect.welcome(terms)):
+            self.lobby.release()
             return  # It gave up while it waited.
         self._peer, self._dialect, self.stage = peer, dialect, Stage.TALKING
         self._may_restart = "restart" in greeting.capabilities
@@ -154,6 +155,7 @@ class Conversation:
         self.lobby.send(self._peer, self._dialect.go_on(actions))
         if self._is_end:
             self.stage = Stage.ENDED if self.process else Stage.OVER
+            self.lobby.release()
         self._set_deadline(self._settings.stop_timeout if self._is_end else self._settings.timeout)
 
     def stop(self, patience: float | None = None) -> None:
@@ -185,6 +187,8 @@ class Conversation:
 
     def _check_health(self, *, quiet: bool) -> None:
         process = self.process
+        if self.stage is Stage.CONNECTING and self.lobby.busy_elsewhere:
+            self._set_deadline(self._settings.timeout)
         late = self._deadline is not None and time.monotonic() > self._deadline
         winding_up = self._stopping or self.stage is Stage.ENDED
         if process and process.status is not None and winding_up:
@@ -259,3 +263,4 @@ class Conversation:
             self.lobby.listener.close()
         elif talking and self._owes_reply and self._dialect and self._peer:
             self.lobby.send(self._peer, self._dialect.refusal("the master gave this episode up"))
+        self.lobby.release()

@@ -17,6 +17,7 @@ from cosimbridge.launch.kinds.base import Kind, Launch
 from cosimbridge.launch.process import Process
 from cosimbridge.links.address import MAX_SOCKET_PATH, check_address, is_local
 from cosimbridge.links.listener import Listener, Peer, new_context
+from cosimbridge.links.switchboard import Line
 from cosimbridge.wire.dialect import Dialect, Greeting, WarnOnce
 
 log = logging.getLogger("cosimbridge")
@@ -27,7 +28,9 @@ LOG_NAME = "simulator.log"
 class Lobby:
     """A listener, and the simulators that have greeted it and wait for an episode."""
 
-    def __init__(self, listener: Listener, kind: Kind, token: str | None, warn: WarnOnce) -> None:
+    def __init__(
+        self, listener: Listener | Line, kind: Kind, token: str | None, warn: WarnOnce
+    ) -> None:
         self.listener = listener
         self.waiting: deque[tuple[Peer, Dialect, Greeting]] = deque()
         self._kind, self._token, self._warn = kind, token, warn
@@ -50,6 +53,16 @@ class Lobby:
 
     def send(self, peer: Peer, data: bytes | None) -> bool:
         return data is not None and self.listener.send(peer, data)
+
+    @property
+    def busy_elsewhere(self) -> bool:
+        """Whether simulators are at work for other masters at the same address."""
+        return isinstance(self.listener, Line) and self.listener.others_talk
+
+    def release(self) -> None:
+        """Frees the simulator of an episode that is over for other masters at the same address."""
+        if isinstance(self.listener, Line):
+            self.listener.release()
 
     def dismiss(self) -> None:
         """Tells all that wait that no episode follows."""
@@ -74,7 +87,10 @@ class Site:
             self._context = new_context()
             stack.callback(self._context.destroy)
             leftovers = [str(self._private)]
-            if not kind.launches:
+            if kind.line:
+                self.lobby = Lobby(kind.line, kind, None, warn)
+                stack.callback(kind.line.close)
+            elif not kind.launches:
                 self.lobby = Lobby(self._listen(watch=True), kind, None, warn)
                 stack.callback(self.lobby.listener.close)
                 stack.callback(self.lobby.dismiss)

@@ -66,6 +66,10 @@ class Supervisor:
     def idle(self) -> bool:
         return self._plan is None and not self._events
 
+    def adopt(self, catalog: Catalog) -> None:
+        """Takes the first launch's declarations from another master. Only while idle."""
+        self._catalog = catalog
+
     def probe(self, plan: Plan) -> None:
         """Launches ahead of the episode. It leads to Declared or Failed."""
         self._plan = plan

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cosimbridge.errors import ScenarioError, suggest
 from cosimbridge.launch.process import Process
+from cosimbridge.links.switchboard import Line
 from cosimbridge.scenario import Scenario
 from cosimbridge.wire.dialect import Dialect, WarnOnce
 from cosimbridge.wire.native import NativeDialect
@@ -31,6 +32,8 @@ class Kind:
     default_address: str | None = None
     #: Whether the simulator's output is also copied to the master's.
     echo = False
+    #: In place of a listener of its own, where several masters share an address.
+    line: Line | None = None
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
