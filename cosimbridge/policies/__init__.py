@@ -1,0 +1,1 @@
+"""The policy interface, and the built-in policies."""

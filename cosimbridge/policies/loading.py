@@ -1,0 +1,115 @@
+"""Finds the class or function that a scenario names."""
+
+import difflib
+import importlib
+import importlib.metadata
+import importlib.util
+import inspect
+import sys
+import threading
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from cosimbridge.errors import ScenarioError, suggest
+from cosimbridge.policies.user import Blame
+
+PLUGINS = "cosimbridge.policies"
+BUILT_IN = {
+    "simulator": "cosimbridge.policies.simple:Simulator",
+    "random": "cosimbridge.policies.simple:Random",
+    "constant": "cosimbridge.policies.simple:Constant",
+    "actor-critic": "cosimbridge.policies.actor_critic:ActorCritic",
+    "q-learning": "cosimbridge.policies.q_learning:QLearning",
+    "sb3-ppo": "cosimbridge.adapters.sb3:PPO",
+    "sb3-dqn": "cosimbridge.adapters.sb3:DQN",
+    "sb3-sac": "cosimbridge.adapters.sb3:SAC",
+}
+
+_importing = threading.RLock()
+
+
+def load_policy(name: str, folder: Path) -> Callable[..., Any]:
+    if ":" in name or name in BUILT_IN:
+        return load(BUILT_IN.get(name, name), folder, "policy")
+    plugins = {p.name.lower(): p for p in importlib.metadata.entry_points(group=PLUGINS)}
+    if name in plugins:
+        return load(f"{plugins[name].module}:{plugins[name].attr}", folder, "policy")
+    hint = suggest(name, [*BUILT_IN, "remote", *plugins])
+    raise ScenarioError(f"there is no policy {name}; {hint} (your own is written file.py:Name)")
+
+
+def load(target: str, folder: Path, what: str) -> Callable[..., Any]:
+    """`target` is file.py:Name or package.module:name. Both are looked for in `folder`."""
+    where, _, name = target.rpartition(":")
+    with _importing, Blame(f"importing {where}"):
+        module = _from_file(folder, where) if where.endswith(".py") else _by_name(folder, where)
+        found: Any = module
+        for part in name.split("."):
+            if not hasattr(found, part):
+                own = [key for key, x in vars(module).items() if callable(x) and key[0] != "_"]
+                raise ScenarioError(f"{where} has no {what} {name}; {suggest(name, own)}")
+            found = getattr(found, part)
+    if not callable(found):
+        raise ScenarioError(
+            f"the {what} {target} is a {type(found).__name__}: no class or function"
+        )
+    return found  # type: ignore[no-any-return]
+
+
+def _from_file(folder: Path, where: str) -> ModuleType:
+    path = (folder / Path(where).expanduser()).resolve()
+    if not path.is_file():
+        hint = suggest(path.name, sorted(p.name for p in path.parent.glob("*.py")))
+        raise ScenarioError(f"there is no file {path}; {hint}")
+    # Under a name of its own, since two scenarios may each have a policy.py.
+    name = f"_cosim_{zlib.crc32(bytes(path)):08x}_{path.stem.replace('.', '_')}"
+    if name not in sys.modules:
+        _search(path.parent)
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _by_name(folder: Path, where: str) -> ModuleType:
+    if not all(part.isidentifier() for part in where.split(".")):
+        raise ScenarioError(f"{where!r} is neither a file.py nor the name of a module")
+    if not where.startswith("cosimbridge."):
+        _search(folder)
+    try:
+        return importlib.import_module(where)
+    except ModuleNotFoundError as error:
+        if error.name and f"{where}.".startswith(f"{error.name}."):
+            raise ScenarioError(f"there is no module {where} in {folder} or installed") from None
+        raise
+
+
+def _search(folder: Path) -> None:
+    # Last, so that a user's random.py cannot hide the standard library's.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def check_call(
+    target: Callable[..., Any], count: int, options: Mapping[str, Any], as_: str
+) -> None:
+    """Says what is wrong before a call does, since its TypeError would not name the scenario."""
+    try:
+        signature = inspect.signature(target)
+    except ValueError:
+        return
+    try:
+        signature.bind(*[None] * count, **options)
+    except TypeError as error:
+        known = list(signature.parameters)[count:]
+        near = [m for o in options if o not in known for m in difflib.get_close_matches(o, known)]
+        hint = f"; did you mean {near[0]}?" if near else ""
+        raise ScenarioError(f"it is called as {as_}, but: {error}{hint}") from None

@@ -1,0 +1,56 @@
+"""Observations of any space as vectors of about unit size."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from cosimbridge.policies.interface import Weights
+from cosimbridge.policies.parts.network import Array
+from cosimbridge.wire.spaces import Space
+
+# Observations may be infinite, and sums of their squares must not be.
+_LARGEST = 1e100
+_DEVIATIONS = 10.0
+
+
+class Features:
+    """Scales by a running mean and variance, which change only in `learn`."""
+
+    def __init__(self, space: Space, *, normalize: bool) -> None:
+        self._space, self._normalize = space, normalize
+        self.size = int(spaces.flatdim(space))
+        self.statistics: Weights = {}
+        if normalize:
+            # `rate` is the weight of the next sample, 1 / (count + 1). Unlike the count, it is
+            # of the size of other weights, so it does not swamp the distance between two models.
+            self.statistics = {
+                "normalizer.mean": np.zeros(self.size),
+                "normalizer.variance": np.ones(self.size),
+                "normalizer.rate": np.array(0.5),
+            }
+
+    def raw(self, observation: Any) -> Array:
+        if not isinstance(self._space, spaces.Box):
+            observation = spaces.flatten(self._space, observation)
+        vector = np.array(observation, np.float64).ravel()
+        return np.maximum(np.minimum(vector, _LARGEST), -_LARGEST)
+
+    def scaled(self, rows: Array) -> Array:
+        if not self._normalize:
+            return rows
+        mean, variance, _ = self.statistics.values()
+        rows = (rows - mean) / np.sqrt(variance + 1e-12)
+        return np.maximum(np.minimum(rows, _DEVIATIONS), -_DEVIATIONS)
+
+    def learn(self, rows: Array) -> None:
+        if not self._normalize:
+            return
+        mean, variance, rate = self.statistics.values()
+        # The starting values only serve until there are samples.
+        count = 0.0 if rate >= 0.5 else 1 / rate - 1
+        share = len(rows) / (count + len(rows))
+        shift = rows.mean(axis=0) - mean
+        mean += share * shift
+        variance += share * (rows.var(axis=0) - variance) + share * (1 - share) * shift**2
+        rate[...] = 1 / (count + len(rows) + 1)

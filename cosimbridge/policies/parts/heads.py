@@ -1,0 +1,121 @@
+"""From a network's outputs to actions: choices among a few, or numbers in a Box."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from cosimbridge.errors import ScenarioError
+from cosimbridge.policies.parts.network import Array
+from cosimbridge.policies.simple import choice_counts
+from cosimbridge.wire.spaces import Space
+
+_RULED_OUT = -1e30
+
+
+class Choices:
+    """One softmax for each part of a Discrete, MultiDiscrete or MultiBinary action."""
+
+    def __init__(self, space: Any) -> None:
+        self._space = space
+        binary = isinstance(space, spaces.MultiBinary)
+        counts = np.full(np.prod(space.shape), 2) if binary else choice_counts(space)
+        self._start = 0 if binary else np.ravel(space.start)
+        self._offsets = np.cumsum(counts) - counts
+        self._parts = [slice(a, a + n) for a, n in zip(self._offsets, counts, strict=True)]
+        self.size = int(counts.sum())
+
+    def to_action(self, code: Array) -> Any:
+        return (code + self._start).astype(self._space.dtype).reshape(self._space.shape)[()]
+
+    def to_code(self, action: Any) -> Array:
+        code: Array = np.ravel(action).astype(np.int64) - self._start
+        return code
+
+    def best(self, outputs: Array, masks: Array) -> Array:
+        scores = np.where(masks, outputs, _RULED_OUT)
+        if len(self._parts) == 1:
+            return np.argmax(scores, axis=1)[:, None]
+        return np.stack([scores[:, part].argmax(axis=1) for part in self._parts], axis=1)
+
+    def draw(self, outputs: Array, masks: Array, rng: np.random.Generator) -> Array:
+        # The largest of the logits plus Gumbel noise is a draw from their softmax.
+        return self.best(outputs + rng.gumbel(size=outputs.shape), masks)
+
+    def judge(
+        self, outputs: Array, masks: Array, codes: Array
+    ) -> tuple[Array, Array, Array, Array]:
+        """Each row's log-probability and entropy, and the slopes of both at the outputs."""
+        logs, spread = np.where(masks, outputs, _RULED_OUT), np.empty_like(outputs)
+        entropy = np.zeros(len(outputs))
+        for part in self._parts:
+            own = logs[:, part]
+            own -= own.max(axis=1, keepdims=True)
+            own -= np.log(np.exp(own).sum(axis=1, keepdims=True))
+            part_entropy = -(np.exp(own) * own).sum(axis=1, keepdims=True)
+            spread[:, part] = -np.exp(own) * (own + part_entropy)
+            entropy += part_entropy[:, 0]
+        rows, places = np.arange(len(outputs))[:, None], codes + self._offsets
+        slope = -np.exp(logs)
+        slope[rows, places] += 1
+        return logs[rows, places].sum(axis=1), entropy, slope, spread
+
+
+class Numbers:
+    """A normal distribution for each element of a Box, in which -1 and 1 stand for its bounds."""
+
+    def __init__(self, space: spaces.Box) -> None:
+        self._space = space
+        self._low, self._high = (np.ravel(x).astype(np.float64) for x in (space.low, space.high))
+        bounded = np.ravel(space.bounded_below & space.bounded_above) & (self._low < self._high)
+        low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
+        self._middle = np.clip(low / 2 + high / 2, self._low, self._high)
+        self._radius = high / 2 - low / 2
+        self._count = len(low)
+        #: The means, then what sets the deviations.
+        self.size = 2 * self._count
+
+    def to_action(self, code: Array) -> Any:
+        values = np.clip(self._middle + self._radius * code, self._low, self._high)
+        assert self._space.dtype is not None
+        if self._space.dtype.kind != "f":
+            values = np.rint(values)
+        return values.astype(self._space.dtype).reshape(self._space.shape)
+
+    def to_code(self, action: Any) -> Array:
+        code: Array = (np.ravel(action) - self._middle) / self._radius
+        return code
+
+    def _split(self, outputs: Array) -> tuple[Array, Array, Array]:
+        """The means, the logarithms of the deviations (-3 to 1), and the slopes of those."""
+        squashed = np.tanh(outputs[:, self._count :] / 2 + 0.2)
+        return outputs[:, : self._count], 2 * squashed - 1, 1 - squashed**2
+
+    def best(self, outputs: Array, masks: Array) -> Array:
+        return outputs[:, : self._count]
+
+    def draw(self, outputs: Array, masks: Array, rng: np.random.Generator) -> Array:
+        means, logs, _ = self._split(outputs)
+        codes: Array = rng.normal(means, np.exp(logs))
+        return codes
+
+    def judge(
+        self, outputs: Array, masks: Array, codes: Array
+    ) -> tuple[Array, Array, Array, Array]:
+        means, logs, inner = self._split(outputs)
+        z = (codes - means) / np.exp(logs)
+        slope = np.hstack([z / np.exp(logs), (z**2 - 1) * inner])
+        spread = np.hstack([np.zeros_like(means), inner])
+        constant = np.log(2 * np.pi) / 2
+        log_chance = -(z**2 / 2 + logs + constant).sum(axis=1)
+        return log_chance, (logs + constant + 0.5).sum(axis=1), slope, spread
+
+
+def make_head(space: Space) -> Choices | Numbers:
+    if isinstance(space, spaces.Box):
+        return Numbers(space)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        return Choices(space)
+    raise ScenarioError(
+        f"it acts in a Box, Discrete, MultiDiscrete or MultiBinary space, not in {space}"
+    )

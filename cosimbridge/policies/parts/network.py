@@ -1,0 +1,64 @@
+"""A small multilayer perceptron, and Adam to train it."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cosimbridge.policies.interface import Weights
+
+Array = NDArray[Any]
+
+
+class Network:
+    """Layers with tanh between them. The weights live in a dict, as NAME.0.weight and so on."""
+
+    def __init__(self, name: str, sizes: Sequence[int]) -> None:
+        self._sizes = sizes
+        self._layers = [(f"{name}.{i}.weight", f"{name}.{i}.bias") for i in range(len(sizes) - 1)]
+
+    def initial(self, rng: np.random.Generator) -> Weights:
+        weights: Weights = {}
+        for (weight, bias), shape in zip(
+            self._layers, itertools.pairwise(self._sizes), strict=True
+        ):
+            # The last layer starts near zero, so that no action is preferred at first.
+            gain = 0.01 if weight == self._layers[-1][0] else 1.0
+            weights[weight] = rng.normal(0, gain / np.sqrt(shape[0]), shape)
+            weights[bias] = np.zeros(shape[1])
+        return weights
+
+    def forward(self, weights: Weights, inputs: Array) -> list[Array]:
+        """The inputs, then each layer's outputs."""
+        outputs = [inputs]
+        for weight, bias in self._layers[:-1]:
+            outputs.append(np.tanh(outputs[-1] @ weights[weight] + weights[bias]))
+        weight, bias = self._layers[-1]
+        outputs.append(outputs[-1] @ weights[weight] + weights[bias])
+        return outputs
+
+    def backward(self, weights: Weights, outputs: list[Array], slope: Array) -> Weights:
+        """The gradient of a loss, given its slope at the last of `outputs`."""
+        gradient: Weights = {}
+        for (weight, bias), inputs in zip(self._layers[::-1], outputs[-2::-1], strict=True):
+            gradient[weight], gradient[bias] = inputs.T @ slope, slope.sum(axis=0)
+            if inputs is not outputs[0]:
+                slope = (slope @ weights[weight].T) * (1 - inputs**2)
+        return gradient
+
+
+class Adam:
+    def __init__(self, weights: Weights) -> None:
+        self.count = 0
+        self.mean = {name: np.zeros_like(array) for name, array in weights.items()}
+        self.square = {name: np.zeros_like(array) for name, array in weights.items()}
+
+    def step(self, weights: Weights, gradient: Weights, rate: float) -> None:
+        self.count += 1
+        rate *= np.sqrt(1 - 0.999**self.count) / (1 - 0.9**self.count)
+        for name, slope in gradient.items():
+            self.mean[name] += 0.1 * (slope - self.mean[name])
+            self.square[name] += 0.001 * (slope**2 - self.square[name])
+            weights[name] -= rate * self.mean[name] / (np.sqrt(self.square[name]) + 1e-8)
