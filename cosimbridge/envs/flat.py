@@ -48,6 +48,18 @@ class FlatActions:
             raise InvalidAction(f"the action is not in {self.space}: {error}") from None
         return [_rebuild(self._nested, iter(rows[place] + self._offset)) for place in places]
 
+    def flatten(self, action: Any) -> Any:
+        """One action of the original space as its part of the flat vector."""
+        return np.concatenate(list(_numbers(self._nested, action))) - self._offset
+
+
+def _numbers(space: Any, value: Any) -> Iterator[Any]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key in space.spaces if isinstance(space, spaces.Dict) else range(len(space)):
+            yield from _numbers(space[key], value[key])  # type: ignore[index]
+    else:
+        yield np.ravel(value)
+
 
 def _leaves(space: Space) -> Iterator[Space]:
     if isinstance(space, spaces.Dict | spaces.Tuple):

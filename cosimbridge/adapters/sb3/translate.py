@@ -1,0 +1,80 @@
+"""A node's observations and actions as the flat rows that Stable-Baselines3 works on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import NDArray
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+
+from cosimbridge.envs.flat import FlatActions
+from cosimbridge.wire.spaces import Space
+
+# In place of minus infinity, which would turn entropies into NaN.
+_FORBIDDEN = -1e8
+
+
+class Translator(gymnasium.Env[Any, Any]):
+    """To Stable-Baselines3 it is an env, of which only the spaces are used.
+
+    An observation's row is its features, then its action mask, then 1 if the policy chose the
+    action itself. So the last two pass through the library's buffers; the networks do not see them.
+    Discrete actions count from zero, and bounded continuous ones lie in [-1, 1].
+    """
+
+    def __init__(self, observation_space: Space, action_space: Space) -> None:
+        self._observed = observation_space
+        self._flat = FlatActions(action_space, 1)
+        self.features = spaces.flatdim(observation_space)
+        flat = self._flat.space
+        if isinstance(flat, spaces.Box):
+            self.choices, self._box = 0, flat
+            bounded = flat.bounded_below & flat.bounded_above
+            self.bounded = bool(bounded.all())
+            low, high = np.where(bounded, flat.low, -1), np.where(bounded, flat.high, 1)
+            self._middle, self._radius = low / 2 + high / 2, high / 2 - low / 2
+            self.action_space = spaces.Box(-1, 1, flat.shape)
+        else:
+            assert isinstance(flat, spaces.MultiDiscrete)
+            self.choices, self.bounded = int(flat.nvec.sum()), True
+            self.action_space = spaces.Discrete(self.choices) if len(flat.nvec) == 1 else flat
+        self.observation_space = spaces.Box(-np.inf, np.inf, (self.features + self.choices + 1,))
+
+    def row(self, observation: Any, info: Mapping[str, Any]) -> NDArray[np.float32]:
+        row = np.ones(self.features + self.choices + 1, np.float32)
+        row[: self.features] = spaces.flatten(self._observed, observation)
+        if (mask := info.get("action_mask")) is not None:
+            row[self.features : -1] = np.concatenate(mask) if isinstance(mask, tuple) else mask
+        return row
+
+    def to_node(self, action: NDArray[Any]) -> Any:
+        action = np.ravel(action)
+        if not self.choices:
+            scaled = (self._middle + self._radius * action).astype(self._box.dtype)
+            action = np.clip(scaled, self._box.low, self._box.high)
+        return self._flat.pick(action, [0])[0]
+
+    def from_node(self, action: Any) -> NDArray[Any]:
+        flat = self._flat.flatten(action)
+        if self.choices:
+            return flat
+        scaled: NDArray[Any] = (flat - self._middle) / np.where(self._radius, self._radius, 1)
+        return scaled
+
+
+class Features(BaseFeaturesExtractor):
+    """Cuts a row down to its features, and keeps the masks of the latest batch."""
+
+    def __init__(self, observation_space: Space, features: int) -> None:
+        super().__init__(observation_space, features)
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        self._forbidden = rows[:, self.features_dim : -1] == 0
+        return rows[:, : self.features_dim]
+
+    def guard(self, layer: torch.nn.Module) -> None:
+        """Applies the masks to what `layer` puts out, which is a score for each choice."""
+        layer.register_forward_hook(lambda _, __, out: out.masked_fill(self._forbidden, _FORBIDDEN))
