@@ -1,7 +1,10 @@
 """One episode's exchange with one simulator, from its greeting until it has wound up."""
 
+import contextlib
 import enum
 import logging
+import os
+import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +22,8 @@ log = logging.getLogger("cosimbridge")
 
 # How long a simulator that has reported its own failure gets to exit, in seconds.
 _FAILING = 0.6
+# The most that a deaf simulator gets to act on SIGTERM, in seconds. It may never do so.
+_SIGNALLED = 10.0
 
 
 class Stage(enum.Enum):
@@ -47,6 +52,7 @@ class Conversation:
         self._owes_reply = self._stopping = self._may_restart = self._is_end = False
         # It was in a long stretch when the master closed, and has not heard the stop yet.
         self._unheard = False
+        self._deaf = self._signalled = False
         self.process: Process | None = None
         self.folder: Path = site.episode_folder(plan.index)
         if site.lobby:
@@ -64,6 +70,11 @@ class Conversation:
     def catalog(self) -> Catalog:
         assert self._dialect
         return self._dialect.catalog
+
+    @property
+    def suits_any_plan(self) -> bool:
+        """Whether the simulator was neither launched for its plan nor told of it."""
+        return self._deaf and not self.process
 
     def _set_deadline(self, seconds: float | None) -> None:
         self._deadline = None if seconds is None else time.monotonic() + seconds
@@ -95,6 +106,12 @@ class Conversation:
     def _take(self, peer: Peer, data: bytes) -> Report | None:
         if self.stage is Stage.TALKING and peer == self._peer:
             return self._read(data)
+        if self.stage is Stage.ENDED and peer == self._peer and self._deaf:
+            # It may say goodbye once for each node, and would wait for ever for a reply.
+            assert self._dialect
+            self._dialect.read(data)
+            self.lobby.send(peer, self._dialect.go_on(()))
+            return None
         try:
             self.lobby.admit(peer, data)
         except ProtocolError as error:
@@ -121,6 +138,7 @@ class Conversation:
             return  # It gave up while it waited.
         self._peer, self._dialect, self.stage = peer, dialect, Stage.TALKING
         self._may_restart = "restart" in greeting.capabilities
+        self._deaf = greeting.deaf
         self._set_deadline(self._settings.timeout)
 
     def _read(self, data: bytes) -> Report:
@@ -180,10 +198,26 @@ class Conversation:
             self._unheard = False
             self._set_deadline(self._settings.stop_timeout)
         stop = self._dialect.stop()
+        if stop is None and self.process:
+            self._signal(self.process)
+            # Cmdenv looks at the signal between events, so this one must come to its end.
+            stop = self._dialect.go_on(())
         if stop is None:
+            log.warning("the simulator cannot be told that its episode is over; end it by hand")
             self.close()
         else:
             self.lobby.send(self._peer, stop)
+
+    def _signal(self, process: Process) -> None:
+        """Only the command itself, which may need its SUMO to wind up."""
+        if self._signalled:
+            return
+        self._signalled = True
+        self._set_deadline(min(_SIGNALLED, self._settings.stop_timeout or _SIGNALLED))
+        process.update()
+        if process.pid and process.status is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process.pid, signal.SIGTERM)
 
     def _check_health(self, *, quiet: bool) -> None:
         process = self.process
@@ -191,7 +225,9 @@ class Conversation:
             self._set_deadline(self._settings.timeout)
         late = self._deadline is not None and time.monotonic() > self._deadline
         winding_up = self._stopping or self.stage is Stage.ENDED
-        if process and process.status is not None and winding_up:
+        if process and self._signalled and (process.status is not None or late):
+            self.close()  # However it took the signal, that is no fault of its own.
+        elif process and process.status is not None and winding_up:
             if process.gone or late:
                 self.close()
                 if process.status:
@@ -222,7 +258,7 @@ class Conversation:
             )
         return (
             f"was silent for {limit:g} s{ended}; if it was only busy, raise timeout in "
-            "[simulator], or have it call alive()"
+            f"[simulator]{'' if self._deaf else ', or have it call alive()'}"
         )
 
     def _crash(self, what: str) -> SimulatorError:

@@ -75,7 +75,7 @@ class Supervisor:
         self._plan = plan
 
     def start(self, plan: Plan) -> None:
-        if self._plan and self._plan != plan:
+        if self._plan and self._plan != plan and not (self._talk and self._talk.suits_any_plan):
             self._discard()
         # An early launch's failure is not this episode's.
         self._events = deque(e for e in self._events if isinstance(e, Declared))

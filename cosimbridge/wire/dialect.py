@@ -18,6 +18,8 @@ class Greeting:
     #: None in a dialect that has no tokens. Each launch then gets a socket of its own.
     token: str | None
     capabilities: frozenset[str] = frozenset()
+    #: Replies can tell it nothing but actions: no terms, and no request to stop.
+    deaf: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,6 @@ class Dialect(Protocol):
         """Takes the encoded action of each node that was asked for; None is its own rule."""
 
     def stop(self) -> bytes | None:
-        """None if the dialect has no way to ask, so that the simulator must be signalled."""
+        """None if the simulator is deaf. It is then signalled, and answered by `go_on(())`."""
 
     def refusal(self, reason: str) -> bytes | None: ...

@@ -1,0 +1,39 @@
+"""Runs what docs/veins-gym.md shows."""
+
+import csv
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+PAGE = (Path(__file__).resolve().parents[2] / "docs/veins-gym.md").read_text()
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+
+
+def test_the_script_runs_as_the_diffs_leave_it(simulation):
+    lines = "".join(blocks("diff")).splitlines()
+    script = "\n".join(line[1:] for line in lines if not line.startswith("-"))
+    script += "\nenv.reset()\n_, _, _, _ = env.step(0)\nenv.close()"
+    subprocess.run([sys.executable, "-c", script], cwd=simulation.write().parent, check=True)
+    assert len(simulation.notes) >= 4
+
+
+def test_cosim_run_gives_each_node_an_agent(simulation):
+    folder = simulation.write("""
+        assert FLAGS["--sim-time-limit"] == "60s"
+        init("gym.spaces.Tuple((gym.spaces.Discrete(4), gym.spaces.Box(0, 1, (3,))))",
+             "gym.spaces.Discrete(2)")
+        for n in range(12):
+            step((n % 4, [0, 0, 0]), n % 4 if n >= 4 else 0)
+        shutdown()
+    """)
+    (folder / "scenario.ini").write_text(blocks("ini")[0])
+    words = re.search(r"`cosim (run [^`]+)`", PAGE)[1].split()
+    command = [sys.executable, "-m", "cosimbridge", *words, "--out", "out"]
+    subprocess.run(command, cwd=folder, check=True)
+    rows = csv.DictReader((folder / "out/episodes.csv").read_text().splitlines())
+    found = [(row["node"], int(row["steps"]), float(row["return"])) for row in rows]
+    assert found == [(f"rsu[{n}]", 3, 2.0 * n) for n in range(4)] * 2
