@@ -16,7 +16,7 @@ class JointEnv(TeamEnv):
     """Observes {"observations": each node's latest, a row each, "due": whose action counts}."""
 
     def _default_nodes(self) -> str | Sequence[str]:
-        return self.master.nodes or "*"
+        return self.master._catalog().nodes or "*"
 
     def _set_spaces(self) -> None:
         if loose := [node for node in self.nodes if node not in self._catalog.fixed]:
@@ -50,12 +50,15 @@ class JointEnv(TeamEnv):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._check_playing()
-        due = self._news.due
-        actions = self._flat.pick(action, [self._places[node] for node in due])
-        news = self._advance(dict(zip(due, actions, strict=True)))
+        news = self._advance(self._check_action(action))
         reward, self._unpaid = self._unpaid + news.team_reward, 0.0
         observation, info = self._show(news)
         return observation, reward, news.over and not news.truncated, news.truncated, info
+
+    def _check_action(self, action: Any) -> dict[str, Any]:
+        due = self._news.due
+        actions = self._flat.pick(action, [self._places[node] for node in due])
+        return dict(zip(due, actions, strict=True))
 
     def _show(self, news: News) -> tuple[Any, dict[str, Any]]:
         for node, observation in news.observations.items():

@@ -56,6 +56,10 @@ class TeamEnv(gymnasium.Env[Any, Any]):
     def _set_spaces(self) -> None:
         raise NotImplementedError
 
+    def _check_action(self, action: Any) -> Any:
+        """What goes to the nodes for it. Raises InvalidAction, and changes nothing."""
+        raise NotImplementedError
+
     def _begin(self, seed: int | None, options: Mapping[str, Any] | None) -> News:
         assert self._seat
         request = check_seed(seed), write_options(options)

@@ -43,9 +43,7 @@ class TurnEnv(TeamEnv):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._check_playing()
         news, node = self._news, self._shown
-        action = self._flat.pick(action, [0])[0] if self._flat else copy.deepcopy(action)
-        encode_action(self._catalog, node, action)  # A bad one must fail in its own step.
-        self._chosen[node] = action
+        self._chosen[node] = self._check_action(action)  # A bad one must fail in its own step.
         if len(self._chosen) == len(news.due):
             chosen, self._chosen = self._chosen, {}
             news = self._advance(chosen)
@@ -58,6 +56,11 @@ class TurnEnv(TeamEnv):
         if news.crashed:
             info["crashed"] = True
         return observation, reward, news.over and not news.truncated, news.truncated, info
+
+    def _check_action(self, action: Any) -> Any:
+        action = self._flat.pick(action, [0])[0] if self._flat else copy.deepcopy(action)
+        encode_action(self._catalog, self._shown, action)
+        return action
 
     def _show(self, news: News, node: str) -> tuple[Any, dict[str, Any]]:
         self._shown = node
