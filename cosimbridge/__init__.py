@@ -17,6 +17,9 @@ from cosimbridge.errors import (
     SimulatorError,
     UsageError,
 )
+from cosimbridge.policies.interface import Decision, Policy, Transition
+from cosimbridge.remote.client import RemoteMaster, connect, connect_group
+from cosimbridge.remote.server import serve
 from cosimbridge.scenario import Scenario
 
 __all__ = [
@@ -24,17 +27,32 @@ __all__ = [
     "ConnectionLost",
     "CosimError",
     "CosimWarning",
+    "Decision",
     "Group",
     "InvalidAction",
     "MasterEnv",
+    "Policy",
     "ProtocolError",
     "Proxy",
+    "RemoteMaster",
     "Scenario",
     "ScenarioError",
     "SimulatorError",
+    "Transition",
     "UsageError",
     "__version__",
+    "connect",
+    "connect_group",
+    "serve",
 ]
 
-gymnasium.register("cosimbridge/Turn-v0", "cosimbridge.envs.turn:TurnEnv")
-gymnasium.register("cosimbridge/Joint-v0", "cosimbridge.envs.joint:JointEnv")
+gymnasium.register(
+    "cosimbridge/Turn-v0",
+    "cosimbridge.envs.turn:TurnEnv",
+    vector_entry_point="cosimbridge.envs.vector:TurnVectorEnv",
+)
+gymnasium.register(
+    "cosimbridge/Joint-v0",
+    "cosimbridge.envs.joint:JointEnv",
+    vector_entry_point="cosimbridge.envs.vector:JointVectorEnv",
+)

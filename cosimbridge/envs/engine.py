@@ -3,7 +3,7 @@
 Waking a thread costs more than all else in a step, so there is no thread of our own. A call
 submits to the router, then waits for its mail. If nobody is reading, the waiter becomes the
 reader; when it leaves, it hands that job to another waiter. One lock guards the router, and no
-user code runs under it.
+user code runs under it. Only a served master has a thread, which then does all the reading.
 """
 
 import copy
@@ -51,6 +51,7 @@ class Engine:
         self._holdups = Holdups(self.router, self._presence, agent_timeout)
         self.reader = Reader(kind, output, fallback, self.router, self._holdups, self.lock)
         self._reading: _Waiter | None = None
+        self._resident: _Waiter | None = None
         # Those that wait for one claim's mail, and those that wait for anything else.
         self._sleepers: dict[Claim, _Waiter] = {}
         self._watchers: list[_Waiter] = []
@@ -61,7 +62,7 @@ class Engine:
 
     def claim(self, pattern: Pattern, *, until_end: bool = False, local: bool = True) -> Claim:
         with self.lock:
-            self._check_open()
+            self.check_open()
             claim = self.router.claim(pattern, until_end=until_end)
             self._presence[claim] = Presence(threading.current_thread() if local else None)
             return claim
@@ -94,8 +95,31 @@ class Engine:
 
     def expect(self, nodes: Iterable[str]) -> None:
         with self.lock:
-            self._check_open()
+            self.check_open()
             self.router.expect(nodes)
+
+    def probe(self) -> Callable[[], bool]:
+        """Has the simulator launched to learn its nodes, unless they are known.
+
+        Returns a test, to be run under the lock, of whether they are. It raises if they cannot be.
+        """
+        reader = self.reader
+        with self.lock:
+            self.check_open()
+            failures = reader.probe_failures
+            reader.probing += 1
+            self.dispatch()
+
+        def known() -> bool:
+            if reader.catalog:
+                return True
+            if reader.closed or reader.probe_failures > failures:
+                self.check_open()
+                assert reader.probe_error
+                raise copy.copy(reader.probe_error)
+            return False
+
+        return known
 
     def has_mail(self, claim: Claim) -> bool:
         """Under the lock. Mail waits while a simulator winds up, since someone must see to that."""
@@ -118,7 +142,7 @@ class Engine:
         return item
 
     def _enter(self, claim: Claim) -> None:
-        self._check_open()
+        self.check_open()
         if claim.status is Status.CLOSED:
             raise UsageError(f"the claim on {claim.pattern} is closed")
         presence = self._presence[claim]
@@ -126,7 +150,7 @@ class Engine:
             presence.thread = threading.current_thread()
         self._holdups.check_decision(claim)
 
-    def _check_open(self) -> None:
+    def check_open(self) -> None:
         if self.reader.closing:
             raise UsageError("the master is closed")
         if os.getpid() != self._pid:
@@ -142,7 +166,7 @@ class Engine:
         with self.lock:
             if reader.catalog:
                 return reader.catalog
-            self._check_open()
+            self.check_open()
             failures = reader.probe_failures
             reader.probing += 1
             self.dispatch()
@@ -154,7 +178,7 @@ class Engine:
                     reader.probing -= 1
         if reader.catalog:
             return reader.catalog
-        self._check_open()
+        self.check_open()
         assert reader.probe_error
         raise copy.copy(reader.probe_error)
 
@@ -194,9 +218,23 @@ class Engine:
             waiters = [self._reading, *self._sleepers.values(), *self._watchers]
             return any(waiter and waiter.thread == threading.get_ident() for waiter in waiters)
 
-    def wait(self, done: Callable[[], object], claim: Claim | None = None) -> None:
-        """Returns once `done`, which runs under the lock, is true. See `dispatch`."""
+    def wait(
+        self,
+        done: Callable[[], object],
+        claim: Claim | None = None,
+        *,
+        resident: Callable[[], bool] | None = None,
+    ) -> None:
+        """Returns once `done`, which runs under the lock, is true. See `dispatch`.
+
+        A waiter with `resident` does all the reading, and calls that before each turn, without
+        the lock. It returns whether it has more to do, so that the turn must not block.
+        """
         waiter = _Waiter(done, claim)
+        if resident:
+            with self.lock:
+                self._resident = waiter
+                self.reader.wake()
         try:
             while True:
                 with self.lock:
@@ -206,18 +244,24 @@ class Engine:
                         return
                     if self.reader.closed:
                         raise UsageError("the master is closed")
+                    if self._resident not in (None, waiter) and self._reading in (None, waiter):
+                        self._reading = self._resident
+                        if self._resident and self._resident.signal:
+                            self._resident.signal.notify()
                     if self._reading is None:
                         self._reading = waiter
                     elif self._reading is not waiter:
                         self._sleep(waiter)
                         continue
-                self.reader.turn()
+                self.reader.turn(hurry=bool(resident and resident()))
         except BaseException:
             if self._reading is waiter and self.reader.closing:
                 self.reader.force_close()
             raise
         finally:
             with self.lock:
+                if self._resident is waiter:
+                    self._resident = None
                 if self._reading is waiter:
                     self._reading = None
                     self.dispatch()
@@ -236,7 +280,9 @@ class Engine:
                 self._sleepers[waiter.claim] = waiter
             else:
                 self._watchers.append(waiter)
-            signal.wait()
+            # The resident never finds itself alone, so a sleeper has to look for that.
+            if not signal.wait(1.0 if self._resident and waiter.claim else None):
+                self._holdups.check_alone()
         finally:
             if waiter.claim:
                 self._sleepers.pop(waiter.claim, None)

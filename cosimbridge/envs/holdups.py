@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from cosimbridge.core.claim import Claim, Status
 from cosimbridge.core.router import Phase, Router
 from cosimbridge.errors import AgentTimeout, UsageError
+from cosimbridge.links.gate import THREAD_PREFIX
 from cosimbridge.nodes import Pattern
 
 log = logging.getLogger("cosimbridge")
@@ -56,18 +57,31 @@ class Holdups:
             if nodes and now - start > self._timeout:
                 self._router.excuse(Pattern(nodes))
                 return f"the episode no longer waits for {_some(nodes)} (agent_timeout)"
-        elif sum(thread.is_alive() for thread in threading.enumerate()) == 1:
-            raise UsageError(
-                f"this call would wait for ever for {self._describe(claims, nodes)}, since the "
-                "program has no other thread. Give each proxy a thread of its own, drive several "
-                "nodes from one loop with master.group(), or close() the ones that are not in use"
-            )
+        elif not threading.current_thread().name.startswith(THREAD_PREFIX):
+            self._refuse_if_alone(claims, nodes)
         began = min([*since.values(), *([start] if nodes else [])])
         logged = self._logged[1] if self._logged[0] == began else 0.0
         if now - began < max(FIRST_LOG_SECONDS, 2 * logged):
             return None
         self._logged = began, now - began
         return f"waiting for {now - began:.0f} s now for {self._describe(claims, nodes)}"
+
+    def check_alone(self) -> None:
+        """For a served master: raises UsageError if the only thread waits for a local claim."""
+        if self._timeout is None:
+            self._refuse_if_alone(self._find(time.monotonic())[0], [])
+
+    def _refuse_if_alone(self, claims: list[Claim], nodes: list[str]) -> None:
+        local = [claim for claim in claims if self._presence[claim].thread]
+        threads = [thread for thread in threading.enumerate() if thread.is_alive()]
+        if len(threads) > 1:
+            nodes = []  # Their agents may yet come through a server.
+        if (local or nodes) and sum(not t.name.startswith(THREAD_PREFIX) for t in threads) == 1:
+            raise UsageError(
+                f"this call would wait for ever for {self._describe(local, nodes)}, since the "
+                "program has no other thread. Give each proxy a thread of its own, drive several "
+                "nodes from one loop with master.group(), or close() the ones that are not in use"
+            )
 
     def _find(self, now: float) -> tuple[list[Claim], list[str], float]:
         """The claims that hold things up, the expected nodes with no agent, and since when."""

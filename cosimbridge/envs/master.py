@@ -135,10 +135,14 @@ class MasterEnv:
         self._prepare(pattern)
         return LocalSeat(self._engine, pattern, until_end=until_end, owner=self)
 
+    def _needs_catalog(self, pattern: Pattern) -> bool:
+        # A claim on all nodes needs no early launch, whose seed might turn out wrong.
+        return pattern.text != "*" or self._wait_for is not None
+
     def _prepare(self, pattern: Pattern) -> None:
         """Checks a pattern that is about to be claimed, and puts `wait_for` into force."""
-        if pattern.text == "*" and self._wait_for is None:
-            return  # It needs no early launch, whose seed might turn out wrong.
+        if not self._needs_catalog(pattern):
+            return
         catalog = self._engine.catalog()
         select(catalog, pattern)
         with self._engine.lock:

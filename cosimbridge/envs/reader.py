@@ -1,9 +1,11 @@
 """What the reader does: it carries the router's orders out, and the simulator's events in."""
 
+import contextlib
 import logging
+import selectors
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +56,14 @@ class Reader:
         self.reporting = False
         self._stopped_for_close = False
         self._pipe = WakePipe()
+        # One file descriptor that is readable when the pipe or a server's socket is.
+        self._bell = selectors.DefaultSelector()
+        self._bell.register(self._pipe.fd, selectors.EVENT_READ)
         try:
-            self._supervisor = Supervisor(kind, output, self._warn, self._pipe.fd)
+            bell = self._bell.fileno()  # type: ignore[attr-defined,unused-ignore]
+            self._supervisor = Supervisor(kind, output, self._warn, bell)
         except BaseException:
+            self._bell.close()
             self._pipe.close()
             raise
         self.address = self._supervisor.address
@@ -73,6 +80,18 @@ class Reader:
                 self._router.declared(catalog.fixed)
                 self._supervisor.adopt(catalog)
 
+    @contextlib.contextmanager
+    def listening_to(self, fds: Sequence[int]) -> Iterator[None]:
+        """Meanwhile, `turn` also returns when one of these is readable."""
+        for fd in fds:
+            self._bell.register(fd, selectors.EVENT_READ)
+        try:
+            yield
+        finally:
+            with self._lock:
+                for fd in () if self.closed else fds:
+                    self._bell.unregister(fd)
+
     def _warn(self, key: str, text: str) -> None:
         with self._lock:
             if key:
@@ -80,7 +99,7 @@ class Reader:
             else:
                 self._router.orders.append(Warn(text))
 
-    def turn(self) -> None:
+    def turn(self, *, hurry: bool = False) -> None:
         """Carries out the orders at hand, or else waits a moment for an event."""
         supervisor = self._supervisor
         try:
@@ -89,7 +108,7 @@ class Reader:
         except BaseException as error:
             self._abort(error)
             raise
-        rang = supervisor.wait(_TICK)
+        rang = supervisor.wait(0 if hurry else _TICK)
         try:
             if rang:
                 self._pipe.clear()
@@ -177,6 +196,7 @@ class Reader:
         finally:
             with self._lock:
                 self.closed = True
+                self._bell.close()
                 self._pipe.close()
 
     def _feed(self, event: Event) -> None:

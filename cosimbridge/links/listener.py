@@ -13,6 +13,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from cosimbridge import limits
 from cosimbridge.links.address import is_listening
+from cosimbridge.links.keys import MasterKeys
 
 Context = zmq.Context[zmq.Socket[bytes]]
 
@@ -28,7 +29,10 @@ class Peer:
 class Listener:
     """A ROUTER socket. With `watch`, it can tell when a peer's connection has gone."""
 
-    def __init__(self, context: Context, address: str, *, watch: bool = False) -> None:
+    def __init__(
+        self, context: Context, address: str, *, watch: bool = False, keys: MasterKeys | None = None
+    ) -> None:
+        """With `keys`, the context must have a gate."""
         self._socket = context.socket(zmq.ROUTER)
         self._monitor: zmq.Socket[bytes] | None = None
         self._open: set[int] = set()
@@ -45,30 +49,13 @@ class Listener:
                 events = zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED
                 self._monitor = self._socket.get_monitor_socket(events)
                 self._monitor.rcvhwm = 0  # A full monitor would block ZeroMQ's own thread.
-            self._bind(address)
+            if keys:
+                keys.apply(self._socket)
+            self.address = bind(self._socket, address)
         except BaseException:
             self._path = None
             self.close()
             raise
-        self.address: str = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
-
-    def _bind(self, address: str) -> None:
-        if self._path and os.path.lexists(self._path):
-            if not stat.S_ISSOCK(os.lstat(self._path).st_mode):
-                raise OSError(f"cannot listen at {address}: a file of that name is in the way")
-            if is_listening(self._path):
-                raise OSError(f"cannot listen at {address}: Address already in use")
-        # ZeroMQ closes in the background, so the previous launch may still hold a fixed port.
-        for tries_left in reversed(range(50)):
-            try:
-                self._socket.bind(address)
-                return
-            except zmq.ZMQError as error:
-                if error.errno != zmq.EADDRINUSE or not tries_left:
-                    raise OSError(
-                        f"cannot listen at {address}: {zmq.strerror(error.errno or 0)}"
-                    ) from None
-                time.sleep(0.01)
 
     def wait(self, fds: Sequence[int], timeout: float) -> list[object]:
         """Waits for a message or for one of `fds`, and returns what is ready. Reads nothing."""
@@ -130,3 +117,25 @@ class Listener:
 
 def new_context() -> Context:
     return zmq.Context()
+
+
+def bind(socket: zmq.Socket[bytes], address: str) -> str:
+    """Returns the address with its port filled in. Raises OSError."""
+    path = address[6:]
+    if address.startswith("ipc://") and os.path.lexists(path):
+        if not stat.S_ISSOCK(os.lstat(path).st_mode):
+            raise OSError(f"cannot listen at {address}: a file of that name is in the way")
+        if is_listening(path):
+            raise OSError(f"cannot listen at {address}: Address already in use")
+    # ZeroMQ closes in the background, so the previous launch may still hold a fixed port.
+    for tries_left in reversed(range(50)):
+        try:
+            socket.bind(address)
+            break
+        except zmq.ZMQError as error:
+            if error.errno != zmq.EADDRINUSE or not tries_left:
+                raise OSError(
+                    f"cannot listen at {address}: {zmq.strerror(error.errno or 0)}"
+                ) from None
+            time.sleep(0.01)
+    return socket.getsockopt_string(zmq.LAST_ENDPOINT)

@@ -1,7 +1,17 @@
+import contextlib
+
 import pytest
 
+import cosimbridge as cb
 
-@pytest.fixture
-def claims():
+
+@pytest.fixture(params=["local", "remote"])
+def claims(request, master_of):
     """Turns a master into what the rule tests take their proxies and groups from."""
-    return lambda master: master
+    with contextlib.ExitStack() as stack:
+
+        def served(master):
+            server = stack.enter_context(cb.serve(master))
+            return stack.enter_context(cb.RemoteMaster(server.address))
+
+        yield served if request.param == "remote" else lambda master: master

@@ -5,6 +5,8 @@ import threading
 import time
 from concurrent.futures import Future
 
+from cosimbridge.remote import pump, seat
+
 WAIT = 60
 
 
@@ -62,5 +64,14 @@ def is_waiting(future):
     while frame:
         if frame.f_code.co_name == "receive" and "cosimbridge" in frame.f_code.co_filename:
             return True
+        if frame.f_code.co_filename == seat.__file__ and "self" in frame.f_locals:
+            return _has_arrived(frame.f_locals["self"].pattern.text)
         frame = frame.f_back
     return False
+
+
+def _has_arrived(nodes):
+    """Whether a server in this process has a call of that remote claim under way."""
+    servers = [server for guests in list(pump._guests.values()) for server in guests]
+    sessions = [session for server in servers for session in list(server._sessions.values())]
+    return any(s.calling and s.claim.pattern.text == nodes for s in sessions)

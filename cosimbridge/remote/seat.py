@@ -1,0 +1,117 @@
+"""The seat of an agent whose master is in another process. It has a connection of its own."""
+
+import contextlib
+import threading
+from collections.abc import Mapping
+
+from cosimbridge.core.seeds import MODULUS
+from cosimbridge.errors import CosimError, ProtocolError, UsageError
+from cosimbridge.links.line import Steps, run
+from cosimbridge.messages import News
+from cosimbridge.nodes import Pattern
+from cosimbridge.remote.channel import NOTHING, Channel, Target
+from cosimbridge.wire import remote_pb2 as pb
+from cosimbridge.wire.catalog import Catalog
+from cosimbridge.wire.remote import read_news
+
+
+def take_seat(
+    target: Target, pattern: Pattern, patience: float | None, *, until_end: bool = False
+) -> "Steps[RemoteSeat]":
+    channel = yield from target.open(patience)
+    try:
+        claim = pb.Call.Claim(nodes=pattern.text, until_end=until_end)
+        yield from channel.call(pb.Call(claim=claim))
+    except BaseException:
+        channel.close()
+        raise
+    return RemoteSeat(channel, pattern)
+
+
+class RemoteSeat:
+    """Each verb comes as steps, for an event loop, and as a call that blocks."""
+
+    def __init__(self, channel: Channel, pattern: Pattern) -> None:
+        self.channel, self.pattern = channel, pattern
+        #: Where the results of episodes arrive, if anyone has asked for them.
+        self.watcher: Channel | None = None
+        self._calling = threading.Lock()
+
+    @property
+    def calling(self) -> bool:
+        return self._calling.locked()
+
+    def resetting(self, seed: int | None, options: str | None) -> Steps[News]:
+        request = pb.Call.Reset(seed=None if seed is None else seed % MODULUS, options=options)
+        return self._play(pb.Call(reset=request))
+
+    def stepping(self, actions: Mapping[str, bytes | None]) -> Steps[News]:
+        values = [action or b"" for action in actions.values()]
+        return self._play(pb.Call(step=pb.Call.Step(nodes=list(actions), actions=values)))
+
+    def _play(self, call: pb.Call) -> Steps[News]:
+        if not self._calling.acquire(blocking=False):
+            raise UsageError(f"{self.pattern} is in another call; it serves one thread")
+        channel = self.channel
+        try:
+            answer = yield from self._ask(call)
+            catalog = channel.catalog or (yield from channel.describe())
+            return read_news(answer.news, catalog)
+        except CosimError:
+            raise
+        except ValueError as error:
+            channel.close(failure := ProtocolError(f"the master's news cannot be read: {error}"))
+            raise failure from None
+        except BaseException:
+            # It was interrupted or cancelled, and the others must not wait for it.
+            channel.tell(pb.Call(away=NOTHING))
+            raise
+        finally:
+            self._calling.release()
+
+    def _ask(self, call: pb.Call) -> Steps[pb.Answer]:
+        try:
+            answer = yield from self.channel.call(call)
+        except CosimError:
+            yield from self._catch_up()
+            raise
+        if self.watcher and self.watcher.finished < answer.finished:
+            yield from self._catch_up()
+        return answer
+
+    def _catch_up(self) -> Steps[None]:
+        if self.watcher and self.watcher.usable:
+            yield from self.watcher.catch_up(self.channel.finished)
+
+    def expecting(self, nodes: Pattern) -> Steps[None]:
+        yield from self.channel.call(pb.Call(expect=nodes.text))
+
+    def leaving(self) -> Steps[None]:
+        """A claim whose connection has ended is gone already."""
+        with contextlib.suppress(CosimError):
+            yield from self._ask(pb.Call(away=NOTHING))
+
+    def closing(self) -> Steps[None]:
+        try:
+            with contextlib.suppress(CosimError):
+                yield from self._ask(pb.Call(close=NOTHING))
+        finally:
+            self.channel.close(UsageError(f"the claim on {self.pattern} is closed"))
+
+    def catalog(self) -> Catalog:
+        return self.channel.catalog or run(self.channel.describe())
+
+    def reset(self, seed: int | None, options: str | None) -> News:
+        return run(self.resetting(seed, options))
+
+    def step(self, actions: Mapping[str, bytes | None]) -> News:
+        return run(self.stepping(actions))
+
+    def expect(self, nodes: Pattern) -> None:
+        run(self.expecting(nodes))
+
+    def away(self) -> None:
+        run(self.leaving())
+
+    def close(self) -> None:
+        run(self.closing())

@@ -1,0 +1,219 @@
+"""`serve`: lets agents in other processes claim a master's nodes."""
+
+import contextlib
+import functools
+import logging
+import os
+import threading
+from typing import Any, Self
+
+from google.protobuf.message import DecodeError
+
+from cosimbridge import limits
+from cosimbridge.core.claim import Status
+from cosimbridge.envs.master import MasterEnv
+from cosimbridge.errors import ConnectionLost, CosimError, ProtocolError, UsageError
+from cosimbridge.launch.process import Process
+from cosimbridge.links.address import check_address
+from cosimbridge.links.gate import THREAD_PREFIX
+from cosimbridge.links.hub import Connection, Hub
+from cosimbridge.links.keys import Holder, KeyPath, keys_to_listen
+from cosimbridge.messages import EpisodeResult
+from cosimbridge.remote import pump
+from cosimbridge.remote.access import Access
+from cosimbridge.remote.session import Nonsense, Session
+from cosimbridge.wire import remote_pb2 as pb
+from cosimbridge.wire.remote import VERSION, write_fault, write_result
+
+log = logging.getLogger("cosimbridge")
+
+_HINT = (
+    "name master.key with --keys or keys=. On a network that you trust, --insecure or "
+    "insecure=True does without"
+)
+
+
+def serve(
+    master: MasterEnv,
+    address: str = "tcp://127.0.0.1:0",
+    *,
+    keys: KeyPath | None = None,
+    insecure: bool = False,
+) -> "Server":
+    """Serves the master in the background, until the server or the master is closed.
+
+    Args:
+        address: tcp://HOST:PORT, where port 0 is a free one, or ipc://PATH.
+        keys: The master's file from `cosim keys`. Only the agents that it lists can connect.
+        insecure: Listen beyond loopback without keys.
+    """
+    return Server(master, address, keys, insecure)
+
+
+class Server:
+    """What `serve` returns. Closing it closes its agents' claims, but not the master."""
+
+    #: What agents connect to.
+    address: str
+
+    def __init__(
+        self, master: MasterEnv, address: str, keys: KeyPath | None, insecure: bool
+    ) -> None:
+        if not isinstance(master, MasterEnv):
+            raise UsageError(f"serve takes a MasterEnv, not a {type(master).__name__}")
+        self._master, self._engine = master, master._engine
+        self._sessions: dict[Connection, Session] = {}
+        self._accesses: dict[Holder | None, Access] = {}
+        # Those with a call under way.
+        self._waiting: dict[Connection, Session] = {}
+        self._finished = self._dropped = 0
+        self._closing, self._closed = False, threading.Event()
+        self._pid = os.getpid()
+        with contextlib.ExitStack() as stack, self._engine.lock:
+            self._engine.check_open()
+            try:
+                address = check_address(address)
+                found = keys_to_listen(address, keys, insecure, "agent", _HINT)
+                self._hub = Hub(address, found, self._take, self._lose)
+            except (ValueError, OSError) as error:
+                raise UsageError(str(error)) from None
+            stack.callback(self._hub.close)
+            self.address = self._hub.address
+            if self.address.startswith("ipc://"):
+                stack.callback(Process(remove=[os.path.abspath(self.address[6:])]).close)
+            reader = self._engine.reader
+            stack.enter_context(reader.listening_to(self._hub.fds))
+            reader.listeners.append(self._publish)
+            stack.callback(reader.listeners.remove, self._publish)
+            pump.attach(self._engine, self)
+            self._cleanup = stack.pop_all()
+
+    def close(self) -> None:
+        """Its agents get `ConnectionLost`. Any thread may call it, at any time."""
+        if os.getpid() != self._pid:
+            return
+        with self._engine.lock:
+            self._closing = True
+            self._engine.reader.wake()
+        if not threading.current_thread().name.startswith(THREAD_PREFIX):
+            self._closed.wait()
+            self._engine.settle()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    # All below runs in the pump's thread.
+
+    def _turn(self) -> bool:
+        if self._waiting:
+            self._resume()
+        return self._hub.turn()
+
+    def _resume(self) -> None:
+        for connection, session in list(self._waiting.items()):
+            if session.deferred or (session.claim and session.claim.mail):
+                try:
+                    session.resume()
+                except Nonsense as error:
+                    self._drop(connection, str(error))
+            if session.calling is None and not session.deferred:
+                self._waiting.pop(connection, None)
+
+    def _take(self, connection: Connection, data: bytes | None) -> None:
+        session = self._sessions.get(connection)
+        try:
+            if data is None:
+                raise Nonsense("a message has several frames")
+            try:
+                call = pb.Call.FromString(data)
+            except (DecodeError, UnicodeDecodeError):
+                raise Nonsense("a message is no cosimbridge call") from None
+            if session is None:
+                self._greet(connection, call)
+                return
+            session.take(call)
+            if session.calling is not None or session.deferred:
+                self._waiting[connection] = session
+        except Nonsense as error:
+            self._drop(connection, str(error))
+
+    def _greet(self, connection: Connection, call: pb.Call) -> None:
+        if call.WhichOneof("verb") != "hello":
+            raise Nonsense("its first message is no agent's hello")
+        if call.hello.version != VERSION:
+            raise Nonsense(
+                f"it speaks protocol version {call.hello.version}, and the master {VERSION}; "
+                "install the same cosimbridge on both sides"
+            )
+        if len(self._sessions) >= limits.CONNECTIONS:
+            text = f"the master has {limits.CONNECTIONS} connections already; use groups"
+            self._dismiss(connection, ConnectionLost(text))
+            return
+        access = self._accesses.setdefault(connection.holder, Access(connection.holder))
+        send = functools.partial(self._answer, connection)
+        self._sessions[connection] = Session(self._master, access, send)
+        self._hub.admit(connection)
+        send(call.number)
+
+    def _answer(self, connection: Connection, number: int, **body: Any) -> None:
+        if number:
+            self._send(connection, pb.Answer(number=number, finished=self._finished, **body))
+
+    def _send(self, connection: Connection, answer: pb.Answer) -> None:
+        if not self._hub.send(connection, answer.SerializeToString()):
+            self._lose(connection, "does not take its answers")
+            self._hub.dismiss(connection)
+
+    def _publish(self, result: EpisodeResult) -> None:
+        self._finished += 1
+        for connection, session in list(self._sessions.items()):
+            if session.watching:
+                message = write_result(result, session.access.sees)
+                self._send(connection, pb.Answer(finished=self._finished, result=message))
+        self._engine.reader.wake()  # A send may have taken the signal of a message that has come.
+
+    def _drop(self, connection: Connection, why: str) -> None:
+        self._dropped += 1
+        if self._dropped.bit_count() == 1:  # Ever less often, or a stranger fills the log.
+            log.warning("an agent%s was dropped, since %s", _origin(connection), why)
+        self._dismiss(connection, ProtocolError(f"the master dropped this agent, since {why}"))
+
+    def _dismiss(self, connection: Connection, error: CosimError) -> None:
+        fault = write_fault(error)
+        fault.last = True
+        self._hub.send(connection, pb.Answer(fault=fault).SerializeToString())
+        self._hub.dismiss(connection)
+        self._lose(connection, None)
+
+    def _lose(self, connection: Connection, what: str | None = "is gone") -> None:
+        self._waiting.pop(connection, None)
+        if session := self._sessions.pop(connection, None):
+            claim = session.claim
+            if what and claim and claim.status is not Status.CLOSED:
+                who = f"the agent of {claim.pattern}{_origin(connection)}"
+                log.warning("%s %s; its nodes are free again", who, what)
+            session.release()
+
+    def _shut(self) -> None:
+        try:
+            with self._cleanup, self._engine.lock:
+                # The ready ones first, or the others' going would open the barrier for them.
+                ready = {c: s for c, s in self._sessions.items() if _is_ready(s)}
+                error = ConnectionLost(f"the master at {self.address} has closed")
+                for connection in list(ready | self._sessions):
+                    self._dismiss(connection, error)
+        finally:
+            self._closed.set()
+
+
+def _is_ready(session: Session) -> bool:
+    return bool(session.claim and session.claim.status is Status.READY)
+
+
+def _origin(connection: Connection) -> str:
+    key = f" with the key {connection.holder.name}" if connection.holder else ""
+    is_address = connection.host and not connection.host.startswith("localhost")
+    return (f" at {connection.host}" if is_address else "") + key
