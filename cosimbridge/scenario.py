@@ -8,8 +8,9 @@ from typing import Any
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.settings.agent import AgentSettings, read_agent
+from cosimbridge.settings.federation import FederationSettings, read_federation
 from cosimbridge.settings.run import RunSettings
-from cosimbridge.settings.sections import Overrides, Sections, dict_lines, gather, override
+from cosimbridge.settings.sections import Overrides, Sections, dict_lines, gather, override, pair
 from cosimbridge.settings.simulator import SimulatorSettings, read_simulator
 from cosimbridge.settings.syntax import Section, read_lines
 from cosimbridge.settings.values import read_section
@@ -27,15 +28,27 @@ class Scenario:
     simulator: SimulatorSettings = field(compare=False, repr=False)
     agents: tuple[AgentSettings, ...] = field(compare=False, repr=False)
     run: RunSettings = field(compare=False, repr=False)
+    federation: FederationSettings | None = field(compare=False, repr=False)
     name: str = field(compare=False)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], overrides: Overrides | None = None) -> "Scenario":
-        """`overrides` is a dict like {"run.seed": 3}, or a list like ["run.seed=3"]."""
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        overrides: Overrides | None = None,
+        *,
+        agents: str | os.PathLike[str] | None = None,
+    ) -> "Scenario":
+        """`overrides` is a dict like {"run.seed": 3}, or a list like ["run.seed=3"].
+
+        `agents` is a file whose agents and federation replace the scenario's own.
+        """
         path = Path(path)
         if path.is_dir():
             path /= "scenario.ini"
         sections = gather(read_lines(path))
+        if agents is not None:
+            pair(sections, Path(agents))
         override(sections, overrides or ())
         folder = path.absolute().parent.resolve()
         name = folder.name if path.stem == "scenario" else path.stem
@@ -52,6 +65,15 @@ class Scenario:
     def to_dict(self) -> dict[str, dict[str, str]]:
         """What `from_dict` takes, with all overrides applied."""
         return {name: dict(pairs) for name, pairs in self._sections}
+
+    def _with(self, overrides: Overrides, agents: Mapping[str, Any] | None = None) -> "Scenario":
+        """A copy with more overrides, and perhaps other [agent.*] sections in place of its own."""
+        given: dict[str, Any] = self.to_dict()
+        if agents is not None:
+            given = {k: v for k, v in given.items() if not k.startswith("agent.")} | dict(agents)
+        sections = gather(dict_lines(given))
+        override(sections, overrides)
+        return self._check(sections, self.folder, self.name, "the scenario")
 
     @property
     def parameters(self) -> dict[str, str]:
@@ -70,8 +92,13 @@ class Scenario:
                 case ["agent", agent, _] if f"agent.{agent}" not in sections:
                     raise ScenarioError(f"{section.origin}: there is no [agent.{agent}] for these")
         run = read_section(RunSettings, "run", sections.get("run", Section(origin)))
+        federation, options = None, sections.get("federation.options")
+        if "federation" in sections:
+            federation = read_federation(sections["federation"], options)
+        elif options:
+            raise ScenarioError(f"{options.origin}: there is no [federation] for these")
         frozen = tuple(
             (title, tuple((word, value.text) for word, value in section.values.items()))
             for title, section in sections.items()
         )
-        return cls(folder, frozen, simulator, tuple(agents), run, run.name or name)
+        return cls(folder, frozen, simulator, tuple(agents), run, federation, run.name or name)

@@ -15,8 +15,13 @@ def episode_seed(seed: int, count: int) -> int:
 
 
 def evaluation_seed(seed: int, count: int) -> int:
-    """The same stream walked backwards, so that training has seen none of these."""
-    return episode_seed(seed, -1 - count)
+    """From far before the stream's start, so that training has seen none of these."""
+    return episode_seed(seed, count - 200_000)
+
+
+def testing_seed(seed: int, count: int) -> int:
+    """From further back still, since the best checkpoint is picked on the evaluation's seeds."""
+    return episode_seed(seed, count - 400_000)
 
 
 class SeedStream:

@@ -3,12 +3,12 @@
 import contextlib
 import enum
 import logging
-import os
-import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from cosimbridge.errors import CosimError, ProtocolError, SimulatorError
 from cosimbridge.launch.process import Process
@@ -24,6 +24,8 @@ log = logging.getLogger("cosimbridge")
 _FAILING = 0.6
 # The most that a deaf simulator gets to act on SIGTERM, in seconds. It may never do so.
 _SIGNALLED = 10.0
+# How long that signal is held back for a good moment, in seconds.
+_WAKING = 0.1
 
 
 class Stage(enum.Enum):
@@ -53,6 +55,7 @@ class Conversation:
         # It was in a long stretch when the master closed, and has not heard the stop yet.
         self._unheard = False
         self._deaf = self._signalled = False
+        self._signal_by: float | None = None
         self.process: Process | None = None
         self.folder: Path = site.episode_folder(plan.index)
         if site.lobby:
@@ -198,26 +201,34 @@ class Conversation:
             self._unheard = False
             self._set_deadline(self._settings.stop_timeout)
         stop = self._dialect.stop()
-        if stop is None and self.process:
-            self._signal(self.process)
+        if stop is not None:
+            self.lobby.send(self._peer, stop)
+        elif self.process:
             # Cmdenv looks at the signal between events, so this one must come to its end.
-            stop = self._dialect.go_on(())
-        if stop is None:
+            self.lobby.send(self._peer, self._dialect.go_on(()))
+            if not self._signalled:
+                self._signal(self.process)
+        else:
             log.warning("the simulator cannot be told that its episode is over; end it by hand")
             self.close()
-        else:
-            self.lobby.send(self._peer, stop)
 
     def _signal(self, process: Process) -> None:
-        """Only the command itself, which may need its SUMO to wind up."""
-        if self._signalled:
-            return
-        self._signalled = True
-        self._set_deadline(min(_SIGNALLED, self._settings.stop_timeout or _SIGNALLED))
+        """Sends SIGTERM to the command alone, which may need its SUMO to wind up.
+
+        Within ZeroMQ's recv the signal becomes an exception, after which OMNeT++ writes no
+        results. So it waits for a moment at which the simulator is awake.
+        """
         process.update()
         if process.pid and process.status is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(process.pid, signal.SIGTERM)
+            self._signal_by = self._signal_by or time.monotonic() + _WAKING
+            with contextlib.suppress(psutil.Error):
+                target = psutil.Process(process.pid)
+                while target.status() == "sleeping" and time.monotonic() < self._signal_by:
+                    if self.lobby.listener.wait([], 0):
+                        return  # It is asking again, so the reply to that is the next chance.
+                target.terminate()
+        self._signalled = True
+        self._set_deadline(min(_SIGNALLED, self._settings.stop_timeout or _SIGNALLED))
 
     def _check_health(self, *, quiet: bool) -> None:
         process = self.process

@@ -1,4 +1,4 @@
-"""`actor-critic`: a policy gradient with a learned baseline, for discrete and continuous actions."""
+"""`actor-critic`: a policy gradient with a learned baseline, for choices and for numbers."""
 
 from dataclasses import dataclass
 from typing import Any

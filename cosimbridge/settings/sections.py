@@ -1,18 +1,21 @@
 """Gathers a scenario's sections from a file or a dict, and applies overrides."""
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from cosimbridge.errors import ScenarioError, suggest
-from cosimbridge.settings.syntax import Section, Value
+from cosimbridge.settings.syntax import Section, Value, read_lines
+from cosimbridge.settings.values import text
 
 Sections = dict[str, Section]
 Overrides = Mapping[str, Any] | Iterable[str]
 
-_SINGLE = ("simulator", "simulator.parameters", "run")
+_SINGLE = ("simulator", "simulator.parameters", "run", "federation", "federation.options")
 _AGENT = re.compile(r"agent\.([\w-]+)(\.options)?", re.IGNORECASE)
 
 
@@ -32,6 +35,30 @@ def gather(lines: Iterable[tuple[str, str | None, Value]]) -> Sections:
             raise ScenarioError(f"{value.origin}: {word} is set twice; first at {earlier.origin}")
         sections[name].values[word] = value
     return sections
+
+
+def pair(sections: Sections, path: Path) -> None:
+    """Takes the agents and the federation from another file, and any [run] keys that it has."""
+    theirs = gather(read_lines(path))
+    for name in [name for name in sections if name.startswith(("agent.", "federation"))]:
+        del sections[name]
+    for name, section in theirs.items():
+        if name.startswith("simulator"):
+            raise ScenarioError(
+                f"{section.origin}: a file of agents has no [{name}]; the scenario says what runs"
+            )
+        if not _is_free(name):
+            _anchor(section, path.absolute().parent.resolve())
+        sections.setdefault(name, section).values.update(section.values)
+
+
+def _anchor(section: Section, folder: Path) -> None:
+    """Makes paths absolute, since they would else start at the scenario's folder."""
+    for word, value in section.values.items():
+        written = text(value.text) if value.text.strip("\"' ") else ""
+        is_file = word in ("policy", "strategy") and written.rpartition(":")[0].endswith(".py")
+        if is_file or (word == "python" and "/" in written):
+            section.values[word] = Value(str(folder / os.path.expanduser(written)), value.origin)
 
 
 def dict_lines(given: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, str | None, Value]]:
@@ -84,7 +111,7 @@ def _section_name(written: str, origin: str, sections: Sections) -> str:
 
 def _is_free(section: str) -> bool:
     """Whether the section's keys are the user's, and not ours."""
-    return section == "simulator.parameters" or section.count(".") == 2
+    return section in ("simulator.parameters", "federation.options") or section.count(".") == 2
 
 
 def _key_name(section: str, word: str) -> str:

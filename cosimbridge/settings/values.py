@@ -40,6 +40,16 @@ def read_section(cls: type[T], name: str, section: Section, /, **given: Any) -> 
     return cls(**given)
 
 
+def read_options(section: Section | None) -> dict[str, Any]:
+    read = {}
+    for word, value in section.values.items() if section else ():
+        try:
+            read[word] = option(value.text)
+        except ValueError as error:
+            raise ScenarioError(f"{value.origin}: {word} = {value.text[:80]}: {error}") from None
+    return read
+
+
 def text(value: str) -> str:
     if (
         len(value) > 1
@@ -105,6 +115,24 @@ def duration(value: str) -> float | None:
     if not match or match[2] not in _SECONDS or not 0 < float(match[1]) < 1e9:
         raise ValueError("expected a time above zero, such as 500ms, 60s, 5min or 2h, or none")
     return float(match[1]) * _SECONDS[match[2]]
+
+
+def bit_rate(value: str) -> float | None:
+    """Bits a second, or None for `none`."""
+    _refuse_comma(value := text(value))
+    if value.lower() == "none":
+        return None
+    # A capital B could stand for bytes, so it is refused.
+    match = re.fullmatch(rf"({_NUMBER})\s*([kKmMgG]?)(?:bps|bit/s)", value, re.ASCII)
+    if not match or not 0 < float(match[1]) < 1e15:
+        raise ValueError("expected a rate in bits above zero, such as 64kbps or 6Mbps, or none")
+    return float(match[1]) * {"": 1, "k": 1e3, "m": 1e6, "g": 1e9}[match[2].lower()]
+
+
+def code(value: str) -> str:
+    """One of our names, in any letter case, or the user's file.py:Name."""
+    name = text(value)
+    return name if ":" in name or "." in name else name.lower()
 
 
 def words(value: str) -> tuple[str, ...]:

@@ -1,0 +1,267 @@
+"""Rounds over a set of policies: who trains, whose update arrives, and what comes of them."""
+
+import contextlib
+import dataclasses
+import math
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cosimbridge.errors import ConnectionLost, ScenarioError, UsageError, suggest
+from cosimbridge.federated.strategies import FedAvg, Strategy, Update
+from cosimbridge.federated.uplink import Uplink
+from cosimbridge.nodes import Pattern
+from cosimbridge.policies.interface import Weights
+from cosimbridge.policies.packing import pack, read_packed
+from cosimbridge.policies.user import Blame
+from cosimbridge.policies.weights import copied, misfit, read_weights, write_weights
+
+GLOBAL_MODEL = "global.npz"
+_STATE = "federation.bin"
+_FEDAVG = FedAvg()
+_PERFECT = Uplink()
+
+
+@dataclass(kw_only=True)
+class Part:
+    """One client's part in one round."""
+
+    client: str
+    #: merged, unsampled, local (no strategy), idle (no samples), lost, late (on its way),
+    #: dropped (late), unused (too few came), died or rejected.
+    status: str
+    reason: str = ""
+    samples: int = 0
+    bytes_up: int = 0
+    bytes_down: int = 0
+    #: The distance of its weights from the global model that it started from.
+    drift: float | None = None
+    age: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Round:
+    number: int
+    #: One for each client, then one for each late update that has arrived.
+    parts: list[Part] = field(default_factory=list)
+
+
+class Federation:
+    """Call `begin_round`, let the clients that it names learn, then call `end_round`.
+
+    Args:
+        clients: Policies with `get_weights` and `set_weights`. The first gives the first model.
+        strategy: With None, nothing is exchanged.
+        fraction: The share of clients that is sampled in a round, but at least `min_clients`.
+        min_clients: With fewer updates than this, a round leaves the model as it is.
+        personal: Patterns of the names of weights that stay with their client.
+    """
+
+    def __init__(
+        self,
+        clients: Mapping[str, Any],
+        strategy: Strategy | None = _FEDAVG,
+        *,
+        fraction: float = 1.0,
+        min_clients: int = 1,
+        personal: Sequence[str] = (),
+        uplink: Uplink = _PERFECT,
+        seed: int = 0,
+    ) -> None:
+        if not 1 <= min_clients <= len(clients):
+            raise ScenarioError(f"min_clients is {min_clients}, with {len(clients)} clients")
+        if not 0 <= fraction <= 1:
+            raise ScenarioError(f"fraction is {fraction}, expected a number from 0 to 1")
+        self._clients, self._strategy, self._uplink = dict(clients), strategy, uplink
+        self._count = max(math.ceil(fraction * len(clients) - 1e-9), min_clients)
+        self._min_clients, self._seed = min_clients, seed
+        self._mu: float | None = getattr(strategy, "mu", None)
+        for name, client in clients.items():
+            if self._mu and not hasattr(client, "set_proximal"):
+                raise ScenarioError(f"FedProx needs set_proximal(mu), which {name}'s policy lacks")
+        first = copied(next(iter(clients.values())).get_weights())
+        self._personal = _personal_names(personal, first)
+        #: The global model.
+        self.model: Weights = {k: v for k, v in first.items() if k not in self._personal}
+        #: How many rounds have ended.
+        self.rounds = 0
+        self._parts: dict[str, Part] | None = None
+        self._under_way: list[tuple[int, Update]] = []
+
+    def _dice(self, purpose: str) -> np.random.Generator:
+        # Made anew for each use, so that a resumed run throws the same.
+        return np.random.default_rng([self._seed, self.rounds, zlib.crc32(purpose.encode())])
+
+    def begin_round(self) -> list[str]:
+        """Samples clients, gives them the global model, and returns their names."""
+        if self._parts is not None:
+            raise UsageError("a round is under way; call end_round first")
+        sampled = set(self._dice("").permutation(len(self._clients))[: self._count].tolist())
+        self._parts = {}
+        for i, (name, client) in enumerate(self._clients.items()):
+            part = Part(client=name, status="local" if i in sampled else "unsampled")
+            self._parts[name] = part
+            # In the first round all get it, or some would act on a model of their own.
+            if self._strategy and (i in sampled or not self.rounds):
+                with _noting_death(part):
+                    self._give(client, self.model)
+                    part.bytes_down = _size(self.model)
+                    if self._mu:
+                        client.set_proximal(self._mu)
+        return [name for name, part in self._parts.items() if part.status == "local"]
+
+    def _give(self, client: Any, model: Weights) -> None:
+        own = client.get_weights() if self._personal else {}
+        client.set_weights(copied(model) | {name: own[name] for name in self._personal})
+
+    def end_round(
+        self,
+        samples: Mapping[str, int],
+        figures: Mapping[str, Mapping[str, float]] | None = None,
+        metrics: Mapping[str, Mapping[str, float]] | None = None,
+    ) -> Round:
+        """Collects the updates and makes the next model. Each argument is by client."""
+        if self._parts is None:
+            raise UsageError("no round is under way; call begin_round first")
+        parts = list(self._parts.values())
+        arrived: list[tuple[Part, Update]] = []
+        for part in parts:
+            if part.status == "local":
+                name = part.client
+                part.samples = int(samples.get(name, 0))
+                with _noting_death(part):
+                    update = self._collect(part, (figures or {}).get(name, {}))
+                    if update and self._send(part, update, (metrics or {}).get(name, {})):
+                        arrived.append((part, update))
+        for due, update in self._under_way:
+            if due == self.rounds:
+                late = Part(client=update.client, status="", samples=update.samples, age=update.age)
+                parts.append(late)
+                arrived.append((late, self._discounted(update)))
+        self._under_way = [(due, u) for due, u in self._under_way if due > self.rounds]
+        enough = len({part.client for part, _ in arrived}) >= self._min_clients
+        for part, _ in arrived:
+            part.status = "merged" if enough else "unused"
+        if enough:
+            self._aggregate([update for _, update in arrived])
+        self._parts = None
+        self.rounds += 1
+        return Round(number=self.rounds - 1, parts=parts)
+
+    def _collect(self, part: Part, figures: Mapping[str, float]) -> Update | None:
+        if not self._strategy:
+            return None
+        weights = self._clients[part.client].get_weights()
+        if isinstance(weights, Mapping):
+            weights = {k: v for k, v in weights.items() if k not in self._personal}
+        if reason := misfit(weights, self.model):
+            part.status, part.reason = "rejected", reason
+            return None
+        if part.samples <= 0:
+            part.status = "idle"
+            return None
+        weights = copied(weights)
+        part.bytes_up, part.drift = _size(weights), _distance(weights, self.model)
+        return Update(client=part.client, weights=weights, samples=part.samples, figures=figures)
+
+    def _send(self, part: Part, update: Update, reported: Mapping[str, float]) -> bool:
+        """Returns whether it arrives in time."""
+        age = self._uplink.age(part.bytes_up, reported, self._dice(part.client).random())
+        if age is None:
+            part.status = "lost"
+        elif age:
+            part.status, part.age = "late" if self._uplink.late == "merge" else "dropped", age
+            if part.status == "late":
+                self._under_way.append((self.rounds + age, dataclasses.replace(update, age=age)))
+        return age == 0
+
+    def _discounted(self, update: Update) -> Update:
+        # A smaller share of the mean would not do: alone in a round, it would still be all of it.
+        share = (1 + update.age) ** -self._uplink.staleness
+        weights = {k: share * update.weights[k] + (1 - share) * v for k, v in self.model.items()}
+        return dataclasses.replace(update, weights=weights)
+
+    def _aggregate(self, updates: list[Update]) -> None:
+        assert self._strategy
+        with Blame("the federation's strategy"):
+            model = self._strategy.aggregate(copied(self.model), updates)
+        if reason := misfit(model, self.model):
+            raise ScenarioError(f"the federation's strategy made an unsound model: {reason}")
+        self.model = {
+            name: np.array(
+                model[name] if old.dtype.kind == "f" else np.rint(model[name]), old.dtype
+            )
+            for name, old in self.model.items()
+        }
+
+    def install(self, client: str) -> None:
+        """Gives one client the global model, as after it has been started anew."""
+        if self._strategy:
+            self._give(self._clients[client], self.model)
+
+    @contextlib.contextmanager
+    def global_model(self) -> Iterator[None]:
+        """Meanwhile, every client acts on the global model and its own personal layers."""
+        kept = {}
+        for name, client in self._clients.items() if self._strategy else ():
+            with contextlib.suppress(ConnectionLost):
+                kept[name] = copied(client.get_weights())
+                self._give(client, self.model)
+        yield
+        for name, weights in kept.items():
+            with contextlib.suppress(ConnectionLost):
+                self._clients[name].set_weights(weights)
+
+    def save(self, folder: Path) -> None:
+        """Between rounds. The clients save themselves."""
+        if self._strategy:
+            write_weights(folder / GLOBAL_MODEL, self.model)
+        under_way = [(due, vars(update)) for due, update in self._under_way]
+        (folder / _STATE).write_bytes(pack({"rounds": self.rounds, "under_way": under_way}))
+        self._with_strategy("save", folder)
+
+    def load(self, folder: Path) -> None:
+        state = read_packed(folder / _STATE)
+        self.rounds = state["rounds"]
+        self._under_way = [(due, Update(**fields)) for due, fields in state["under_way"]]
+        if self._strategy:
+            self.model = read_weights(folder / GLOBAL_MODEL)
+        self._with_strategy("load", folder)
+
+    def _with_strategy(self, verb: str, folder: Path) -> None:
+        if method := getattr(self._strategy, verb, None):
+            (folder / "strategy").mkdir(exist_ok=True)
+            with Blame("the federation's strategy"):
+                method(folder / "strategy")
+
+
+@contextlib.contextmanager
+def _noting_death(part: Part) -> Iterator[None]:
+    try:
+        yield
+    except ConnectionLost as error:
+        part.status, part.reason = "died", str(error)
+
+
+def _personal_names(patterns: Sequence[str], weights: Weights) -> set[str]:
+    names: set[str] = set()
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        found = set(filter(Pattern(pattern).matches, weights))
+        if not found:
+            raise ScenarioError(
+                f"personal = {pattern} names no weight; {suggest(pattern, weights)}"
+            )
+        names |= found
+    return names
+
+
+def _size(weights: Weights) -> int:
+    return sum(array.nbytes for array in weights.values())
+
+
+def _distance(a: Weights, b: Weights) -> float:
+    return math.sqrt(sum(np.sum(np.subtract(a[k], b[k], dtype=np.float64) ** 2) for k in a))

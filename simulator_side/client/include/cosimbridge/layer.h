@@ -1,0 +1,88 @@
+// What the layers for discrete-event simulators share. Models use those, and never name this class.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cosimbridge/connection.h"
+
+namespace cosim {
+
+/// The verbs of GymConnection, with the time taken from the simulation.
+///
+/// EpisodeStopped is never thrown through a model: its decision gets an empty action, and the
+/// simulation stops after that event. During warm-up, and once the episode has ended, nothing is
+/// decided, rewarded or measured.
+class Layer {
+public:
+    using Callback = std::function<void(const Action&)>;
+
+    /// What `lastDecision` gives for a decision that no agent saw. Rewards for it are dropped.
+    static constexpr std::int64_t unseen = -1;
+
+    virtual ~Layer();
+
+    bool hasMaster() const { return connection().hasMaster(); }
+    const Terms& terms() const { return connection().terms(); }
+    std::uint32_t seed() const { return terms().seed; }
+
+    void declare(const std::string& nodes, const Space& observation, const Space& action);
+    void declareState(const Space& space);
+    void state(const Value& value);
+
+    Action decide(const std::string& node, const Value& observation, const Extras& extras = {});
+    std::vector<Action> decideMany(const std::vector<Query>& queries);
+    /// In the callback of a `request`, this is the decision whose action is being applied.
+    std::int64_t lastDecision(const std::string& node) const;
+
+    void reward(const std::string& node, double value, std::optional<std::int64_t> decision = {});
+    void metric(const std::string& name, double value, const std::string& node = "");
+
+    /// By default it is Terminated; while the run finishes, it is however the run has ended.
+    void leave(const std::string& node, const Value& observation = {},
+               std::optional<Ending> ending = {}, const Info& info = {});
+    void alive();
+    /// Stops the simulation after this event. The episode ends once the model has finished.
+    void endEpisode(Ending ending = Ending::Terminated, const Info& info = {});
+
+    /// Prints the text, and leaves it where the master's launcher passes it on as a warning.
+    void warn(const std::string& text) const;
+
+protected:
+    using Task = std::function<void()>;
+
+    Layer();
+
+    /// In simulated seconds.
+    virtual double now() const = 0;
+    virtual bool isWarmingUp() const = 0;
+    /// No more events will run, but the model may still give rewards and last observations.
+    virtual bool isFinishing() const = 0;
+    virtual void stopAfterThisEvent() = 0;
+    /// Runs the task once all other events of the present instant have run.
+    virtual void atEndOfInstant(Task task) = 0;
+
+    void connect(const std::string& address, Seconds connectTimeout);
+    bool isConnected() const;
+    bool wasStopped() const;
+    /// Adds to this instant's round trip. `deliver` schedules the task that calls `callback`.
+    void gather(Query query, Callback callback, std::function<void(Task)> deliver);
+    /// Sends the end of the episode. `ending` holds unless the model or the master chose one.
+    void windUp(Ending ending);
+    void giveUp(const std::string& text) noexcept;
+
+private:
+    struct State;
+
+    GymConnection& connection() const;
+    bool isRecording() const;
+    void stop();
+    void flush();
+
+    std::unique_ptr<State> state_;
+};
+
+} // namespace cosim

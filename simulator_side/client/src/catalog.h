@@ -1,0 +1,38 @@
+// The nodes that the simulator has declared. Whatever is wrong throws Misfit.
+#pragma once
+
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cosimbridge/space.h"
+
+namespace cosim {
+
+struct Spaces {
+    Space observation, action;
+};
+
+/// The text with each byte that is no proper UTF-8 replaced, since protobuf takes nothing else.
+std::string asUtf8(std::string text);
+
+class Catalog {
+public:
+    /// Returns whether any of the pattern's terms was new.
+    bool declare(const std::string& nodes, const Spaces& spaces);
+    /// A fixed node's spaces, or those of the first open-ended pattern that matches.
+    const Spaces& find(const std::string& node) const;
+
+    /// No new declarations are taken.
+    bool closed = false;
+
+private:
+    bool add(const std::string& term, const Spaces& spaces);
+
+    std::map<std::string, Spaces> terms_;
+    /// Those with a `*`, in declared order.
+    std::vector<std::string> openEnded_;
+};
+
+} // namespace cosim

@@ -1,0 +1,328 @@
+#include "cosimbridge/connection.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+
+#include "link.h"
+#include "numbers.h"
+#include "outbox.h"
+
+namespace cosim {
+
+namespace {
+
+constexpr std::uint32_t protocolVersion = 1;
+constexpr const char* restart = "restart";
+// This many rewards and metrics are sent on their own, so that no message outgrows the limit.
+constexpr int maxBacklog = 20000;
+
+} // namespace
+
+class GymConnection::Impl {
+public:
+    Terms terms;
+    Outbox out;
+    std::unique_ptr<Link> link;
+    bool hasMaster = false, stopped = false, ended = false, mayRestart = false;
+
+    /// Veins forks to start SUMO. That copy runs destructors too, but the socket is not its own.
+    bool isForkedCopy() const { return getpid() != owner_; }
+
+    /// Returns whether an episode follows.
+    bool greet()
+    {
+        pb::Request request;
+        request.set_verb(pb::VERB_HELLO);
+        pb::Hello& hello = *request.mutable_hello();
+        hello.set_version(protocolVersion);
+        hello.set_token(asUtf8(environment("COSIM_TOKEN")));
+        hello.add_capabilities(restart);
+        hello.set_client("cosimbridge-cpp " COSIM_VERSION);
+        // The episode's log must be whole before the next begins.
+        std::cout.flush();
+        std::fflush(stdout);
+        const pb::Reply reply = call(request);
+        const pb::Welcome& welcome = reply.welcome();
+        const auto& granted = welcome.capabilities();
+        mayRestart = std::find(granted.begin(), granted.end(), restart) != granted.end();
+        if (reply.outcome() != pb::OUTCOME_WELCOME) return false;
+        terms.seed = welcome.seed();
+        terms.parameters = {welcome.parameters().begin(), welcome.parameters().end()};
+        terms.options = Value::fromJson(welcome.options().empty() ? "{}" : welcome.options());
+        terms.resultDir = welcome.result_dir();
+        out = Outbox();
+        stopped = ended = false;
+        return true;
+    }
+
+    std::optional<pb::Reply> send(pb::Verb verb)
+    {
+        const pb::Request request = out.take(verb);
+        if (!link) return {};
+        if (request.ByteSizeLong() > maxMessageBytes) refuse("a message has more than 64 MiB");
+        pb::Reply reply = call(request);
+        stopped = stopped || reply.outcome() == pb::OUTCOME_STOP;
+        return reply;
+    }
+
+    template <typename Change>
+    void checked(Change change)
+    {
+        if (ended) throw UsageError("the episode has ended, so the simulator can send nothing more");
+        try {
+            change();
+        } catch (const Misfit& misfit) {
+            refuse(misfit.what());
+        }
+    }
+
+    void sendBacklog()
+    {
+        if (out.backlog() >= maxBacklog) send(pb::VERB_ALIVE);
+    }
+
+    void fail(const std::string& text, bool protocol) noexcept
+    {
+        ended = true;
+        mayRestart = false;
+        if (!link) return;
+        try {
+            pb::Request request;
+            request.set_verb(pb::VERB_FAILURE);
+            request.mutable_failure()->set_text(asUtf8(text.substr(0, 4000)));
+            request.mutable_failure()->set_protocol(protocol);
+            call(request);
+        } catch (const std::exception&) {
+            // The master answers a failure with a refusal, if it is there at all.
+        }
+    }
+
+private:
+    /// The master hears of it first, so a model that catches the error cannot hide it.
+    [[noreturn]] void refuse(const std::string& text)
+    {
+        fail(text, true);
+        throw ProtocolError(text);
+    }
+
+    pb::Reply call(const pb::Request& request)
+    {
+        try {
+            if (isForkedCopy()) throw UsageError("a forked process cannot use the connection");
+            pb::Reply reply;
+            if (!reply.ParseFromString(link->call(request.SerializeAsString())))
+                throw ProtocolError("the master's answer is no cosimbridge reply");
+            if (reply.outcome() == pb::OUTCOME_REFUSED)
+                throw ProtocolError("the master refused: " + reply.reason());
+            if (reply.number() != request.number()) {
+                throw ProtocolError("the master answered request " +
+                                    std::to_string(reply.number()) + ", expected " +
+                                    std::to_string(request.number()));
+            }
+            return reply;
+        } catch (...) {
+            // A reply may be outstanding, so nothing more can be said in order.
+            ended = true;
+            mayRestart = false;
+            throw;
+        }
+    }
+
+    const pid_t owner_ = getpid();
+};
+
+GymConnection::GymConnection(const std::string& address, Seconds connectTimeout)
+    : impl_(std::make_unique<Impl>())
+{
+    const std::string where = address.empty() ? environment("COSIM_ADDRESS") : address;
+    if (where.empty()) {
+        std::fputs("COSIM_ADDRESS is not set, so the model runs on its own rules\n", stderr);
+        const std::string seed = environment("COSIM_SEED");
+        if (seed.find_first_not_of("0123456789") != std::string::npos)
+            throw UsageError("COSIM_SEED is " + seed + ", expected a whole number");
+        impl_->terms.seed = static_cast<std::uint32_t>(std::strtoull(seed.c_str(), nullptr, 10));
+        return;
+    }
+    impl_->link = openLink(where, connectTimeout);
+    impl_->hasMaster = true;
+    if (!impl_->greet())
+        throw ConnectionLost("the master at " + where + " has no more episodes to run");
+}
+
+GymConnection::~GymConnection()
+{
+    try {
+        if (std::uncaught_exceptions() && !impl_->stopped)
+            fail("an exception ended it; run the model in gym.episode(...) to see its text here");
+        close();
+    } catch (const std::exception&) {
+        // Only the end of a stopped episode can throw, and nobody waits for that any more.
+    }
+}
+
+bool GymConnection::hasMaster() const
+{
+    return impl_->hasMaster;
+}
+
+const Terms& GymConnection::terms() const
+{
+    return impl_->terms;
+}
+
+void GymConnection::declare(const std::string& nodes, const Space& observation, const Space& action)
+{
+    impl_->checked([&] { impl_->out.declare(nodes, {observation, action}); });
+}
+
+void GymConnection::declareState(const Space& space)
+{
+    impl_->checked([&] { impl_->out.declareState(space); });
+}
+
+void GymConnection::state(const Value& value)
+{
+    impl_->checked([&] { impl_->out.state(value); });
+}
+
+Action GymConnection::decide(const std::string& node, const Value& observation, Seconds time,
+                             const Extras& extras)
+{
+    std::vector<Query> queries;
+    queries.emplace_back(node, observation, extras);
+    return std::move(decideMany(queries, time)[0]);
+}
+
+std::vector<Action> GymConnection::decideMany(const std::vector<Query>& queries, Seconds time)
+{
+    if (impl_->stopped) throw EpisodeStopped();
+    if (queries.empty()) return {};
+    Outbox& out = impl_->out;
+    impl_->checked([&] {
+        out.setTime(time);
+        for (const Query& query : queries)
+            out.observe(query.node, query.observation, query.extras, false);
+        out.countDecisions();
+    });
+    const std::optional<pb::Reply> reply = impl_->send(pb::VERB_DECIDE);
+    if (impl_->stopped) throw EpisodeStopped();
+    return out.actions(queries, reply ? &*reply : nullptr);
+}
+
+std::int64_t GymConnection::lastDecision(const std::string& node) const
+{
+    const std::int64_t made = impl_->out.life(node).decisions;
+    if (!made) throw UsageError(node + " has made no decision yet");
+    return made - 1;
+}
+
+bool GymConnection::isLiving(const std::string& node) const
+{
+    return !impl_->ended && impl_->out.life(node).living;
+}
+
+void GymConnection::reward(const std::string& node, double value,
+                           std::optional<std::int64_t> decision)
+{
+    impl_->checked([&] { impl_->out.reward(node, value, decision); });
+    impl_->sendBacklog();
+}
+
+void GymConnection::metric(const std::string& name, double value, const std::string& node)
+{
+    impl_->checked([&] { impl_->out.metric(name, value, node); });
+    impl_->sendBacklog();
+}
+
+void GymConnection::leave(const std::string& node, const Value& observation, Seconds time,
+                          Ending ending, const Info& info)
+{
+    if (!isLiving(node) || impl_->stopped) return;
+    Outbox& out = impl_->out;
+    impl_->checked([&] {
+        out.setTime(time);
+        out.observe(node, observation, Extras().withInfo(info), true);
+        out.setEnding(ending, {});
+    });
+    out.endLife(node);
+    impl_->send(pb::VERB_LEAVE);
+}
+
+void GymConnection::alive(Seconds time)
+{
+    if (!impl_->stopped) {
+        impl_->checked([&] { impl_->out.setTime(time); });
+        impl_->send(pb::VERB_ALIVE);
+    }
+    if (impl_->stopped) throw EpisodeStopped();
+}
+
+void GymConnection::endEpisode(Seconds time, Ending ending, const Dict& observations,
+                               const Info& info)
+{
+    if (impl_->ended) return;
+    Outbox& out = impl_->out;
+    impl_->checked([&] {
+        out.setTime(time);
+        for (const auto& [node, observation] : observations) {
+            out.catalog().find(node); // A misspelt id must not pass for one that has left.
+            if (isLiving(node)) out.observe(node, observation, {}, true);
+        }
+        out.setEnding(ending, info);
+    });
+    impl_->send(pb::VERB_END);
+    impl_->ended = true;
+}
+
+void GymConnection::fail(const std::string& text) noexcept
+{
+    if (!impl_->ended) impl_->fail(text, false);
+}
+
+namespace {
+
+void conclude(GymConnection& gym, bool stopped)
+{
+    if (stopped) gym.endEpisode({}, Ending::Truncated);
+    gym.fail("it finished without calling endEpisode");
+}
+
+} // namespace
+
+void GymConnection::episode(const std::function<void()>& body)
+{
+    try {
+        body();
+    } catch (const EpisodeStopped&) {
+        // The episode is ended below.
+    } catch (const std::exception& error) {
+        fail(error.what());
+        throw;
+    }
+    conclude(*this, impl_->stopped);
+}
+
+void GymConnection::episodes(const std::function<void()>& body)
+{
+    do {
+        episode(body);
+    } while (impl_->mayRestart && impl_->greet());
+}
+
+void GymConnection::close()
+{
+    if (impl_->isForkedCopy()) {
+        // Ending the link would wait for threads that only the parent has.
+        static_cast<void>(impl_->link.release());
+        impl_->ended = true;
+    }
+    conclude(*this, impl_->stopped);
+    impl_->mayRestart = false;
+    impl_->link.reset();
+}
+
+} // namespace cosim

@@ -1,0 +1,240 @@
+#include "cosimbridge/layer.h"
+
+#include <fstream>
+#include <iostream>
+#include <set>
+
+namespace cosim {
+
+struct Layer::State {
+    struct Request {
+        Query query;
+        Callback callback;
+        std::function<void(Task)> deliver;
+        /// Its node left before the round trip, which would have begun a new life.
+        bool withdrawn = false;
+    };
+
+    struct Departure {
+        Value observation;
+        std::optional<Ending> ending;
+        Info info;
+    };
+
+    std::optional<GymConnection> connection;
+    std::vector<Request> requests;
+    /// Held back while the run finishes, since another part of the model may still give rewards.
+    std::map<std::string, Departure> departures;
+    /// The node and the decision of the callback that is running.
+    std::optional<std::pair<std::string, std::int64_t>> applying;
+    std::optional<Ending> ending;
+    Info endInfo;
+    bool stopped = false, over = false;
+};
+
+namespace {
+
+Action ownRule(const Query& query)
+{
+    return query.extras.forced.isNone() ? Action() : Action(query.extras.forced);
+}
+
+} // namespace
+
+Layer::Layer() : state_(std::make_unique<State>()) {}
+
+Layer::~Layer() = default;
+
+void Layer::connect(const std::string& address, Seconds connectTimeout)
+{
+    state_->connection.emplace(address, connectTimeout);
+}
+
+bool Layer::isConnected() const
+{
+    return state_->connection.has_value();
+}
+
+bool Layer::wasStopped() const
+{
+    return state_->stopped;
+}
+
+GymConnection& Layer::connection() const
+{
+    if (!isConnected()) throw UsageError("the connection is used before the simulation is set up");
+    return *state_->connection;
+}
+
+bool Layer::isRecording() const
+{
+    return !state_->over && !state_->stopped && !isWarmingUp();
+}
+
+void Layer::stop()
+{
+    state_->stopped = true;
+    if (!isFinishing()) stopAfterThisEvent();
+}
+
+void Layer::declare(const std::string& nodes, const Space& observation, const Space& action)
+{
+    if (!state_->over) connection().declare(nodes, observation, action);
+}
+
+void Layer::declareState(const Space& space)
+{
+    if (!state_->over) connection().declareState(space);
+}
+
+void Layer::state(const Value& value)
+{
+    if (!state_->over) connection().state(value);
+}
+
+Action Layer::decide(const std::string& node, const Value& observation, const Extras& extras)
+{
+    std::vector<Query> queries;
+    queries.emplace_back(node, observation, extras);
+    return std::move(decideMany(queries)[0]);
+}
+
+std::vector<Action> Layer::decideMany(const std::vector<Query>& queries)
+{
+    for (const Query& query : queries) {
+        if (state_->applying && state_->applying->first == query.node) state_->applying.reset();
+    }
+    try {
+        if (isRecording()) return connection().decideMany(queries, now());
+    } catch (const EpisodeStopped&) {
+        stop();
+    }
+    std::vector<Action> actions;
+    for (const Query& query : queries)
+        actions.push_back(ownRule(query));
+    return actions;
+}
+
+std::int64_t Layer::lastDecision(const std::string& node) const
+{
+    if (state_->applying && state_->applying->first == node) return state_->applying->second;
+    try {
+        return connection().lastDecision(node);
+    } catch (const UsageError&) {
+        return unseen;
+    }
+}
+
+void Layer::reward(const std::string& node, double value, std::optional<std::int64_t> decision)
+{
+    if (isRecording() && decision != unseen) connection().reward(node, value, decision);
+}
+
+void Layer::metric(const std::string& name, double value, const std::string& node)
+{
+    // Those of a stopped episode still count: many models measure only when they finish.
+    if (!state_->over && !isWarmingUp()) connection().metric(name, value, node);
+}
+
+void Layer::leave(const std::string& node, const Value& observation, std::optional<Ending> ending,
+                  const Info& info)
+{
+    if (state_->over) return;
+    for (State::Request& request : state_->requests)
+        request.withdrawn = request.withdrawn || request.query.node == node;
+    if (!isFinishing())
+        connection().leave(node, observation, now(), ending.value_or(Ending::Terminated), info);
+    else if (connection().isLiving(node))
+        state_->departures.insert({node, {observation, ending, info}});
+}
+
+void Layer::alive()
+{
+    try {
+        if (!state_->over && !state_->stopped) connection().alive(now());
+    } catch (const EpisodeStopped&) {
+        stop();
+    }
+}
+
+void Layer::endEpisode(Ending ending, const Info& info)
+{
+    if (state_->over) return;
+    state_->ending = ending;
+    state_->endInfo = info;
+    if (!isFinishing()) stopAfterThisEvent();
+}
+
+void Layer::warn(const std::string& text) const
+{
+    std::cerr << "warning: " << text << std::endl;
+    if (hasMaster()) std::ofstream(terms().resultDir + "/warnings.txt", std::ios::app) << text << '\n';
+}
+
+void Layer::gather(Query query, Callback callback, std::function<void(Task)> deliver)
+{
+    if (!callback) throw UsageError("the request of " + query.node + " has no callback");
+    if (state_->over || isFinishing()) return;
+    if (state_->requests.empty()) atEndOfInstant([this] { flush(); });
+    state_->requests.push_back({std::move(query), std::move(callback), std::move(deliver)});
+}
+
+void Layer::flush()
+{
+    std::vector<State::Request> waiting = std::move(state_->requests);
+    state_->requests.clear();
+    while (!waiting.empty()) {
+        // One round trip takes a node once, so its further requests wait for the next.
+        std::vector<State::Request> batch, later;
+        std::vector<Query> queries;
+        std::set<std::string> nodes;
+        for (State::Request& request : waiting) {
+            const bool fits = request.withdrawn || nodes.insert(request.query.node).second;
+            if (fits && !request.withdrawn) queries.push_back(request.query);
+            (fits ? batch : later).push_back(std::move(request));
+        }
+        waiting = std::move(later);
+
+        const std::vector<Action> actions = decideMany(queries);
+        auto next = actions.begin();
+        for (State::Request& request : batch) {
+            const std::string& node = request.query.node;
+            const bool seen = !request.withdrawn && isRecording();
+            request.deliver([this, node, decision = seen ? lastDecision(node) : unseen,
+                             action = request.withdrawn ? ownRule(request.query) : *next++,
+                             callback = std::move(request.callback)] {
+                state_->applying.emplace(node, decision);
+                callback(action);
+                state_->applying.reset();
+            });
+        }
+    }
+}
+
+void Layer::windUp(Ending ending)
+{
+    if (state_->over) return;
+    state_->over = true;
+    ending = state_->stopped ? Ending::Truncated : state_->ending.value_or(ending);
+    Dict observations;
+    for (const auto& [node, departure] : state_->departures) {
+        if (departure.ending || !departure.info.empty()) {
+            Info info = departure.info;
+            info.insert(state_->endInfo.begin(), state_->endInfo.end());
+            connection().leave(node, departure.observation, now(),
+                               departure.ending.value_or(ending), info);
+        } else {
+            observations[node] = departure.observation;
+        }
+    }
+    connection().endEpisode(now(), ending, observations, state_->endInfo);
+    connection().close();
+}
+
+void Layer::giveUp(const std::string& text) noexcept
+{
+    state_->over = true;
+    if (isConnected()) state_->connection->fail(text);
+}
+
+} // namespace cosim

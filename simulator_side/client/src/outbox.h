@@ -1,0 +1,55 @@
+// Builds a simulator's requests. What breaks the protocol throws Misfit.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "catalog.h"
+#include "cosimbridge/connection.h"
+#include "cosimbridge/wire/simulator.pb.h"
+
+namespace cosim {
+
+namespace pb = cosimbridge::v1;
+
+/// One episode's declarations and decision counts, and the request that goes out next.
+class Outbox {
+public:
+    struct Life {
+        std::int64_t decisions = 0;
+        bool living = false;
+    };
+
+    pb::Request take(pb::Verb verb);
+    void setTime(Seconds time);
+    void declare(const std::string& nodes, const Spaces& spaces);
+    void declareState(const Space& space);
+    void state(const Value& value);
+    void reward(const std::string& node, double value, std::optional<std::int64_t> decision);
+    void metric(const std::string& name, double value, const std::string& node);
+    /// Adds a node to the request. With `last`, its observation may be nothing.
+    void observe(const std::string& node, const Value& observation, const Extras& extras,
+                 bool last);
+    void setEnding(Ending ending, const Info& info);
+    /// Counts a decision for each node of the request.
+    void countDecisions();
+    /// Without a reply, every node uses its own rule.
+    std::vector<Action> actions(const std::vector<Query>& queries, const pb::Reply* reply) const;
+
+    Life life(const std::string& node) const;
+    void endLife(const std::string& node) { lives_[node].living = false; }
+    const Catalog& catalog() const { return catalog_; }
+    /// How many rewards and metrics wait to be sent.
+    int backlog() const { return request_.reward_values_size() + request_.metrics_size(); }
+
+private:
+    Catalog catalog_;
+    pb::Request request_;
+    std::unordered_map<std::string, Life> lives_;
+    std::optional<Space> stateSpace_;
+    Seconds time_;
+    std::uint64_t number_ = 0;
+};
+
+} // namespace cosim

@@ -1,0 +1,40 @@
+"""The examples of docs/learners.md, and how well a policy does on the highway."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+import cosimbridge as cb
+from cosimbridge.core.seeds import evaluation_seed
+
+ROOT = Path(__file__).parents[2]
+
+
+def example(word, changes):
+    """The one example that holds the word, with some of its text replaced."""
+    page = (ROOT / "docs" / "learners.md").read_text()
+    (code,) = [block for block in re.findall(r"```python\n(.*?)```", page, re.S) if word in block]
+    for old, new in changes.items():
+        assert old in code
+        code = code.replace(old, new)
+    return code
+
+
+def unseen_return(nodes, act, episodes=10):
+    """The nodes' summed return in each of some episodes that no training has seen."""
+    returns = np.zeros(episodes)
+    with cb.MasterEnv(ROOT / "scenarios" / "highway") as master:
+        group = master.group(nodes)
+        for i in range(episodes):
+            observations, _ = group.reset(seed=evaluation_seed(0, i))
+            while not group.episode_over:
+                actions = {node: act(node, observations[node]) for node in group.due}
+                observations, rewards, *_ = group.step(actions)
+                returns[i] += sum(rewards.values())
+    return returns
+
+
+def random_return(nodes):
+    random = np.random.default_rng(0)
+    return unseen_return(nodes, lambda node, _: random.integers(3 if "rsu" in node else 2))
