@@ -90,6 +90,8 @@ class Pattern:
         self.names = frozenset(n for n in self._taken.names if not self._left_out.matches(n))
         #: The terms that hold a `*`.
         self.wildcards = tuple(glob.text for glob in self._taken.globs)
+        #: The terms that stand after a `!`.
+        self.left_out = tuple(left_out)
 
     def __str__(self) -> str:
         return self.text

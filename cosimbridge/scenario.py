@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +74,9 @@ class Scenario:
         sections = gather(dict_lines(given))
         override(sections, overrides)
         return self._check(sections, self.folder, self.name, "the scenario")
+
+    def _named(self, name: str) -> "Scenario":
+        return replace(self, name=self.run.name or name)
 
     @property
     def parameters(self) -> dict[str, str]:

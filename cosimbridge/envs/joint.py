@@ -10,6 +10,17 @@ from cosimbridge.envs.flat import FlatActions
 from cosimbridge.envs.team import TeamEnv
 from cosimbridge.errors import ScenarioError
 from cosimbridge.messages import News
+from cosimbridge.wire.spaces import Space
+
+
+def joint_observations(one: Space, count: int) -> spaces.Dict:
+    row = spaces.flatten_space(one)
+    assert isinstance(row, spaces.Box)
+    dtype: Any = np.float64 if row.dtype == np.float64 else np.float32
+    # A row is zero before its node's first decision, so the bounds must admit that.
+    low, high = np.minimum(row.low.astype(dtype), 0), np.maximum(row.high.astype(dtype), 0)
+    rows = spaces.Box(np.tile(low, (count, 1)), np.tile(high, (count, 1)), dtype=dtype)
+    return spaces.Dict({"observations": rows, "due": spaces.MultiBinary(count)})
 
 
 class JointEnv(TeamEnv):
@@ -25,19 +36,12 @@ class JointEnv(TeamEnv):
                 "pick fixed ones with nodes=, or use Turn-v0"
             )
         count = len(self.nodes)
-        row = spaces.flatten_space(self._spaces.observation_space)
-        assert isinstance(row, spaces.Box)
-        dtype: Any = np.float64 if row.dtype == np.float64 else np.float32
-        # A row is zero before its node's first decision, so the bounds must admit that.
-        low, high = np.minimum(row.low.astype(dtype), 0), np.maximum(row.high.astype(dtype), 0)
-        rows = spaces.Box(np.tile(low, (count, 1)), np.tile(high, (count, 1)), dtype=dtype)
-        self.observation_space = spaces.Dict(
-            {"observations": rows, "due": spaces.MultiBinary(count)}
-        )
+        self.observation_space = seen = joint_observations(self._spaces.observation_space, count)
+        rows = seen["observations"]
         self._flat = FlatActions(self._spaces.action_space, count)
         self.action_space = self._flat.space
         self._places = {node: place for place, node in enumerate(self.nodes)}
-        self._rows = np.zeros(rows.shape, dtype)
+        self._rows = np.zeros(rows.shape or (), rows.dtype)
         self._unpaid = 0.0
 
     def reset(

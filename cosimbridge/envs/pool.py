@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,13 @@ def open_masters(
                 master = MasterEnv(scenario, **own)
             masters.append(stack.enter_context(master))
         yield list(masters)
+
+
+def share_catalog(masters: Sequence[MasterEnv]) -> None:
+    """Only the first builds and launches to learn the spaces, and the others take its word."""
+    catalog = masters[0]._catalog()
+    for master in masters[1:]:
+        master._engine.reader.adopt(catalog)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import selectors
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -54,6 +55,8 @@ class Reader:
         self.listeners: list[Callable[[EpisodeResult], None]] = []
         #: An episode has finished, but the listeners have yet to hear of it.
         self.reporting = False
+        #: The seconds spent waiting for the simulator.
+        self.waited = 0.0
         self._stopped_for_close = False
         self._pipe = WakePipe()
         # One file descriptor that is readable when the pipe or a server's socket is.
@@ -108,7 +111,9 @@ class Reader:
         except BaseException as error:
             self._abort(error)
             raise
+        began = time.perf_counter()
         rang = supervisor.wait(0 if hurry else _TICK)
+        self.waited += time.perf_counter() - began
         try:
             if rang:
                 self._pipe.clear()

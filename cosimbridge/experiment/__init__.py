@@ -1,0 +1,1 @@
+"""The runner, the run folder, benchmarks and reports."""

@@ -19,10 +19,10 @@ class UserCodeError(CosimError):
 
 
 class Blame:
-    """A context in which any exception that is not ours becomes a UserCodeError."""
+    """A context in which any exception that is not ours, or spared, becomes a UserCodeError."""
 
-    def __init__(self, who: str) -> None:
-        self._who = who
+    def __init__(self, who: str, *, spare: type[Exception] = CosimError) -> None:
+        self._who, self._spare = who, spare
 
     def __enter__(self) -> None:
         pass
@@ -30,7 +30,7 @@ class Blame:
     def __exit__(
         self, kind: object, error: BaseException | None, frames: TracebackType | None
     ) -> None:
-        if not isinstance(error, Exception | SystemExit) or isinstance(error, CosimError):
+        if not isinstance(error, Exception | SystemExit) or isinstance(error, (CosimError, self._spare)):
             return
         while frames and frames.tb_frame.f_code.co_filename.startswith((_PACKAGE, "<frozen")):
             frames = frames.tb_next

@@ -21,6 +21,7 @@ class SimulatorSettings:
     address: str | None = key(values.text, None)
     timeout: float | None = key(values.duration, 60.0)
     stop_timeout: float | None = key(values.duration, 10.0)
+    echo: bool = key(values.flag, False)
     on_crash: str = key(values.choice("raise", "truncate"), "raise")
     max_crashes: int = key(values.integer(0), 3)
     max_absences: int = key(values.integer(1), 20)

@@ -105,6 +105,10 @@ class Catalog:
         """As `find`, for the names that agents see, such as car[4]#2."""
         return self.fixed.get(node) or self.find(base_id(node))
 
+    def declaration_of(self, node: str) -> str:
+        """The open-ended pattern that declares a node, or the node itself if none does."""
+        return next((pattern.text for pattern, _ in self._patterns if pattern.matches(node)), node)
+
     def select(self, pattern: Pattern) -> dict[str, Spaces]:
         """What a pattern reaches: fixed nodes in order, then open-ended patterns."""
         for name in sorted(pattern.names, key=natural_key):

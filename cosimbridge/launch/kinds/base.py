@@ -30,13 +30,13 @@ class Kind:
     launches = True
     #: Where to listen unless the scenario says. None is a socket file in a private folder.
     default_address: str | None = None
-    #: Whether the simulator's output is also copied to the master's.
-    echo = False
     #: In place of a listener of its own, where several masters share an address.
     line: Line | None = None
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
+        #: Whether the simulator's output is also copied to the master's.
+        self.echo = scenario.simulator.echo
 
     def build_commands(self) -> list[Sequence[str]]:
         """What runs once, in the scenario's folder, before the first launch."""

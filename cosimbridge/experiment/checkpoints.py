@@ -1,0 +1,149 @@
+"""Checkpoints: numbered folders that appear whole or not at all."""
+
+import contextlib
+import dataclasses
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cosimbridge.errors import ScenarioError, UsageError
+from cosimbridge.experiment.folder import FORMAT, RECORD, read_json, safe_name, write_json
+from cosimbridge.experiment.tables import naming, sync
+from cosimbridge.experiment.units import Unit
+from cosimbridge.federated.rounds import GLOBAL_MODEL
+from cosimbridge.policies import weights as stored
+
+STATE = "state.json"
+
+
+@dataclass
+class Progress:
+    """How far a run has come."""
+
+    #: The episodes of all phases, and those of training.
+    episodes: int = 0
+    trained: int = 0
+    #: `trained` at the latest evaluation.
+    evaluated: int | None = None
+    baselines_done: bool = False
+    #: The best evaluation so far: its mean team return, and its checkpoint.
+    best_return: float | None = None
+    best: str | None = None
+    #: The size of each table, in bytes.
+    tables: dict[str, int] = field(default_factory=dict)
+
+
+def _numbered(run: Path) -> list[Path]:
+    found = [p for p in (run / "checkpoints").glob("[0-9]*") if p.name.isdigit()]
+    return sorted(found, key=lambda path: int(path.name))
+
+
+def latest(run: Path) -> Path | None:
+    return next(reversed(_numbered(run)), None)
+
+
+def read_progress(checkpoint: Path) -> Progress:
+    state = read_json(checkpoint / STATE)
+    try:
+        return Progress(**{f.name: state[f.name] for f in dataclasses.fields(Progress)})
+    except KeyError as error:
+        raise ScenarioError(f"{checkpoint / STATE} is damaged: it lacks {error}") from None
+
+
+def find(source: Path, *, best: bool) -> Path:
+    """`source` is a checkpoint or a run folder."""
+    if (source / STATE).is_file():
+        return source.resolve()
+    last = latest(source)
+    if not last:
+        why = "holds no checkpoint" if (source / RECORD).exists() else "is no run or checkpoint"
+        raise UsageError(f"{source} {why}")
+    name = read_progress(last).best
+    return last.with_name(name) if best and name else last
+
+
+def write(run: Path, progress: Progress, fill: Callable[[Path], None], *, best: bool) -> None:
+    """Keeps this checkpoint and the best. Its name is the number of episodes before it."""
+    home, name = run / "checkpoints", f"{progress.episodes:05d}"
+    if (home / name).exists():
+        return
+    draft = home / ".new"
+    shutil.rmtree(draft, ignore_errors=True)
+    if best:
+        progress.best = name
+    try:
+        with naming(draft):
+            draft.mkdir(parents=True)
+            fill(draft)
+        write_json(draft / STATE, {"format": FORMAT, **dataclasses.asdict(progress)})
+        for path in [*draft.rglob("*"), draft]:
+            sync(path)
+        draft.rename(home / name)
+        sync(home)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    _link(home / "latest", name)
+    _link(home / "best", progress.best)
+    for old in _numbered(run):
+        if old.name not in (name, progress.best):
+            # Renamed first, or a kill would leave half a checkpoint under a proper name.
+            shutil.rmtree(old.rename(draft))
+
+
+def _link(link: Path, target: str | None) -> None:
+    # For people only, so a file system without links does no harm.
+    with contextlib.suppress(OSError):
+        link.unlink(missing_ok=True)
+        if target:
+            link.symlink_to(target)
+
+
+def agent_folder(checkpoint: Path, agent: str) -> Path:
+    return checkpoint / "agents" / safe_name(agent.lower())
+
+
+def unit_folder(checkpoint: Path, unit: Unit) -> Path:
+    name = "+shared" if unit.post.shared else safe_name(unit.name)
+    return agent_folder(checkpoint, unit.agent.name) / name
+
+
+def save_units(checkpoint: Path, units: Sequence[Unit]) -> None:
+    for unit in units:
+        if unit.can_save:
+            (folder := unit_folder(checkpoint, unit)).mkdir(parents=True)
+            unit.handle.call("save", str(folder.absolute()))
+
+
+def load_units(checkpoint: Path, units: Sequence[Unit], *, prefer_global: bool = False) -> None:
+    for unit in units:
+        if unit.can_save:
+            _load(checkpoint, unit, prefer_global)
+        elif unit.learns:
+            raise ScenarioError(
+                f"{unit.who} learns, but cannot be loaded: it needs get_weights and set_weights, "
+                "or save and load"
+            )
+
+
+def _load(checkpoint: Path, unit: Unit, prefer_global: bool) -> None:
+    own = unit_folder(checkpoint, unit)
+    # The same node under another section's name, or else a model that is every node's.
+    places = [own, *checkpoint.glob(f"agents/*/{own.name}"), own.with_name("+shared")]
+    found = next((place for place in places if place.is_dir()), None)
+    model = (found or own).with_name("+federation") / GLOBAL_MODEL
+    use_model = model.is_file() and unit.has_weights and (prefer_global or not found)
+    if found:
+        unit.handle.call("load", str(found.absolute()))
+    elif not use_model:
+        if not unit.learns:
+            return
+        held = [p.relative_to(checkpoint / "agents") for p in sorted(checkpoint.glob("agents/*/*"))]
+        listed = ", ".join(map(str, held[:8])) or "no policy"
+        raise ScenarioError(f"{checkpoint} has nothing for {unit.who}; it holds {listed}")
+    if use_model:
+        weights = dict(unit.handle.call("get_weights"))
+        merged = weights | stored.read_weights(model)
+        if reason := stored.misfit(merged, weights):
+            raise ScenarioError(f"{model} does not fit {unit.who}: {reason}")
+        unit.handle.call("set_weights", merged)

@@ -1,0 +1,93 @@
+"""`control = joint`: one policy sees all its nodes at once, as in `Joint-v0`."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from cosimbridge.envs.flat import FlatActions
+from cosimbridge.envs.joint import joint_observations
+from cosimbridge.experiment.roster import Post
+from cosimbridge.messages import News
+
+
+class JointSpaces:
+    def __init__(self, post: Post) -> None:
+        self.one = post.spaces
+        self.places = {node: place for place, node in enumerate(post.fixed)}
+        self.observation_space = joint_observations(self.one.observation_space, len(post.fixed))
+        self.actions = FlatActions(self.one.action_space, len(post.fixed))
+        self.action_space = self.actions.space
+
+
+class JointView:
+    """One episode of a joint policy, as the trajectory of a single node."""
+
+    def __init__(self, joint: JointSpaces, name: str) -> None:
+        self._joint, self._name = joint, name
+        rows = joint.observation_space["observations"]
+        self._rows = np.zeros(rows.shape or (), rows.dtype)
+        self._due: list[str] = []
+        self._reward = self._time = 0.0
+        self._credits: list[tuple[int, float]] = []
+        self._count = 0
+        # For each node, the joint decision that held each of its own.
+        self._numbers: dict[str, list[int]] = {node: [] for node in joint.places}
+        self._forced: dict[int, Any] = {}
+
+    def take(self, news: News) -> tuple[Any, float, dict[str, Any]] | None:
+        """The observation, reward and info, if one of its nodes is due or the episode is over."""
+        places = self._joint.places
+        nodes = [node for node in news.observations if node in places]
+        for node in nodes:
+            info = news.infos[node]
+            space = self._joint.one.observation_space
+            self._rows[places[node]] = spaces.flatten(space, news.observations[node])
+            self._reward += news.rewards[node] + info.get("early_reward", 0.0)
+            self._credits += [(self._numbers[node][n], r) for n, r in info.get("credits", ())]
+        self._due = [node for node in news.due if node in places]
+        if not self._due and not (news.over and self._count):
+            return None
+        due = np.zeros(len(places), np.int8)
+        due[[places[node] for node in self._due]] = 1
+        info = self._info(news) | {"nodes": {node: news.infos[node] for node in nodes}}
+        # Reward from before the first decision is paid with the first transition.
+        reward = self._reward if self._count else 0.0
+        self._reward -= reward
+        for node in self._due:
+            self._numbers[node].append(self._count)
+        self._count, self._time, self._credits = self._count + 1, news.time, []
+        return {"observations": self._rows.copy(), "due": due}, reward, info
+
+    def _info(self, news: News) -> dict[str, Any]:
+        elapsed = news.time - self._time if self._count else 0.0
+        info = {"node": self._name, "seed": news.seed, "sim_time": news.time, "elapsed": elapsed}
+        info["decision"] = self._count
+        if self._credits:
+            info["credits"] = self._credits
+        if news.crashed:
+            info["crashed"] = True
+        infos = {self._joint.places[node]: news.infos[node] for node in self._due}
+        self._forced = {p: i["forced_action"] for p, i in infos.items() if "forced_action" in i}
+        space = self._joint.action_space
+        if infos and isinstance(space, spaces.MultiDiscrete):
+            # A node that is not due has one choice, so that no credit goes to what is ignored.
+            counts = space.nvec.reshape(len(self._joint.places), -1)[0]
+            mask = np.zeros((len(self._joint.places), counts.sum()), np.int8)
+            mask[:, np.cumsum(counts) - counts] = 1
+            for place, own in infos.items():
+                given = own.get("action_mask")
+                mask[place] = given if given is not None and np.size(given) == mask.shape[1] else 1
+            info["action_mask"] = mask.ravel()
+        return info
+
+    def split(self, action: Any) -> tuple[dict[str, Any], Any, bool]:
+        """Each due node's action, the joint one as it takes effect, and whether any was forced."""
+        flat, places = self._joint.actions, self._joint.places
+        own = dict(zip(self._due, flat.pick(action, [places[n] for n in self._due]), strict=True))
+        if action is None:
+            return own, None, False
+        rows = np.array(action, flat.space.dtype).reshape(len(places), -1)
+        for place, forced in self._forced.items():
+            rows[place] = flat.flatten(forced)
+        return own, rows.ravel(), bool(self._forced)

@@ -1,0 +1,128 @@
+"""The course of a run in which some agents own their loop: functions, and `policy = remote`."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Sequence
+
+from cosimbridge.core.claim import Status
+from cosimbridge.envs.host import Host
+from cosimbridge.envs.master import MasterEnv
+from cosimbridge.envs.seat import Seat
+from cosimbridge.errors import CosimError
+from cosimbridge.experiment.actor import RunOver
+from cosimbridge.experiment.checkpoints import Progress
+from cosimbridge.experiment.handles import ProcessHandle
+from cosimbridge.experiment.job import Connection
+from cosimbridge.experiment.player import Planned, Player
+from cosimbridge.experiment.recorder import Recorder
+from cosimbridge.experiment.units import Unit
+from cosimbridge.nodes import Pattern
+
+log = logging.getLogger("cosimbridge")
+
+# In seconds: how often the results are fetched, and how long remote agents get to hang up.
+_TICK, _FAREWELL = 0.05, 5.0
+
+
+class Outsiders:
+    """With `episodes` None, or `alone`, the run ends when the last function has finished."""
+
+    def __init__(
+        self, host: Host, functions: Sequence[Unit], episodes: int | None, *, alone: bool
+    ) -> None:
+        self._host, self._functions, self._episodes = host, functions, episodes
+        self._ends_with_them = bool(functions) and (alone or episodes is None)
+        self._playing = set(functions)
+        self._threads: list[threading.Thread] = []
+        self._failure: BaseException | None = None
+        self._over = threading.Event()
+        self._seats: dict[Unit, Seat] = {}
+
+    def join(self, served: Connection | None) -> None:
+        """All claim their nodes before any begins, so the first episode waits for them all."""
+        for unit in self._functions:
+            if isinstance(unit.handle, ProcessHandle):
+                assert served
+                unit.handle.call("join", served.address, served.key, served.insecure, unit.name)
+            else:
+                self._seats[unit] = self._host._seat(Pattern([unit.name]))
+        if self._episodes is not None:
+            self._limit(self._episodes)
+
+    def _limit(self, episodes: int) -> None:
+        if isinstance(self._host, MasterEnv):
+            with self._host._engine.lock:
+                self._host._engine.router.limit = episodes, RunOver("the run has ended")
+
+    def run(
+        self, player: Player | None, units: Sequence[Unit], recorder: Recorder, progress: Progress
+    ) -> None:
+        for unit in self._functions:
+            thread = threading.Thread(target=self._follow, args=[unit], name=unit.who, daemon=True)
+            self._threads.append(thread)
+            thread.start()
+        for unit in units:
+            unit.training = True
+        try:
+            while not self._over.is_set() and progress.trained != self._episodes:
+                if player:
+                    for played in player.play([Planned(progress.episodes, None)]):
+                        recorder.played(played, "train")
+                    recorder.learned(units)
+                else:
+                    self._over.wait(_TICK)
+                    self._record(recorder)
+        except RunOver:
+            pass
+        except CosimError:
+            # A function's failure closes the master under all others, and is the real cause.
+            if not self._failure:
+                raise
+        if player:
+            player.close()
+        for thread in self._threads:
+            while thread.is_alive() and not self._failure:
+                thread.join(_TICK)
+        if self._failure:
+            with contextlib.suppress(CosimError):
+                self._record(recorder, finished_only=True)
+            raise self._failure
+        self._record(recorder)
+        self._see_off()
+
+    def _record(self, recorder: Recorder, *, finished_only: bool = False) -> None:
+        for result in self._host._results():
+            if not (finished_only and result.end in ("stopped", "crashed")):
+                recorder.episode(result, "train")
+
+    def _follow(self, unit: Unit) -> None:
+        def closing() -> None:
+            self._playing.discard(unit)
+            # Before its proxy closes, which would else open the barrier for the class policies.
+            if not self._playing and self._ends_with_them:
+                self._limit(0)
+                self._over.set()
+
+        handle, options = unit.handle, unit.agent.options
+        try:
+            if isinstance(handle, ProcessHandle):
+                handle.on_closing = closing
+                handle.call("train_joined", self._episodes, options)
+            else:
+                handle.actor.train(self._seats[unit], self._episodes, options, closing)
+        except BaseException as error:
+            if not self._failure:
+                self._failure = error
+                self._over.set()
+                self._host.close()
+
+    def _see_off(self) -> None:
+        """Remote agents must get their last transitions before the server closes."""
+        if isinstance(self._host, MasterEnv):
+            claims, deadline = self._host._engine.router.barrier.claims, time.monotonic() + _FAREWELL
+            while any(c.status is not Status.AWAY or c.mail for c in list(claims)):
+                if time.monotonic() > deadline:
+                    return
+                time.sleep(_TICK)

@@ -1,0 +1,128 @@
+"""One episode of one claim: its news become decisions and transitions, and actions go back."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cosimbridge.envs.seat import encode_action
+from cosimbridge.experiment.joint import JointView
+from cosimbridge.experiment.units import Unit
+from cosimbridge.messages import News
+from cosimbridge.policies.interface import Decision, Transition
+from cosimbridge.wire.catalog import Catalog
+
+TIMELINE_ROWS = 100_000
+
+
+@dataclass(slots=True)
+class Batch:
+    """What one policy gets in one call. `plays` has the source of each decision."""
+
+    transitions: list[Transition] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+    plays: list["Play"] = field(default_factory=list)
+
+
+class Play:
+    def __init__(
+        self,
+        episode: int,
+        catalog: Catalog,
+        unit_of: Callable[[str], Unit | None],
+        joint: list[Unit],
+    ) -> None:
+        self.episode, self._catalog, self._unit_of = episode, catalog, unit_of
+        self.news = News()
+        #: For the next step. A due node that no policy answers for gets the simulator's rule.
+        self.actions: dict[str, bytes | None] = {}
+        #: If it is a list, it gets (time, node, decision, action, reward since the previous).
+        self.timeline: list[tuple[float, str, int, Any, float]] | None = None
+        self._units: dict[str, Unit | None] = {}
+        self._views = {unit: JointView(unit.joint, unit.name) for unit in joint if unit.joint}
+        # For learners, by trajectory: the observation, info and action that await their outcome.
+        self._open: dict[str | Unit, list[Any]] = {}
+
+    def take(self, news: News, batches: dict[Unit, Batch]) -> None:
+        self.news, self.actions = news, dict.fromkeys(news.due)
+        units = self._units
+        for node, observation in news.observations.items():
+            unit = units[node] if node in units else units.setdefault(node, self._unit_of(node))
+            ends = news.terminations[node], news.truncations[node]
+            if unit and not unit.joint:
+                self._add(batches, unit, node, observation, news.rewards[node], news.infos[node], ends)
+            if node not in self.actions:
+                del units[node]
+        for unit, view in self._views.items():
+            if seen := view.take(news):
+                ends = news.over and not news.truncated, news.truncated
+                self._add(batches, unit, unit.name, *seen, ends)
+
+    def _add(
+        self,
+        batches: dict[Unit, Batch],
+        unit: Unit,
+        node: str,
+        observation: Any,
+        reward: float,
+        info: dict[str, Any],
+        ends: tuple[bool, bool],
+    ) -> None:
+        batch = batches.get(unit) or batches.setdefault(unit, Batch())
+        goes_on = not (ends[0] or ends[1])
+        if unit.training and unit.learns:
+            key = unit if unit.joint else node
+            # Copies, so that a policy that writes into what it gets learns as it would in a process.
+            if before := self._open.pop(key, None):
+                batch.transitions.append(
+                    Transition(
+                        episode=self.episode,
+                        node=node,
+                        observation=before[0],
+                        decision_info=before[1],
+                        action=before[2],
+                        reward=reward,
+                        next_observation=_copy(observation),
+                        terminated=ends[0],
+                        truncated=ends[1],
+                        info=info,
+                    )
+                )
+            if goes_on:
+                self._open[key] = [_copy(observation), dict(info), None]
+        if goes_on:
+            decision = Decision(episode=self.episode, node=node, observation=observation, info=info)
+            batch.decisions.append(decision)
+            batch.plays.append(self)
+
+    def answer(self, unit: Unit, node: str, action: Any) -> None:
+        if unit.joint:
+            actions, taken, forced = self._views[unit].split(action)
+            for each, own in actions.items():
+                self.actions[each] = encode_action(self._catalog, each, own)
+            if pending := self._open.get(unit):
+                pending[2] = taken
+                pending[1].update({"forced_action": taken} if forced else {})
+            return
+        data = self.actions[node] = encode_action(self._catalog, node, action)
+        if pending := self._open.get(node):
+            pending[2] = self._taken(node, data, pending[1])
+
+    def _taken(self, node: str, data: bytes | None, info: Mapping[str, Any]) -> Any:
+        if "forced_action" in info:
+            return info["forced_action"]
+        return None if data is None else self._catalog.find_life(node).action.decode(data, 0)
+
+    def mark_timeline(self) -> None:
+        if self.timeline is None or len(self.timeline) >= TIMELINE_ROWS:
+            return
+        for node, data in self.actions.items():
+            info, reward = self.news.infos[node], self.news.rewards[node]
+            action = self._taken(node, data, info)
+            self.timeline.append((info["sim_time"], node, info["decision"], action, reward))
+
+
+def _copy(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray) else copy.deepcopy(value)

@@ -1,0 +1,149 @@
+"""[federation] in a run: one federation for each agent section whose nodes learn separately."""
+
+import contextlib
+import logging
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cosimbridge.errors import ScenarioError
+from cosimbridge.experiment import checkpoints
+from cosimbridge.experiment.units import Client, Unit
+from cosimbridge.federated import FedAvg, Federation, FedProx, Uplink
+from cosimbridge.federated.uplink import DELAY, LOSS
+from cosimbridge.messages import EpisodeResult
+from cosimbridge.policies.loading import check_call, load
+from cosimbridge.policies.user import Blame
+from cosimbridge.settings.federation import FederationSettings
+
+log = logging.getLogger("cosimbridge")
+
+
+class Rounds:
+    def __init__(
+        self, settings: FederationSettings, units: Sequence[Unit], folder: Path, seed: int
+    ) -> None:
+        self.length = settings.episodes_per_round
+        self._members: dict[str, dict[str, Unit]] = {}
+        for unit in units:
+            if unit.learns and unit.post.fixed and not unit.post.shared:
+                self._members.setdefault(unit.agent.name, {})[unit.name] = unit
+        if not self._members:
+            raise ScenarioError(
+                "[federation] has no clients: it needs fixed nodes that each learn with a policy "
+                "class of their own (share = no)"
+            )
+        keys = ("loss", "bandwidth", "deadline", "late", "staleness")
+        uplink = Uplink(**{key: getattr(settings, key) for key in keys})
+        self._federations = {
+            agent: Federation(
+                _clients(members),
+                _strategy(settings, folder),
+                fraction=settings.fraction,
+                min_clients=settings.min_clients,
+                personal=settings.personal,
+                uplink=uplink,
+                seed=seed + (zlib.crc32(agent.encode()) << 32 if place else 0),
+            )
+            for place, (agent, members) in enumerate(self._members.items())
+        }
+        self._reported: dict[tuple[str, str], list[float]] = {}
+        self._unsound: list[Unit] = []
+
+    def begin(self) -> None:
+        self._reported = {}
+        for agent, federation in self._federations.items():
+            sampled = federation.begin_round()
+            for name, unit in self._members[agent].items():
+                unit.training, unit.expendable, unit.samples = name in sampled, True, 0
+
+    def note(self, result: EpisodeResult) -> None:
+        for node, metrics in result.metrics.items():
+            for name in metrics.keys() & {DELAY, LOSS}:
+                entry = self._reported.setdefault((node, name), [0.0, 0])
+                entry[0] += metrics[name].sum
+                entry[1] += metrics[name].count
+
+    def end(self, figures: Mapping[Unit, Mapping[str, float]]) -> list[dict[str, Any]]:
+        """Returns the rows of rounds.csv, still without the run's own columns."""
+        reported: dict[str, dict[str, float]] = {}
+        for (node, name), (total, count) in self._reported.items():
+            reported.setdefault(node, {})[name] = total / count
+        rows = []
+        for agent, federation in self._federations.items():
+            members = self._members[agent]
+            ended = federation.end_round(
+                {name: unit.samples for name, unit in members.items()},
+                {name: figures.get(unit, {}) for name, unit in members.items()},
+                {name: reported.get("", {}) | reported.get(name, {}) for name in members},
+            )
+            for part in ended.parts:
+                unit = members[part.client]
+                if unit.lost and not part.age:
+                    part.status, part.reason = "died", str(unit.lost)
+                part.reason = part.reason.partition("\n")[0]
+                if part.status in ("died", "rejected"):
+                    log.warning("round %d leaves %s out: %s", ended.number, unit.name, part.reason)
+                    self._unsound.append(unit)
+                rows.append({"round": ended.number, "agent": agent, **vars(part)})
+            for unit in members.values():
+                unit.expendable = False
+        return rows
+
+    def mend(self, checkpoint: Path | None) -> None:
+        """Starts the clients that died or went wrong anew, from the last round."""
+        while self._unsound:
+            unit = self._unsound.pop()
+            unit.restart()
+            if checkpoint:
+                checkpoints.load_units(checkpoint, [unit])
+            self._federations[unit.agent.name].install(unit.name)
+
+    @contextlib.contextmanager
+    def global_model(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for federation in self._federations.values():
+                stack.enter_context(federation.global_model())
+            yield
+
+    def save(self, checkpoint: Path) -> None:
+        for agent, federation in self._federations.items():
+            (folder := _home(checkpoint, agent)).mkdir(parents=True)
+            federation.save(folder)
+
+    def load(self, checkpoint: Path) -> None:
+        for agent, federation in self._federations.items():
+            federation.load(_home(checkpoint, agent))
+
+
+def _home(checkpoint: Path, agent: str) -> Path:
+    return checkpoints.agent_folder(checkpoint, agent) / "+federation"
+
+
+def _clients(members: Mapping[str, Unit]) -> dict[str, Client]:
+    first = next(iter(members.values()))
+    for unit in members.values():
+        if not unit.has_weights:
+            raise ScenarioError(f"{unit.who} needs get_weights and set_weights to be federated")
+        if unit.post.spaces is not first.post.spaces:
+            raise ScenarioError(
+                f"{first.name} and {unit.name} have different spaces, so they cannot have one "
+                "model; give them an [agent.*] section each"
+            )
+    return {name: Client(unit) for name, unit in members.items()}
+
+
+def _strategy(settings: FederationSettings, folder: Path) -> Any:
+    if ":" not in settings.strategy:
+        return {"none": None, "fedavg": FedAvg(), "fedprox": FedProx(settings.mu)}[settings.strategy]
+    target, who = load(settings.strategy, folder, "strategy"), f"the strategy {settings.strategy}"
+    try:
+        check_call(target, 0, settings.options, "Class(**options)")
+    except ScenarioError as error:
+        raise ScenarioError(f"{who}: {error}") from None
+    with Blame(who):
+        strategy = target(**settings.options)
+    if not hasattr(strategy, "aggregate"):
+        raise ScenarioError(f"{who} has no method aggregate(model, updates)")
+    return strategy

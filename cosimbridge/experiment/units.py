@@ -1,0 +1,93 @@
+"""A post with its running policy."""
+
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cosimbridge.errors import ConnectionLost, ScenarioError
+from cosimbridge.experiment.handles import open_handle
+from cosimbridge.experiment.joint import JointSpaces
+from cosimbridge.experiment.roster import Post
+from cosimbridge.wire.spaces import write_space
+
+
+class Unit:
+    def __init__(self, post: Post, folder: Path, seed: int) -> None:
+        """Starts its process, if it has one. Then call `find`, and `build` for a class."""
+        self.post, self.agent, self.name = post, post.agent, post.name
+        self.who = f"the policy {self.agent.policy} of {self.name}"
+        self._folder = folder
+        entropy = np.random.SeedSequence([seed, zlib.crc32(self.name.encode())])
+        self._seed = int(entropy.generate_state(1)[0] >> 1)
+        self.handle = open_handle(self.agent, folder, self.who)
+        self.joint = JointSpaces(post) if self.agent.control == "joint" else None
+        self.is_class = True
+        self.methods: frozenset[str] = frozenset()
+        #: It explores and observes in the episodes at hand.
+        self.training = False
+        #: If its process dies in training, the run goes on without it, and then this says why.
+        self.expendable = False
+        self.lost: ConnectionLost | None = None
+        #: Since they were last taken: the transitions observed, and each figure's sum and count.
+        self.samples = 0
+        self._figures: dict[str, list[float]] = {}
+
+    def find(self) -> None:
+        self.is_class = self.handle.call("find", self.agent.policy, str(self._folder), self.who)
+        if not self.is_class and (self.post.shared or self.post.open_ended):
+            raise ScenarioError(
+                f"{self.agent.policy} in [agent.{self.agent.name}] is a function, which plays one "
+                "fixed node; for nodes that share a policy or come and go, write a class"
+            )
+
+    def build(self) -> None:
+        source = self.joint or self.post.spaces
+        both = source.observation_space, source.action_space
+        spaces = [write_space(space).SerializeToString() for space in both]
+        self.methods = frozenset(self.handle.call("build", spaces, self._seed, self.agent.options))
+
+    def restart(self) -> None:
+        self.handle.close()
+        self.handle, self.lost = open_handle(self.agent, self._folder, self.who), None
+        self.find()
+        self.build()
+
+    @property
+    def learns(self) -> bool:
+        return "observe" in self.methods
+
+    @property
+    def has_weights(self) -> bool:
+        return {"get_weights", "set_weights"} <= self.methods
+
+    @property
+    def can_save(self) -> bool:
+        return self.has_weights or {"save", "load"} <= self.methods
+
+    def note(self, figures: Mapping[str, float]) -> None:
+        for name, value in figures.items():
+            entry = self._figures.setdefault(name, [0.0, 0])
+            entry[0] += value
+            entry[1] += 1
+
+    def take_figures(self) -> dict[str, float]:
+        figures, self._figures = self._figures, {}
+        return {name: total / count for name, (total, count) in figures.items()}
+
+    def close(self) -> None:
+        self.handle.close()
+
+
+class Client:
+    """A unit as a federation sees it: with just the methods that its policy has."""
+
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
+
+    def __getattr__(self, verb: str) -> Any:
+        if verb not in self._unit.methods:
+            raise AttributeError(verb)
+        return lambda *arguments: self._unit.handle.call(verb, *arguments)
