@@ -66,12 +66,17 @@ class Scenario:
         """What `from_dict` takes, with all overrides applied."""
         return {name: dict(pairs) for name, pairs in self._sections}
 
-    def _with(self, overrides: Overrides, agents: Mapping[str, Any] | None = None) -> "Scenario":
-        """A copy with more overrides, and perhaps other [agent.*] sections in place of its own."""
+    def _with(
+        self, overrides: Overrides, agents: Mapping[str, Any] | Path | None = None
+    ) -> "Scenario":
+        """A copy with more overrides, and perhaps other agents: their sections, or their file."""
         given: dict[str, Any] = self.to_dict()
-        if agents is not None:
-            given = {k: v for k, v in given.items() if not k.startswith("agent.")} | dict(agents)
+        if isinstance(agents, Mapping):
+            kept = {k: v for k, v in given.items() if not k.startswith(("agent.", "federation"))}
+            given = kept | dict(agents)
         sections = gather(dict_lines(given))
+        if isinstance(agents, Path):
+            pair(sections, agents)
         override(sections, overrides)
         return self._check(sections, self.folder, self.name, "the scenario")
 

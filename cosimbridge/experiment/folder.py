@@ -85,14 +85,13 @@ def new_path(name: str) -> Path:
     """Makes an empty folder under runs/."""
     stem = f"{slug(name)}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
     RUNS.mkdir(exist_ok=True)
-    for attempt in itertools.count(1):
-        path = RUNS / (stem + (f"-{attempt}" if attempt > 1 else ""))
+    path, attempts = RUNS / stem, itertools.count(2)
+    while True:
         try:
             path.mkdir()
             return path
         except FileExistsError:
-            continue
-    raise AssertionError
+            path = RUNS / f"{stem}-{next(attempts)}"
 
 
 def latest_run(name: str | None) -> Path:

@@ -6,7 +6,6 @@ import os
 import queue
 import shutil
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -19,7 +18,6 @@ from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.experiment import calls
 from cosimbridge.experiment.actor import Actor
 from cosimbridge.launch.process import Process
-from cosimbridge.links.address import MAX_SOCKET_PATH
 from cosimbridge.links.heartbeat import heartbeat_timeout
 from cosimbridge.links.pipe import Door, Pipe, private_folder
 from cosimbridge.policies.packing import pack, unpack

@@ -1,7 +1,6 @@
 """The course of a run in which some agents own their loop: functions, and `policy = remote`."""
 
 import contextlib
-import logging
 import threading
 import time
 from collections.abc import Sequence
@@ -20,10 +19,25 @@ from cosimbridge.experiment.recorder import Recorder
 from cosimbridge.experiment.units import Unit
 from cosimbridge.nodes import Pattern
 
-log = logging.getLogger("cosimbridge")
-
 # In seconds: how often the results are fetched, and how long remote agents get to hang up.
 _TICK, _FAREWELL = 0.05, 5.0
+
+
+def limit_episodes(host: Host, episodes: int) -> None:
+    """After that many, `reset` raises. Another process's master is not ours to limit."""
+    if isinstance(host, MasterEnv):
+        with host._engine.lock:
+            host._engine.router.limit = episodes, RunOver("the run has had all its episodes")
+
+
+def see_off(host: Host) -> None:
+    """Remote agents must get their last transitions before the server closes."""
+    if isinstance(host, MasterEnv):
+        claims, deadline = host._engine.router.barrier.claims, time.monotonic() + _FAREWELL
+        while any(claim.status is not Status.AWAY or claim.mail for claim in list(claims)):
+            if time.monotonic() > deadline:
+                return
+            time.sleep(_TICK)
 
 
 class Outsiders:
@@ -49,12 +63,7 @@ class Outsiders:
             else:
                 self._seats[unit] = self._host._seat(Pattern([unit.name]))
         if self._episodes is not None:
-            self._limit(self._episodes)
-
-    def _limit(self, episodes: int) -> None:
-        if isinstance(self._host, MasterEnv):
-            with self._host._engine.lock:
-                self._host._engine.router.limit = episodes, RunOver("the run has ended")
+            limit_episodes(self._host, self._episodes)
 
     def run(
         self, player: Player | None, units: Sequence[Unit], recorder: Recorder, progress: Progress
@@ -90,7 +99,7 @@ class Outsiders:
                 self._record(recorder, finished_only=True)
             raise self._failure
         self._record(recorder)
-        self._see_off()
+        see_off(self._host)
 
     def _record(self, recorder: Recorder, *, finished_only: bool = False) -> None:
         for result in self._host._results():
@@ -102,7 +111,7 @@ class Outsiders:
             self._playing.discard(unit)
             # Before its proxy closes, which would else open the barrier for the class policies.
             if not self._playing and self._ends_with_them:
-                self._limit(0)
+                limit_episodes(self._host, 0)
                 self._over.set()
 
         handle, options = unit.handle, unit.agent.options
@@ -117,12 +126,3 @@ class Outsiders:
                 self._failure = error
                 self._over.set()
                 self._host.close()
-
-    def _see_off(self) -> None:
-        """Remote agents must get their last transitions before the server closes."""
-        if isinstance(self._host, MasterEnv):
-            claims, deadline = self._host._engine.router.barrier.claims, time.monotonic() + _FAREWELL
-            while any(c.status is not Status.AWAY or c.mail for c in list(claims)):
-                if time.monotonic() > deadline:
-                    return
-                time.sleep(_TICK)

@@ -52,7 +52,9 @@ class Play:
             unit = units[node] if node in units else units.setdefault(node, self._unit_of(node))
             ends = news.terminations[node], news.truncations[node]
             if unit and not unit.joint:
-                self._add(batches, unit, node, observation, news.rewards[node], news.infos[node], ends)
+                self._add(
+                    batches, unit, node, observation, news.rewards[node], news.infos[node], ends
+                )
             if node not in self.actions:
                 del units[node]
         for unit, view in self._views.items():

@@ -29,7 +29,9 @@ def check_same(job: Job, folder: RunFolder) -> None:
         raise UsageError(f"{folder.path} holds a {record['mode']} run, so this cannot go on there")
     then = _flat(record["scenario"]) | {"--nodes": record["nodes"], "run.seed": str(record["seed"])}
     now = _flat(job.scenario.to_dict()) | {"--nodes": job.nodes}
-    now["run.seed"] = then["run.seed"] if job.scenario.run.seed is None else str(job.scenario.run.seed)
+    now["run.seed"] = (
+        then["run.seed"] if job.scenario.run.seed is None else str(job.scenario.run.seed)
+    )
     for key in sorted(then.keys() | now.keys()):
         if then.get(key) != now.get(key):
             raise UsageError(

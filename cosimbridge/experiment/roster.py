@@ -124,7 +124,9 @@ class Roster:
                 terms += self._within_only(pattern)
                 left_out += ceded
             elif agent in theirs:
-                ceded += [t for t in self._loose(pattern) if not any(map(Pattern(t).matches, fixed))]
+                ceded += [
+                    t for t in self._loose(pattern) if not any(map(Pattern(t).matches, fixed))
+                ]
         if terms:
             wide, own = Pattern(terms), set(fixed)
             left_out += [n for n in self.catalog.nodes if n not in own and wide.matches(n)]

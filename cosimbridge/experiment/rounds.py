@@ -136,7 +136,9 @@ def _clients(members: Mapping[str, Unit]) -> dict[str, Client]:
 
 def _strategy(settings: FederationSettings, folder: Path) -> Any:
     if ":" not in settings.strategy:
-        return {"none": None, "fedavg": FedAvg(), "fedprox": FedProx(settings.mu)}[settings.strategy]
+        return {"none": None, "fedavg": FedAvg(), "fedprox": FedProx(settings.mu)}[
+            settings.strategy
+        ]
     target, who = load(settings.strategy, folder, "strategy"), f"the strategy {settings.strategy}"
     try:
         check_call(target, 0, settings.options, "Class(**options)")

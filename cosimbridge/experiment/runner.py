@@ -30,17 +30,22 @@ from cosimbridge.links.pipe import private_folder
 from cosimbridge.policies.loading import load_policy
 from cosimbridge.remote.client import RemoteMaster
 from cosimbridge.remote.server import serve
+from cosimbridge.scenario import Scenario
 
 log = logging.getLogger("cosimbridge")
 
 _TRAINING_EPISODES = _TEST_EPISODES = 10
 
 
-def run(job: Job, watcher: Watcher | None = None) -> None:
-    for agent in job.scenario.agents:
-        # A misspelt name shows before a simulator is built, or a folder is made.
+def check_policies(scenario: Scenario) -> None:
+    """A misspelt name shows before a simulator is built, or a folder is made."""
+    for agent in scenario.agents:
         if agent.policy != "remote" and not agent.in_process:
-            load_policy(agent.policy, job.scenario.folder)
+            load_policy(agent.policy, scenario.folder)
+
+
+def run(job: Job, watcher: Watcher | None = None) -> None:
+    check_policies(job.scenario)
     if job.source:
         source = checkpoints.find(job.source, best=job.test)
         if job.out.resolve() in source.resolve().parents:
@@ -71,7 +76,9 @@ class _Run:
             if record["source"] and not self.checkpoint:
                 self.source = checkpoints.find(folder.path / record["source"], best=job.test)
         self.seed = secrets.randbelow(MODULUS) if seed is None else seed
-        self.progress = checkpoints.read_progress(self.checkpoint) if self.checkpoint else Progress()
+        self.progress = (
+            checkpoints.read_progress(self.checkpoint) if self.checkpoint else Progress()
+        )
         if record:
             folder.rewind(self.progress.episodes, self.progress.tables)
         origin = record["source"] if record else folder.relative(self.source)
@@ -104,7 +111,9 @@ class _Run:
         outside = [post for post in self.roster.posts if post not in [u.post for u in classes]]
         learners = [*outside, *(unit.post for unit in classes if unit.learns)]
         active = [post for post in self.roster.posts if post.agent.policy != "simulator"]
-        self.team = list(dict.fromkeys(p.agent.name for p in learners or active or self.roster.posts))
+        self.team = list(
+            dict.fromkeys(p.agent.name for p in learners or active or self.roster.posts)
+        )
         self.folder.update(team=self.team)
         if outside and not (job.connect and len(units) == len(classes)):
             self._with_outsiders(stack, hosts, units)
@@ -124,8 +133,14 @@ class _Run:
         running = self.folder.running
         self.lanes = [running / str(i) for i in range(count)] if count > 1 else [running]
         # The launch that tells the spaces then also serves the first episode.
-        first = testing_seed(self.seed, 0) if job.test else episode_seed(self.seed, self.progress.trained)
-        masters = stack.enter_context(open_masters(self.scenario, count, seed=first, output=running))
+        first = (
+            testing_seed(self.seed, 0)
+            if job.test
+            else episode_seed(self.seed, self.progress.trained)
+        )
+        masters = stack.enter_context(
+            open_masters(self.scenario, count, seed=first, output=running)
+        )
         if masters[0].address:
             log.info("waiting for a simulator; start it with COSIM_ADDRESS=%s", masters[0].address)
         return masters

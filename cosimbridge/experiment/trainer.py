@@ -64,7 +64,9 @@ class Trainer:
             parts = self._train_stretch(episodes)
             last = progress.trained >= episodes
             due = run.eval_every and progress.trained // run.eval_every > before // run.eval_every
-            returns, best = self._evaluate(last) if run.eval_episodes and (due or last) else ({}, False)
+            returns, best = (
+                self._evaluate(last) if run.eval_episodes and (due or last) else ({}, False)
+            )
             if parts:
                 self.recorder.round(parts, returns)
             if parts or returns or last or time.monotonic() > self._save_due:
@@ -92,7 +94,9 @@ class Trainer:
             count = self.rounds.length - trained % self.rounds.length
         else:
             count = 1 if self.lanes == 1 else _STRETCH * self.lanes
-            count = min(count, run.eval_every - trained % run.eval_every if run.eval_every else count)
+            count = min(
+                count, run.eval_every - trained % run.eval_every if run.eval_every else count
+            )
         count = min(count, episodes - trained)
         for unit in self.units:
             unit.training = True

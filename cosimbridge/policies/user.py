@@ -30,7 +30,9 @@ class Blame:
     def __exit__(
         self, kind: object, error: BaseException | None, frames: TracebackType | None
     ) -> None:
-        if not isinstance(error, Exception | SystemExit) or isinstance(error, (CosimError, self._spare)):
+        if not isinstance(error, Exception | SystemExit) or isinstance(
+            error, (CosimError, self._spare)
+        ):
             return
         while frames and frames.tb_frame.f_code.co_filename.startswith((_PACKAGE, "<frozen")):
             frames = frames.tb_next

@@ -1,0 +1,22 @@
+"""cosim init"""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from cosimbridge.cli import _options as shared
+from cosimbridge.experiment.templates import KINDS, write_template
+
+
+@click.command()
+@click.argument("folder", type=shared.PATH)
+@click.option(
+    "--kind", type=click.Choice(list(KINDS)), default="python", show_default=True,
+    help="The simulator.",
+)  # fmt: skip
+def command(folder: Path, kind: str) -> None:
+    """Write a working scenario to start from."""
+    for path in write_template(kind, folder):
+        click.echo(f"wrote {path}")
+    click.echo(f"\nNext: cosim run {shlex.quote(str(folder / 'scenario.ini'))}")

@@ -1,0 +1,64 @@
+"""cosim run"""
+
+import contextlib
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cosimbridge.cli import _options as shared
+from cosimbridge.experiment.board import Board
+from cosimbridge.experiment.display import display
+from cosimbridge.experiment.job import Watcher
+from cosimbridge.experiment.request import Request
+from cosimbridge.experiment.runner import run
+from cosimbridge.experiment.summary import print_repeats, print_summary
+
+
+@click.command()
+@click.argument("scenario", type=shared.PATH, required=False)
+@click.option("--out", type=shared.PATH, help="The run folder. Default: runs/NAME-TIME.")
+@shared.overrides
+@click.option("--agents", type=shared.PATH, help="Take the agents and federation from this file.")
+@click.option("--policy", metavar="NAME", help="One policy in place of the scenario's agents.")
+@click.option("--nodes", metavar="PATTERN", help="Act only for these nodes.")
+@shared.config
+@click.option("--test/--train", default=False, help="Test stored policies, or train (default).")
+@click.option("--episodes", type=click.IntRange(0), metavar="N", help="How many to train or test.")
+@shared.seed
+@click.option(
+    "--repeat", type=click.IntRange(1), default=1, metavar="N", help="N runs, with N seeds."
+)
+@click.option("--recover", is_flag=True, help="Go on in --out, or in the latest run.")
+@click.option(
+    "--recover-from", type=shared.PATH, help="Start from the policies of a run or checkpoint."
+)
+@click.option("--name-from-config", is_flag=True, help="Name the run folder after its set-up.")
+@click.option("--overwrite", is_flag=True, help="Replace the run that the folder holds.")
+@click.option("--connect", metavar="ADDRESS", help="Run only the agents, against `cosim serve`.")
+@click.option("--key", metavar="FILE", help="With --connect: this agent's file from `cosim keys`.")
+@click.option("--insecure", is_flag=True, help="With --connect: beyond loopback without a key.")
+@click.option("--tensorboard", is_flag=True, help="Also write TensorBoard files.")
+@click.option("--no-display", is_flag=True, help="Show no progress, only the final tables.")
+@click.option("--verbose", is_flag=True, help="Also show the simulator's output.")
+def command(*, tensorboard: bool, no_display: bool, **arguments: Any) -> None:
+    """Train or test the agents of a scenario.
+
+    SCENARIO is a scenario file, its folder, or an OMNeT++ ini file.
+    """
+    request = Request(**arguments)
+    if request.verbose:
+        logging.getLogger("cosimbridge").setLevel(logging.DEBUG)
+    folders: list[Path] = []
+    for job in request.jobs():
+        with contextlib.ExitStack() as stack:
+            watcher = Watcher() if no_display else stack.enter_context(display())
+            if tensorboard:
+                watcher = stack.enter_context(contextlib.closing(Board(job.out, watcher)))
+            run(job, watcher)
+        folders.append(job.out)
+        print_summary(job.out)
+        click.echo(f"\nThe run is in {job.out}")
+    if len(folders) > 1:
+        print_repeats(folders)

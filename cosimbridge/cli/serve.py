@@ -1,0 +1,28 @@
+"""cosim serve"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cosimbridge.cli import _options as shared
+from cosimbridge.experiment.request import open_scenario
+from cosimbridge.experiment.serving import serve_scenario
+
+
+@click.command()
+@click.argument("scenario", type=shared.PATH)
+@click.option("--address", metavar="ADDRESS", help="Where to listen. Default: a free local port.")
+@click.option("--keys", type=shared.PATH, help="The folder or master.key from `cosim keys`.")
+@click.option("--insecure", is_flag=True, help="Listen beyond loopback without keys.")
+@click.option("--wait-for", metavar="PATTERN", help="The first episode waits for these nodes.")
+@click.option("--episodes", type=click.IntRange(1), metavar="N", help="End after this many.")
+@click.option("--out", type=shared.PATH, help="Keep the simulator's logs and result files here.")
+@shared.overrides
+@shared.config
+@shared.seed
+def command(
+    scenario: Path, overrides: tuple[str, ...], config: str | None, **settings: Any
+) -> None:
+    """Run the simulator side alone, for agents elsewhere."""
+    serve_scenario(open_scenario(scenario, overrides, config=config), str(scenario), **settings)

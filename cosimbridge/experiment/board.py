@@ -1,0 +1,53 @@
+"""Copies a run's progress into TensorBoard's event files."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from cosimbridge.adapters._extras import require
+from cosimbridge.experiment.digest import estimates
+from cosimbridge.experiment.job import Outcome, Watcher
+from cosimbridge.experiment.player import Effort
+
+
+class Board(Watcher):
+    """Passes all on to `inner`. Its x-axis counts training episodes."""
+
+    def __init__(self, folder: Path, inner: Watcher) -> None:
+        self._library = require("tensorboardX", "tensorboard")
+        self._folder, self._inner = folder / "tensorboard", inner
+        self._writer: Any = None
+        self._left: int | None = None
+        self._samples: list[dict[str, float]] = []
+
+    def started(self, effort: Effort, simulator_seconds: Callable[[], float | None]) -> None:
+        self._inner.started(effort, simulator_seconds)
+
+    def stage(self, title: str, done: int, total: int | None) -> None:
+        if self._writer is None:
+            # After a recovery, TensorBoard then hides what is played again.
+            self._writer = self._library.SummaryWriter(
+                str(self._folder), purge_step=done + 1 if done else None, flush_secs=5
+            )
+        self._left, self._samples = total, []
+        self._inner.stage(title, done, total)
+
+    def episode(self, outcome: Outcome) -> None:
+        self._samples.append({**outcome.metrics, "return": outcome.team_return})
+        if outcome.phase == "train" or len(self._samples) == self._left:
+            means = {name: found.mean for name, found in estimates(self._samples).items()}
+            self._write(outcome.baseline or outcome.phase, outcome.trained, means)
+            self._samples = []
+        self._inner.episode(outcome)
+
+    def learned(self, trained: int, figures: Mapping[str, float]) -> None:
+        self._write("learning", trained, figures)
+        self._inner.learned(trained, figures)
+
+    def _write(self, group: str, step: int, figures: Mapping[str, float]) -> None:
+        for name, value in figures.items():
+            self._writer.add_scalar(f"{group}/{name}", value, step)
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()

@@ -1,0 +1,164 @@
+"""From the arguments of `cosim run` to its jobs."""
+
+import dataclasses
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cosimbridge.errors import UsageError
+from cosimbridge.experiment.folder import (
+    RECORD,
+    RUNS,
+    latest_run,
+    new_path,
+    read_record,
+    slug,
+    stored_scenario,
+)
+from cosimbridge.experiment.job import Connection, Job
+from cosimbridge.experiment.runner import check_policies
+from cosimbridge.scenario import Scenario
+
+_OMNETPP = re.compile(rb"^\s*\[\s*(General|Config\s[^\]]+)\s*\]", re.MULTILINE)
+_OURS = re.compile(rb"^\s*\[\s*simulator\s*\]", re.MULTILINE | re.IGNORECASE)
+
+
+def open_scenario(
+    path: Path, overrides: Sequence[str], *, agents: Path | None = None, config: str | None = None
+) -> Scenario:
+    """Takes a scenario file, or an OMNeT++ ini file."""
+    if config:
+        overrides = [f"simulator.config={config}", *overrides]
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(1 << 20)
+        if _OMNETPP.search(start) and not _OURS.search(start):
+            keys = {"kind": "omnetpp", "ini": shlex.quote(path.name)}
+            plain = Scenario.from_dict({"simulator": keys}, path.parent)
+            return plain._with(overrides, agents=agents)
+    return Scenario.load(path, overrides, agents=agents)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    scenario: Path | None
+    out: Path | None
+    overrides: Sequence[str]
+    agents: Path | None
+    policy: str | None
+    nodes: str | None
+    config: str | None
+    test: bool
+    episodes: int | None
+    seed: int | None
+    repeat: int
+    recover: bool
+    recover_from: Path | None
+    name_from_config: bool
+    overwrite: bool
+    connect: str | None
+    key: str | None
+    insecure: bool
+    verbose: bool
+
+    def jobs(self) -> Iterator[Job]:
+        self._check()
+        scenario = self._scenario()
+        out = self._out(scenario)
+        if scenario is None:
+            scenario = self._stored(out)
+        connect = None
+        if self.connect:
+            connect = Connection(address=self.connect, key=self.key, insecure=self.insecure)
+        job = Job(
+            scenario=scenario,
+            out=out,
+            test=self.test,
+            recover=self.recover,
+            source=self.recover_from,
+            overwrite=self.overwrite,
+            connect=connect,
+            nodes=None if self.policy else self.nodes,
+        )
+        if self.recover and self.nodes is None and (out / RECORD).exists():
+            job = dataclasses.replace(job, nodes=read_record(out)["nodes"])
+        if self.repeat == 1:
+            yield job
+            return
+        first = scenario.run.seed or 0
+        for seed in range(first, first + self.repeat):
+            source = job.source
+            if source and (source / f"seed-{seed}").is_dir():
+                source /= f"seed-{seed}"
+            own = scenario._with({"run.seed": seed})
+            yield dataclasses.replace(job, scenario=own, out=out / f"seed-{seed}", source=source)
+
+    def _check(self) -> None:
+        clashes = {
+            "--recover and --overwrite": self.recover and self.overwrite,
+            "--recover and --recover-from": self.recover and self.recover_from and not self.out,
+            "--agents and --policy": self.agents and self.policy,
+            "--out and --name-from-config": self.out and self.name_from_config,
+        }
+        for pair in filter(clashes.get, clashes):
+            raise UsageError(f"{pair} do not go together")
+        if (self.key or self.insecure) and not self.connect:
+            raise UsageError("--key and --insecure belong to --connect")
+        if not (self.scenario or self.recover or self.recover_from):
+            raise UsageError("name a scenario file; `cosim init DIR` writes one to start from")
+
+    def _overrides(self) -> list[str]:
+        keys: dict[str, Any] = {
+            "run.test_episodes" if self.test else "run.episodes": self.episodes,
+            "run.seed": self.seed,
+            "simulator.echo": "yes" if self.verbose else None,
+        }
+        return [*self.overrides, *(f"{k}={v}" for k, v in keys.items() if v is not None)]
+
+    def _scenario(self) -> Scenario | None:
+        if self.scenario is None:
+            return None
+        if not self.policy:
+            overrides = self._overrides()
+            return open_scenario(self.scenario, overrides, agents=self.agents, config=self.config)
+        return self._finish(open_scenario(self.scenario, (), config=self.config))
+
+    def _finish(self, scenario: Scenario) -> Scenario:
+        if not self.policy:
+            return scenario._with(self._overrides(), agents=self.agents)
+        where, _, name = self.policy.rpartition(":")
+        # On the command line, a path starts where the user is.
+        policy = f"{Path(where).absolute()}:{name}" if Path(where).is_file() else self.policy
+        nodes = self.nodes or ", ".join(agent.nodes for agent in scenario.agents) or "*"
+        section = {"agent.all": {"nodes": nodes, "policy": policy}}
+        return scenario._with(self._overrides(), agents=section)
+
+    def _out(self, scenario: Scenario | None) -> Path:
+        if self.out:
+            return self.out
+        if self.name_from_config:
+            if scenario is None:
+                raise UsageError("--name-from-config needs the scenario file")
+            parts = [scenario.name, self.config, self.agents and self.agents.stem, self.policy]
+            parts += [*self.overrides, self.seed is not None and f"seed={self.seed}"]
+            return RUNS / "-".join(slug(p) for p in [*parts, self.test and "test"] if p)[:200]
+        if self.recover:
+            found = latest_run(scenario and scenario.name)
+            return found.parent if self.repeat > 1 else found
+        scenario = scenario or self._stored(None)
+        check_policies(scenario)
+        return new_path(scenario.name + ("-test" if self.test else ""))
+
+    def _stored(self, out: Path | None) -> Scenario:
+        start = out if self.recover and out else self.recover_from
+        assert start
+        # From a checkpoint up to its run, or from a --repeat down to its first.
+        places = [start, *start.resolve().parents[1:2], *sorted(start.glob("seed-*"))]
+        folder = next((place for place in places if (place / RECORD).is_file()), start)
+        stored = stored_scenario(folder)
+        if stored.simulator.echo:
+            stored = stored._with({"simulator.echo": "no"})
+        return self._finish(stored)

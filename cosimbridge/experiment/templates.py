@@ -1,0 +1,27 @@
+"""The bundled scenarios, as starting points."""
+
+import shutil
+from pathlib import Path
+
+from cosimbridge import bundled
+from cosimbridge.errors import UsageError
+
+KINDS = {"python": "highway"}
+
+# What a build or a run leaves in a checkout's scenario.
+_MADE = {"__pycache__", "build", "out", "results", "runs"}
+
+
+def write_template(kind: str, folder: Path) -> list[Path]:
+    """Writes all files or none, and over none."""
+    home = bundled.folder("scenarios") / KINDS[kind]
+    files = [path.relative_to(home) for path in sorted(home.rglob("*")) if path.is_file()]
+    files = [file for file in files if not _MADE.intersection(file.parts)]
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file; name a folder")
+    if taken := [file for file in files if (folder / file).exists()]:
+        raise UsageError(f"{folder / taken[0]} is there already; name a new folder")
+    for file in files:
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(home / file, folder / file)
+    return [folder / file for file in files]
