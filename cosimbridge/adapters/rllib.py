@@ -14,6 +14,7 @@ from cosimbridge.core.seeds import MODULUS
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.errors import ScenarioError, suggest
 from cosimbridge.messages import News
+from cosimbridge.policies.interface import flat_mask
 from cosimbridge.scenario import Scenario
 from cosimbridge.wire.spaces import Space
 
@@ -46,9 +47,8 @@ class ScenarioEnv(MultiAgentEnv):
         source, nodes = settings.pop("scenario"), settings.pop("nodes", None)
         slots, self._masked = settings.pop("slots", None), settings.pop("action_mask", False)
         if isinstance(source, Scenario | str) or hasattr(source, "__fspath__"):
-            settings["seed"] = (
-                _TRIAL_SEED  # The launch that finds the spaces then serves the trial.
-            )
+            # The launch that finds the spaces then serves the trial.
+            settings["seed"] = _TRIAL_SEED
         roster = self._roster = Roster(source, nodes, 256 if slots is None else slots, settings)
         self.master, self.state_space = roster.master, roster.state_space
         agents = roster.possible or []
@@ -86,7 +86,7 @@ class ScenarioEnv(MultiAgentEnv):
         observations, *_, infos = self._report(news)
         return observations, infos
 
-    def step(self, action_dict: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+    def step(self, action_dict: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:  # type: ignore[override]
         return self._report(self._roster.step(action_dict))
 
     def _report(self, news: News) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
@@ -118,10 +118,10 @@ class ScenarioEnv(MultiAgentEnv):
         observation = news.observations[agent]
         if not self._masked:
             return observation
-        mask = news.infos[agent].get("action_mask")
+        mask = flat_mask(news.infos[agent])
         if mask is None:
             mask = np.ones(spaces.flatdim(self._roster.spaces(agent)[1]))
-        return {"action_mask": np.hstack(mask).astype(np.float32), "observations": observation}
+        return {"action_mask": mask.astype(np.float32), "observations": observation}
 
     def state(self) -> Any:
         """The simulator's global state; None if it has sent none yet."""

@@ -42,7 +42,7 @@ def open_masters(
     with contextlib.ExitStack() as stack:
         board = stack.enter_context(_switchboard(kind)) if count > 1 and not kind.launches else None
         for i in range(count):
-            own = settings | {
+            own: dict[str, Any] = settings | {
                 "seed": None if seed is None else seed + i,
                 "output": Path(output, str(i)) if output is not None and count > 1 else output,
             }

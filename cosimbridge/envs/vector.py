@@ -82,7 +82,7 @@ class TeamVectorEnv(VectorEnv[Any, Any, Any]):
         each = list(iterate(self.action_space, actions))
         if len(each) != self.num_envs:
             raise InvalidAction(f"expected {self.num_envs} actions, got {len(each)}")
-        calls = []
+        calls: list[Callable[[], Any]] = []
         for env, action, ended in zip(self.envs, each, self._ended, strict=True):
             if not ended:
                 env._check_action(action)  # Before any env moves, so that it can be retried.

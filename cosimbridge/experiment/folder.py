@@ -168,7 +168,7 @@ class RunFolder:
 
     def relative(self, path: Path | None) -> str | None:
         """Paths are stored from here on, so that a project's folder can be moved whole."""
-        return path and os.path.relpath(path.resolve(), self.path.resolve())
+        return os.path.relpath(path.resolve(), self.path.resolve()) if path else None
 
     def keep_episode(self, lane: Path, index: int, number: int) -> None:
         """Moves what the simulator has written for the master's episode `index` to its place."""

@@ -9,6 +9,7 @@ from cosimbridge.envs.flat import FlatActions
 from cosimbridge.envs.joint import joint_observations
 from cosimbridge.experiment.roster import Post
 from cosimbridge.messages import News
+from cosimbridge.policies.interface import flat_mask
 
 
 class JointSpaces:
@@ -76,9 +77,9 @@ class JointView:
             mask = np.zeros((len(self._joint.places), counts.sum()), np.int8)
             mask[:, np.cumsum(counts) - counts] = 1
             for place, own in infos.items():
-                given = own.get("action_mask")
-                mask[place] = given if given is not None and np.size(given) == mask.shape[1] else 1
-            info["action_mask"] = mask.ravel()
+                given = flat_mask(own)
+                mask[place] = 1 if given is None else given
+            info["action_mask"] = tuple(np.split(mask.ravel(), np.cumsum(space.nvec)[:-1]))
         return info
 
     def split(self, action: Any) -> tuple[dict[str, Any], Any, bool]:

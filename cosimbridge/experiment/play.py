@@ -76,7 +76,7 @@ class Play:
         goes_on = not (ends[0] or ends[1])
         if unit.training and unit.learns:
             key = unit if unit.joint else node
-            # Copies, so that a policy that writes into what it gets learns as it would in a process.
+            # Copies, so that a policy that writes into its input learns as it would in a process.
             if before := self._open.pop(key, None):
                 batch.transitions.append(
                     Transition(

@@ -15,6 +15,7 @@ from cosimbridge.experiment.folder import (
     latest_run,
     new_path,
     read_record,
+    safe_name,
     slug,
     stored_scenario,
 )
@@ -143,10 +144,12 @@ class Request:
             if scenario is None:
                 raise UsageError("--name-from-config needs the scenario file")
             parts = [scenario.name, self.config, self.agents and self.agents.stem, self.policy]
-            parts += [*self.overrides, self.seed is not None and f"seed={self.seed}"]
-            return RUNS / "-".join(slug(p) for p in [*parts, self.test and "test"] if p)[:200]
+            parts += [*self.overrides, None if self.seed is None else f"seed={self.seed}"]
+            parts.append("test" if self.test else None)
+            name = "-".join(slug(str(part)) for part in parts if part)
+            return RUNS / (name if len(name) < 100 else safe_name(name))
         if self.recover:
-            found = latest_run(scenario and scenario.name)
+            found = latest_run(scenario.name if scenario else None)
             return found.parent if self.repeat > 1 else found
         scenario = scenario or self._stored(None)
         check_policies(scenario)

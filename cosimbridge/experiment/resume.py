@@ -15,7 +15,7 @@ _FREE = {
 
 
 def _flat(sections: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for name, keys in sections.items():
         is_agent = name.startswith("agent.") and name.count(".") == 1
         free = _FREE.get("agent" if is_agent else name, set())
@@ -35,7 +35,8 @@ def check_same(job: Job, folder: RunFolder) -> None:
     for key in sorted(then.keys() | now.keys()):
         if then.get(key) != now.get(key):
             raise UsageError(
-                f"the run in {folder.path} cannot go on, since {key} was {then.get(key) or 'not set'} "
-                f"and is now {now.get(key) or 'not set'}. Leave the scenario out to take the "
-                "stored one, or begin a new run from its policies with --recover-from"
+                f"the run in {folder.path} cannot go on, since {key} was "
+                f"{then.get(key) or 'not set'} and is now {now.get(key) or 'not set'}. Leave the "
+                "scenario out to take the stored one, "
+                "or begin a new run from its policies with --recover-from"
             )

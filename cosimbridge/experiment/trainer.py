@@ -174,7 +174,9 @@ class Trainer:
                 yield policy, policy, {}
                 continue
             spaces = [unit.post.spaces.action_space for unit in judged]
-            ranges = [(s.start, s.start + s.n) for s in spaces if isinstance(s, Discrete)]
+            ranges = [
+                (int(s.start), int(s.start) + int(s.n)) for s in spaces if isinstance(s, Discrete)
+            ]
             if len(ranges) < len(spaces):
                 log.warning("the constant baselines are left out: they need Discrete actions")
                 continue

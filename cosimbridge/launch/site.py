@@ -12,17 +12,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cosimbridge import limits
-from cosimbridge.errors import ProtocolError, ScenarioError
+from cosimbridge.errors import ProtocolError, ScenarioError, UsageError
 from cosimbridge.launch.kinds.base import Kind, Launch
 from cosimbridge.launch.process import Process
-from cosimbridge.links.address import MAX_SOCKET_PATH, check_address, is_local
-from cosimbridge.links.listener import Listener, Peer, new_context
+from cosimbridge.links.address import MAX_SOCKET_PATH, check_address
+from cosimbridge.links.context import end_context, new_context
+from cosimbridge.links.gate import Gate
+from cosimbridge.links.keys import MasterKeys, keys_to_listen
+from cosimbridge.links.listener import Listener, Peer
+from cosimbridge.links.local import LocalListener
 from cosimbridge.links.switchboard import Line
 from cosimbridge.wire.dialect import Dialect, Greeting, WarnOnce
 
 log = logging.getLogger("cosimbridge")
 
 LOG_NAME = "simulator.log"
+_HINT = "name their folder with keys in [simulator]. On a trusted network, say insecure = yes"
 
 
 class Lobby:
@@ -75,6 +80,7 @@ class Site:
     def __init__(self, kind: Kind, output: Path | None, warn: WarnOnce) -> None:
         self.kind, self.warn = kind, warn
         self._output = output
+        self._keys: MasterKeys | None = None
         self._address = self._check_address()
         self._launches = itertools.count()
         self._builds: deque[Sequence[str]] | None = None
@@ -85,7 +91,9 @@ class Site:
             self._private = Path(tempfile.mkdtemp(prefix="cosim-"))
             stack.callback(shutil.rmtree, self._private, ignore_errors=True)
             self._context = new_context()
-            stack.callback(self._context.destroy)
+            stack.callback(end_context, self._context)
+            if self._keys:
+                stack.callback(Gate(self._context, self._keys, "simulator").answer_in_thread())
             leftovers = [str(self._private)]
             if kind.line:
                 self.lobby = Lobby(kind.line, kind, None, warn)
@@ -110,20 +118,29 @@ class Site:
             address = check_address(address)
         except ValueError as error:
             raise ScenarioError(f"address in [simulator]: {error}") from None
-        if not is_local(address):
-            raise ScenarioError(
-                f"address = {address} could be reached from other hosts; use 127.0.0.1 or ipc://"
-            )
+        settings = scenario.simulator
+        keys = settings.keys and scenario.folder / os.path.expanduser(settings.keys)
+        try:
+            self._keys = keys_to_listen(address, keys, settings.insecure, "simulator", _HINT)
+        except UsageError as error:
+            raise ScenarioError(f"address in [simulator]: {error}") from None
         return address
 
     def _listen(self, *, watch: bool = False) -> Listener:
-        address = self._address
+        address, path = self._address, self._private / f"{next(self._launches)}.sock"
+        fits = len(os.fsencode(path)) <= MAX_SOCKET_PATH
         if address is None:
-            path = self._private / f"{next(self._launches)}.sock"
-            fits = len(os.fsencode(path)) <= MAX_SOCKET_PATH
             address = f"ipc://{path}" if fits else "tcp://127.0.0.1:0"
+        kind = self.kind
         try:
-            return Listener(self._context, address, watch=watch)
+            if (
+                fits
+                and kind.launches
+                and kind.local_link
+                and kind.scenario.simulator.link == "auto"
+            ):
+                return LocalListener(self._context, address, str(path.with_suffix(".near")))
+            return Listener(self._context, address, watch=watch, keys=self._keys)
         except OSError as error:
             raise ScenarioError(str(error)) from None
 
@@ -174,7 +191,8 @@ class Site:
         """Each launch has a socket and a token of its own, so none can pass for another."""
         listener = self._listen()
         try:
-            launch = Launch(listener.address, secrets.token_hex(16), seed, folder)
+            local = listener.local_path if isinstance(listener, LocalListener) else ""
+            launch = Launch(listener.address, secrets.token_hex(16), seed, folder, local)
             process = Process(
                 self.kind.command(launch),
                 folder=self.kind.scenario.folder,

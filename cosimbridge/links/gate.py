@@ -6,6 +6,7 @@ Without a gate, a CURVE socket lets in anyone who knows its public key.
 import logging
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import zmq
 
@@ -51,9 +52,9 @@ class Gate:
         pipe = WakePipe()
 
         def run() -> None:
-            watched = [(self.socket, zmq.POLLIN), (pipe.fd, zmq.POLLIN)]
+            watched: list[Any] = [(self.socket, zmq.POLLIN), (pipe.fd, zmq.POLLIN)]
             with self.socket:
-                while pipe.fd not in dict(zmq.zmq_poll(watched, -1)):
+                while len(ready := zmq.zmq_poll(watched, -1)) == 1 and ready[0][0] is self.socket:
                     self.answer()
 
         def stop() -> None:

@@ -12,14 +12,16 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from cosimbridge import limits
+from cosimbridge.links.context import end_context, new_context
 from cosimbridge.links.gate import DOMAIN, Gate
 from cosimbridge.links.heartbeat import keep_beating
 from cosimbridge.links.keys import Holder, MasterKeys
-from cosimbridge.links.listener import bind, new_context
+from cosimbridge.links.listener import bind
 
 _IN, _NOW, _MORE = int(zmq.POLLIN), int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)
 # How long a last answer gets to leave before its connection is cut, in seconds.
 _GRACE = 0.25
+_LAST_EVENTS = 100
 
 
 @dataclass(eq=False)
@@ -70,7 +72,7 @@ class Hub:
             self._monitor.connect("inproc://monitor")
             self.address = bind(router, address)
         except BaseException:
-            self._context.destroy(0)
+            end_context(self._context, 0)
             raise
         sockets = (self._monitor, self._gate.socket, router)
         self._watched = [(item, _IN) for item in sockets]
@@ -119,8 +121,8 @@ class Hub:
         frame = last = self._socket.recv(_NOW, copy=False)
         while last.more:
             last = self._socket.recv(_NOW, copy=False)
-        connection = self._open.get(frame.get(zmq.SRCFD))  # type: ignore[arg-type]
-        serial, name, host = str(frame.get("User-Id")).split(" ", 2)  # type: ignore[arg-type]
+        connection = self._open.get(frame.get(zmq.SRCFD))  # type: ignore[arg-type,unused-ignore]
+        serial, name, host = str(frame.get("User-Id")).split(" ", 2)  # type: ignore[arg-type,unused-ignore]
         if connection is None or connection.serial > int(serial):
             return
         if connection.dismissed:
@@ -170,8 +172,13 @@ class Hub:
                 os.close(copy)
 
     def close(self) -> None:
+        # Agents that are just hanging up get a moment for it; see `end_context`.
+        for _ in range(_LAST_EVENTS):
+            if not self._monitor.poll(10):
+                break
+            self._monitor.recv_multipart()
         self._socket.disable_monitor()
-        self._context.destroy(500)  # ms, for the last answers to get out
+        end_context(self._context)
         if self.address.startswith("ipc://"):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(self.address[6:])

@@ -13,9 +13,8 @@ from zmq.utils.monitor import recv_monitor_message
 
 from cosimbridge import limits
 from cosimbridge.links.address import is_listening
+from cosimbridge.links.context import Context
 from cosimbridge.links.keys import MasterKeys
-
-Context = zmq.Context[zmq.Socket[bytes]]
 
 
 @dataclass(frozen=True)
@@ -113,10 +112,6 @@ class Listener:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(self._path)
             self._path = None
-
-
-def new_context() -> Context:
-    return zmq.Context()
 
 
 def bind(socket: zmq.Socket[bytes], address: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.policies import weights as stored
-from cosimbridge.policies.interface import Decision, Transition, Weights
+from cosimbridge.policies.interface import Decision, Transition, Weights, flat_mask
 from cosimbridge.policies.packing import pack, read_packed
 from cosimbridge.policies.parts.features import Features
 from cosimbridge.policies.parts.heads import make_head
@@ -63,7 +63,7 @@ class Learner:
         raise NotImplementedError
 
     def _mask(self, info: Mapping[str, Any]) -> Array:
-        mask = info.get("action_mask")
+        mask = flat_mask(info)
         return self._all_allowed if mask is None else np.asarray(mask, bool)
 
     def act(self, decisions: Sequence[Decision], *, explore: bool) -> list[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.policies.interface import Decision
+from cosimbridge.policies.interface import Decision, flat_mask
 from cosimbridge.wire.codec import Misfit, make_codec, refuse
 from cosimbridge.wire.spaces import Space
 
@@ -45,7 +45,7 @@ class Constant:
             self._places = np.cumsum(counts) - counts + np.ravel(self._action - action_space.start)
 
     def act(self, decisions: Sequence[Decision], *, explore: bool) -> list[Any]:
-        masks = (decision.info.get("action_mask") for decision in decisions)
+        masks = (flat_mask(decision.info) for decision in decisions)
         return [self._action if m is None or m[self._places].all() else None for m in masks]
 
 
@@ -76,16 +76,13 @@ class _Dice:
     def throw(self, decision: Decision) -> Any:
         space, mask = self._space, decision.info.get("action_mask")
         if mask is not None:
-            mask = np.asarray(mask, np.int8)
-            if isinstance(space, spaces.MultiDiscrete):
-                return space.sample(tuple(np.split(mask, np.cumsum(space.nvec)[:-1])))
             return space.sample(mask)
         if self._drawn:
             return self._drawn.pop()
         if not isinstance(space, spaces.Discrete):
             return space.sample()
         # Drawing one number costs as much as drawing dozens.
-        self._drawn = (space.start + space.np_random.integers(space.n, size=64)).tolist()
+        self._drawn = (int(space.start) + space.np_random.integers(int(space.n), size=64)).tolist()
         return self._drawn.pop()
 
 

@@ -19,6 +19,9 @@ class SimulatorSettings:
     command: tuple[str, ...] = key(values.words, ())
     build: tuple[str, ...] = key(values.words, ())
     address: str | None = key(values.text, None)
+    keys: str | None = key(values.text, None)
+    insecure: bool = key(values.flag, False)
+    link: str = key(values.choice("auto", "zmq"), "auto")
     timeout: float | None = key(values.duration, 60.0)
     stop_timeout: float | None = key(values.duration, 10.0)
     echo: bool = key(values.flag, False)
@@ -30,6 +33,9 @@ class SimulatorSettings:
         """Raises ScenarioError for keys that do not go together."""
         if self.kind in ("python", "command") and not self.command:
             raise ScenarioError(f"{section.origin}: kind = {self.kind} needs the key command")
+        if self.keys and self.kind != "external":
+            origin = section.values["keys"].origin
+            raise ScenarioError(f"{origin}: only the simulators of kind = external bring keys")
         if self.kind == "external" and self.command:
             origin = section.values["command"].origin
             raise ScenarioError(f"{origin}: kind = external launches nothing, so it has no command")

@@ -14,8 +14,8 @@ from google.protobuf.message import DecodeError
 from cosimbridge import limits
 from cosimbridge._version import __version__
 from cosimbridge.errors import ConnectionLost, CosimError, ProtocolError, UsageError
-from cosimbridge.links.address import check_address
-from cosimbridge.links.caller import Caller
+from cosimbridge.links.caller import Caller, call_master
+from cosimbridge.links.local import LocalCaller
 from cosimbridge.sim.outbox import Outbox
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.extras import write_info
@@ -46,7 +46,7 @@ class GymConnection:
 
     def __init__(self, address: str | None = None, *, connect_timeout: float | None = 60) -> None:
         address = address or os.environ.get("COSIM_ADDRESS")
-        self._link: Caller | None = None
+        self._link: Caller | LocalCaller | None = None
         self._out = Outbox()
         self._stopped = self._ended = self._may_restart = False
         self.seed, self.parameters, self.options, self.result_dir = 0, {}, {}, Path()
@@ -55,7 +55,7 @@ class GymConnection:
             self.seed = int(os.environ.get("COSIM_SEED", "0"))
             return
         try:
-            self._link = Caller(check_address(address), connect_timeout)
+            self._link = call_master(address, connect_timeout)
         except ValueError as error:
             raise UsageError(str(error)) from None
         try:

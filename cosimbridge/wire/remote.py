@@ -106,9 +106,10 @@ def _write_detail(index: int, info: dict[str, Any], spaces: Spaces) -> pb.News.D
     detail = pb.News.Detail(
         index=index,
         early_reward=info.get("early_reward"),
-        stale_observation=info.get("stale_observation"),
         crashed=info.get("crashed", False),
     )
+    if "stale_observation" in info:
+        detail.stale_observation = info["stale_observation"]
     for decision, reward in info.get("credits", ()):
         detail.credit_decisions.append(decision)
         detail.credit_rewards.append(reward)

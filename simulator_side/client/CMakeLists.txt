@@ -23,6 +23,7 @@ add_library(cosimbridge SHARED
     src/json.cc
     src/layer.cc
     src/link.cc
+    src/local_link.cc
     src/numbers.cc
     src/outbox.cc
     src/signals.cc

@@ -35,7 +35,8 @@ def act(node, seen):
     output = modules[node[:3]].forward_inference({"obs": torch.from_numpy(seen)[None]})
     return int(output["action_dist_inputs"].argmax())
 
-learned, chance, rule = unseen_return("*", act), random_return("*"), unseen_return("*", lambda *_: None)
+learned, chance = unseen_return("*", act), random_return("*")
+rule = unseen_return("*", lambda *_: None)
 print(f"learned {learned.mean():.0f}, random {chance.mean():.0f}, own rule {rule.mean():.0f}")
 assert (learned > chance).all(), (learned, chance)
 """
@@ -58,7 +59,7 @@ def test_its_own_checks_and_sampler():
 @pytest.mark.timeout(400)
 def test_multi_agent_ppo_trains_with_two_env_runners(tmp_path):
     shorter = {
-        'load("scenarios/highway")': 'load("scenarios/highway", ["simulator.parameters.duration=5"])',
+        'highway")': 'highway", ["simulator.parameters.duration=5"])',
         "per_learner=4000": "per_learner=600",
         "range(12)": "range(1)",
         "algorithm.stop()": SAMPLERS,

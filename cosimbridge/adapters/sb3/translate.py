@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from cosimbridge.envs.flat import FlatActions
+from cosimbridge.policies.interface import flat_mask
 from cosimbridge.wire.spaces import Space
 
 # In place of minus infinity, which would turn entropies into NaN.
@@ -45,9 +46,9 @@ class Translator(gymnasium.Env[Any, Any]):
 
     def row(self, observation: Any, info: Mapping[str, Any]) -> NDArray[np.float32]:
         row = np.ones(self.features + self.choices + 1, np.float32)
-        row[: self.features] = spaces.flatten(self._observed, observation)
-        if (mask := info.get("action_mask")) is not None:
-            row[self.features : -1] = np.concatenate(mask) if isinstance(mask, tuple) else mask
+        row[: self.features] = np.asarray(spaces.flatten(self._observed, observation))
+        if (mask := flat_mask(info)) is not None:
+            row[self.features : -1] = mask
         return row
 
     def to_node(self, action: NDArray[Any]) -> Any:
@@ -58,7 +59,7 @@ class Translator(gymnasium.Env[Any, Any]):
         return self._flat.pick(action, [0])[0]
 
     def from_node(self, action: Any) -> NDArray[Any]:
-        flat = self._flat.flatten(action)
+        flat: NDArray[Any] = self._flat.flatten(action)
         if self.choices:
             return flat
         scaled: NDArray[Any] = (flat - self._middle) / np.where(self._radius, self._radius, 1)

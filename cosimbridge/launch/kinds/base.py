@@ -23,11 +23,15 @@ class Launch:
     token: str
     seed: int
     result_dir: Path
+    #: The socket file of the local link, if that is on offer.
+    local_address: str = ""
 
 
 class Kind:
     #: False if someone else starts the simulator.
     launches = True
+    #: False if the simulator cannot know of the local link.
+    local_link = True
     #: Where to listen unless the scenario says. None is a socket file in a private folder.
     default_address: str | None = None
     #: In place of a listener of its own, where several masters share an address.
@@ -50,6 +54,8 @@ class Kind:
     def environment(self, launch: Launch) -> dict[str, str]:
         return os.environ | {
             "COSIM_ADDRESS": launch.address,
+            "COSIM_LOCAL_ADDRESS": launch.local_address,
+            "COSIM_KEY": "",  # An agent's key, which is none of this simulator's business.
             "COSIM_TOKEN": launch.token,
             "COSIM_SEED": str(launch.seed),
             "COSIM_RESULT_DIR": str(launch.result_dir),

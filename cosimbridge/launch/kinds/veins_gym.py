@@ -10,6 +10,8 @@ from cosimbridge.wire.veins_gym import VeinsGymDialect
 
 
 class Launcher(Kind):
+    local_link = False
+
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
         assert isinstance(scenario.simulator, Settings)

@@ -41,7 +41,8 @@ class Features:
             return rows
         mean, variance, _ = self.statistics.values()
         rows = (rows - mean) / np.sqrt(variance + 1e-12)
-        return np.maximum(np.minimum(rows, _DEVIATIONS), -_DEVIATIONS)
+        clipped: Array = np.maximum(np.minimum(rows, _DEVIATIONS), -_DEVIATIONS)
+        return clipped
 
     def learn(self, rows: Array) -> None:
         if not self._normalize:

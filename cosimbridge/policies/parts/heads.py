@@ -35,7 +35,8 @@ class Choices:
     def best(self, outputs: Array, masks: Array) -> Array:
         scores = np.where(masks, outputs, _RULED_OUT)
         if len(self._parts) == 1:
-            return np.argmax(scores, axis=1)[:, None]
+            best: Array = scores.argmax(axis=1)[:, None]
+            return best
         return np.stack([scores[:, part].argmax(axis=1) for part in self._parts], axis=1)
 
     def draw(self, outputs: Array, masks: Array, rng: np.random.Generator) -> Array:

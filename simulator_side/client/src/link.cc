@@ -58,6 +58,9 @@ std::string environment(const char* name)
 
 std::unique_ptr<Link> openLink(std::string address, std::optional<double> connectTimeout)
 {
+    if (address == environment("COSIM_ADDRESS")) {
+        if (auto link = openLocalLink(environment("COSIM_LOCAL_ADDRESS"))) return link;
+    }
     if (address.rfind("ipc://", 0) == 0) {
         if (address.size() == schemeLength || address.size() > schemeLength + maxSocketPath)
             throw UsageError("the path in " + address + " must have 1 to 103 bytes");

@@ -25,6 +25,9 @@ struct Keys {
 std::unique_ptr<Link> openZmqLink(const std::string& address, const std::optional<Keys>& keys,
                                   std::optional<double> connectTimeout);
 
+/// Empty if no master listens at the path, as when the simulator runs in a container.
+std::unique_ptr<Link> openLocalLink(const std::string& path);
+
 /// The variable's value, or "" if it is not set.
 std::string environment(const char* name);
 
