@@ -17,6 +17,7 @@ from cosimbridge.errors import (
     SimulatorError,
     UsageError,
 )
+from cosimbridge.experiment.frames import load_run
 from cosimbridge.policies.interface import Decision, Policy, Transition
 from cosimbridge.remote.client import RemoteMaster, connect, connect_group
 from cosimbridge.remote.server import serve
@@ -43,6 +44,7 @@ __all__ = [
     "__version__",
     "connect",
     "connect_group",
+    "load_run",
     "serve",
 ]
 

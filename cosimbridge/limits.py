@@ -9,6 +9,7 @@ PATTERN_NODES = 100_000
 ID_LENGTH = 256
 SCENARIO_BYTES = 1 << 20
 LOG_BYTES = 64 << 20
+BENCHMARK_RUNS = 100_000
 WAITING_SIMULATORS = 256
 
 # Between a served master and its agents; docs/remote.md lists these.

@@ -15,12 +15,8 @@ Infos = dict[str, dict[str, Any]]
 Step = tuple[dict[str, Any], dict[str, float], dict[str, bool], dict[str, bool], Infos]
 
 
-class Group:
-    """A claim on a pattern of nodes. The dicts that it returns hold only nodes that have news.
-
-    A call returns when some of its nodes are due, or when its episode is over. Last transitions
-    come along with the next such return, so what it sees never depends on timing.
-    """
+class GroupView:
+    """What a group can tell without waiting."""
 
     def __init__(self, seat: Seat) -> None:
         self._seat = seat
@@ -52,6 +48,14 @@ class Group:
         if self._seat.catalog().state_space is None:
             raise UsageError("the simulator has no global state; it would call declare_state")
         return copy.deepcopy(self._news.state)
+
+
+class Group(GroupView):
+    """A claim on a pattern of nodes. The dicts that it returns hold only nodes that have news.
+
+    A call returns when some of its nodes are due, or when its episode is over. Last transitions
+    come along with the next such return, so what it sees never depends on timing.
+    """
 
     def reset(
         self, *, seed: int | None = None, options: Mapping[str, Any] | None = None

@@ -23,7 +23,8 @@ RUNS = Path("runs")
 RECORD = "run.json"
 
 _DRAFT = f".{RECORD}.new"
-_OURS = ("checkpoints", "episodes", "tensorboard", "build.log", *(f"{t}.csv" for t in COLUMNS))
+_OURS = ["checkpoints", "episodes", "tensorboard", "report", "build.log"]
+_OURS += [f"{table}.csv" for table in COLUMNS]
 _LIBRARIES = ("gymnasium", "numpy", "protobuf", "pyzmq", "stable-baselines3", "torch")
 
 

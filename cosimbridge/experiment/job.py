@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cosimbridge.experiment.player import Effort
 from cosimbridge.scenario import Scenario
@@ -30,6 +31,8 @@ class Job:
     connect: Connection | None = None
     #: Of the scenario's agents, only those of these nodes take part.
     nodes: str | None = None
+    #: Its place in a benchmark.
+    labels: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ _FREE = {
 }
 
 
-def _flat(sections: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+def essential_keys(sections: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     flat: dict[str, str] = {}
     for name, keys in sections.items():
         is_agent = name.startswith("agent.") and name.count(".") == 1
@@ -27,8 +27,11 @@ def check_same(job: Job, folder: RunFolder) -> None:
     record = folder.record
     if (record["mode"] == "test") != job.test:
         raise UsageError(f"{folder.path} holds a {record['mode']} run, so this cannot go on there")
-    then = _flat(record["scenario"]) | {"--nodes": record["nodes"], "run.seed": str(record["seed"])}
-    now = _flat(job.scenario.to_dict()) | {"--nodes": job.nodes}
+    then = essential_keys(record["scenario"]) | {
+        "--nodes": record["nodes"],
+        "run.seed": str(record["seed"]),
+    }
+    now = essential_keys(job.scenario.to_dict()) | {"--nodes": job.nodes}
     now["run.seed"] = (
         then["run.seed"] if job.scenario.run.seed is None else str(job.scenario.run.seed)
     )

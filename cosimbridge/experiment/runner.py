@@ -83,7 +83,14 @@ class _Run:
             folder.rewind(self.progress.episodes, self.progress.tables)
         origin = record["source"] if record else folder.relative(self.source)
         mode = "test" if job.test else "train"
-        folder.begin(job.scenario, mode=mode, seed=self.seed, source=origin, nodes=job.nodes)
+        folder.begin(
+            job.scenario,
+            mode=mode,
+            seed=self.seed,
+            source=origin,
+            nodes=job.nodes,
+            labels=job.labels or record.get("labels"),
+        )
 
     def carry_out(self, stack: contextlib.ExitStack) -> None:
         job, scenario = self.job, self.scenario

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cosimbridge.experiment.digest import RETURN, Digest, Episode, Estimate, estimates, means
+from cosimbridge.experiment.comparison import Comparison
+from cosimbridge.experiment.digest import RETURN, Digest, Episode, Estimate, estimates
 from cosimbridge.experiment.text import estimate, number, plural, print_table
 from cosimbridge.nodes import natural_key
 
@@ -55,14 +56,8 @@ def _print_methods(digest: Digest, final: Sequence[Episode]) -> None:
 
 
 def print_repeats(folders: Sequence[Path]) -> None:
-    """Each run counts once, with its mean, so the intervals are over seeds."""
-    methods: dict[tuple[bool, str], list[dict[str, float]]] = {}
-    for digest in map(Digest, folders):
-        for place, (label, some) in enumerate(digest.methods()):
-            methods.setdefault((not place, label), []).append(means(some))
-    results = [(label, estimates(runs)) for (_, label), runs in methods.items()]
-    if results:
-        _print_results(f"Over {plural(len(folders), 'seed')} (95% intervals)", results)
+    header, rows, labels = Comparison(folders).table()
+    print_table("Means over seeds, with 95% intervals", header, rows, labels=labels)
 
 
 def _print_results(title: str, results: Sequence[tuple[str, dict[str, Estimate]]]) -> None:

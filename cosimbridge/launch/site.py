@@ -5,7 +5,9 @@ import itertools
 import logging
 import os
 import secrets
+import shlex
 import shutil
+import sys
 import tempfile
 from collections import deque
 from collections.abc import Sequence
@@ -27,6 +29,7 @@ from cosimbridge.wire.dialect import Dialect, Greeting, WarnOnce
 log = logging.getLogger("cosimbridge")
 
 LOG_NAME = "simulator.log"
+_LOCKED = str(Path(__file__).with_name("locked.py"))
 _HINT = "name their folder with keys in [simulator]. On a trusted network, say insecure = yes"
 
 
@@ -161,11 +164,12 @@ class Site:
         if self._output:
             self._output.mkdir(parents=True, exist_ok=True)
         process = Process(
-            self._builds[0],
+            [sys.executable, "-I", "-S", _LOCKED, str(self.kind.scenario.folder), *self._builds[0]],
             folder=self.kind.scenario.folder,
             environment=self.kind.build_environment(),
             log=self._output / "build.log" if self._output else None,
         )
+        process.command = shlex.join(self._builds[0])
         log.info("building with `%s`", process.command)
         return process
 

@@ -1,0 +1,24 @@
+"""cosim benchmark"""
+
+from pathlib import Path
+
+import click
+
+from cosimbridge.cli import _options as shared
+from cosimbridge.experiment.benchmark.conduct import conduct
+
+
+@click.command()
+@click.argument("file", type=shared.PATH)
+@click.option("--out", type=shared.PATH, help="The benchmark's folder. Default: runs/NAME.")
+@click.option("--processes", type=click.IntRange(1), metavar="N", help="Runs at a time, here.")
+@click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster, or on a new one: local.")
+@shared.overrides
+def command(
+    file: Path, out: Path | None, overrides: tuple[str, ...], processes: int | None, ray: str | None
+) -> None:
+    """Run scenarios with several methods, values and seeds.
+
+    Run it again to do only what is missing.
+    """
+    conduct(file, out, overrides, processes, ray)

@@ -1,0 +1,158 @@
+"""Reads a benchmark file into its runs: scenarios, by methods, by swept values, by seeds."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cosimbridge import limits
+from cosimbridge.errors import ScenarioError, suggest
+from cosimbridge.experiment.folder import safe_name
+from cosimbridge.experiment.request import open_scenario
+from cosimbridge.experiment.runner import check_policies
+from cosimbridge.scenario import Scenario
+from cosimbridge.settings import values
+from cosimbridge.settings.syntax import Section, read_lines
+from cosimbridge.settings.values import key
+
+_METHOD = re.compile(r"method\.(.+)", re.IGNORECASE)
+_PIECE = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One run. `labels` has its scenario's and method's names, and its swept values."""
+
+    scenario: Scenario
+    labels: dict[str, Any]
+    #: Within the benchmark's folder.
+    place: Path
+
+
+def split(text: str) -> tuple[str, ...]:
+    """At the commas that stand outside quotes and brackets."""
+    parts, depth = [""], 0
+    for piece in _PIECE.findall(text):
+        depth += (piece in "[{(") - (piece in "]})")
+        if piece == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += piece
+    if re.search(r"\d,\d", re.sub(r"[\[{(\"'].*[\]})\"']", "", text)):
+        raise ValueError("a comma between digits is ambiguous; write 0.5, or 0, 5 for two values")
+    parts = [part.strip() for part in parts]
+    if not all(parts) or len(set(parts)) < len(parts):
+        raise ValueError("expected different values, joined by commas")
+    return tuple(parts)
+
+
+def _files(text: str) -> tuple[str, ...]:
+    return tuple(map(values.text, split(text)))
+
+
+def _seeds(text: str) -> tuple[int, ...]:
+    seeds: list[int] = []
+    for part in split(values.text(text)):
+        first, dots, last = part.partition("..")
+        low, high = (values.integer(0)(end.strip()) for end in (first, last if dots else first))
+        if not 0 <= high - low < limits.BENCHMARK_RUNS:
+            raise ValueError(f"expected a range such as 0..4, of up to {limits.BENCHMARK_RUNS:,}")
+        seeds += range(low, high + 1)
+    return tuple(dict.fromkeys(seeds))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Settings:
+    scenarios: tuple[str, ...] = key(_files)
+    agents: tuple[str, ...] = key(_files, ())
+    seeds: tuple[int, ...] = key(_seeds, (0,))
+
+
+def _read_sections(path: Path) -> dict[str, Section]:
+    sections: dict[str, Section] = {}
+    for written, word, value in read_lines(path):
+        method = _METHOD.fullmatch(written)
+        name = f"method.{method[1].strip()}" if method else written.lower()
+        if not method and name not in ("benchmark", "set", "sweep"):
+            hint = suggest(name, ["benchmark", "set", "sweep", "method.NAME"])
+            raise ScenarioError(f"{value.origin}: a benchmark has no section [{written}]; {hint}")
+        if word is None:
+            if name in sections:
+                raise ScenarioError(f"{value.origin}: [{name}] is here twice")
+            sections[name] = Section(value.origin)
+            continue
+        word = word if "." in word else word.lower()
+        if word in sections[name].values:
+            raise ScenarioError(f"{value.origin}: {word} is set twice")
+        if word.lower() == "run.seed":
+            raise ScenarioError(f"{value.origin}: the seeds go in [benchmark], as seeds = 0..4")
+        sections[name].values[word] = value
+    if "benchmark" not in sections:
+        raise ScenarioError(f"{path} has no [benchmark] section")
+    return sections
+
+
+def _overrides(section: Section | None) -> list[str]:
+    return [f"{k}={v.text}" for k, v in section.values.items() if k != "agents"] if section else []
+
+
+def _methods(
+    sections: dict[str, Section], settings: _Settings, home: Path
+) -> dict[str, tuple[Path | None, list[str]]]:
+    found: list[tuple[str, tuple[Path | None, list[str]]]]
+    found = [(Path(file).stem, (home / file, [])) for file in settings.agents]
+    for name, section in sections.items():
+        if name.startswith("method."):
+            file = section.values.get("agents")
+            agents = home / file.text.strip("\"'") if file else None
+            found.append((name.removeprefix("method."), (agents, _overrides(section))))
+    if len(dict(found)) < len(found):
+        raise ScenarioError("two methods of the benchmark have the same name")
+    return dict(found) or {"": (None, [])}
+
+
+def _sweep(section: Section | None) -> dict[str, tuple[str, ...]]:
+    swept = {}
+    for word, value in section.values.items() if section else ():
+        try:
+            swept[word] = split(value.text)
+        except ValueError as error:
+            raise ScenarioError(f"{value.origin}: {word} = {value.text[:80]}: {error}") from None
+    return swept
+
+
+def read_plan(path: Path, overrides: Sequence[str] = ()) -> list[Cell]:
+    """Every run's scenario is checked here, so that a misspelt key shows before any runs."""
+    sections, home = _read_sections(path), path.parent
+    settings = values.read_section(_Settings, "benchmark", sections["benchmark"])
+    methods, swept = _methods(sections, settings, home), _sweep(sections.get("sweep"))
+    axes = [settings.scenarios, methods, settings.seeds, *swept.values()]
+    if math.prod(map(len, axes)) > limits.BENCHMARK_RUNS:
+        raise ScenarioError(f"{path} asks for more than {limits.BENCHMARK_RUNS:,} runs")
+    common, cells = _overrides(sections.get("set")), []
+    for file, chosen in itertools.product(settings.scenarios, itertools.product(*swept.values())):
+        point = dict(zip(swept, chosen, strict=True))
+        for method, (agents, own) in methods.items():
+            keys = [*common, *own, *(f"{k}={v}" for k, v in point.items()), *overrides]
+            try:
+                scenario = open_scenario(home / file, keys, agents=agents)
+                check_policies(scenario)
+            except ScenarioError as error:
+                raise ScenarioError(f"{path}{method and f', method {method}'}: {error}") from None
+            labels = {"scenario": scenario.name, "method": method, "values": point}
+            names = [f"{k.rpartition('.')[2]}={v}" for k, v in point.items()]
+            place = Path(*map(_folder_name, filter(None, [scenario.name, *names, method])))
+            for seed in settings.seeds:
+                cells.append(
+                    Cell(scenario._with({"run.seed": seed}), labels, place / f"seed-{seed}")
+                )
+    if len({cell.place for cell in cells}) < len(cells):
+        raise ScenarioError(f"two scenarios of {path} have one name; give one a name in its [run]")
+    return cells
+
+
+def _folder_name(text: str) -> str:
+    return text if re.fullmatch(r"[a-z0-9][a-z0-9_.=-]{0,79}", text) else safe_name(text)

@@ -1,0 +1,1 @@
+"""Figures and a web page from run folders."""
