@@ -6,6 +6,7 @@ import selectors
 import threading
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,8 @@ class Reader:
         self.reporting = False
         #: The seconds spent waiting for the simulator.
         self.waited = 0.0
+        #: The latest that it has given.
+        self.warnings: deque[str] = deque(maxlen=50)
         self._stopped_for_close = False
         self._pipe = WakePipe()
         # One file descriptor that is readable when the pipe or a server's socket is.
@@ -153,6 +156,7 @@ class Reader:
             self._run_fallback(order)
             return True
         elif isinstance(order, Warn):
+            self.warnings.append(order.text)
             warnings.warn(order.text, CosimWarning, stacklevel=2)
         else:
             for listener in self.listeners:

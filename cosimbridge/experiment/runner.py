@@ -148,9 +148,15 @@ class _Run:
         masters = stack.enter_context(
             open_masters(self.scenario, count, seed=first, output=running)
         )
+        stack.callback(self._keep_warnings, masters)
         if masters[0].address:
             log.info("waiting for a simulator; start it with COSIM_ADDRESS=%s", masters[0].address)
         return masters
+
+    def _keep_warnings(self, masters: Sequence[MasterEnv]) -> None:
+        given = [text for master in masters for text in list(master._engine.reader.warnings)]
+        record = self.folder.record
+        record["warnings"] = list(dict.fromkeys([*record.get("warnings", ()), *given]))
 
     def _recorder(self, hosts: Sequence[Host], effort: Effort) -> Recorder:
         masters = [host for host in hosts if isinstance(host, MasterEnv)]

@@ -6,7 +6,7 @@ from pathlib import Path
 from cosimbridge import bundled
 from cosimbridge.errors import UsageError
 
-KINDS = {"python": "highway"}
+KINDS = {"python": "highway", "omnetpp": "omnetpp", "veins": "veins", "ns3": "ns3"}
 
 # What a build or a run leaves in a checkout's scenario.
 _MADE = {"__pycache__", "build", "out", "results", "runs"}

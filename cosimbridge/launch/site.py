@@ -29,6 +29,7 @@ from cosimbridge.wire.dialect import Dialect, Greeting, WarnOnce
 log = logging.getLogger("cosimbridge")
 
 LOG_NAME = "simulator.log"
+_WARNING_BYTES = 1 << 14
 _LOCKED = str(Path(__file__).with_name("locked.py"))
 _HINT = "name their folder with keys in [simulator]. On a trusted network, say insecure = yes"
 
@@ -187,6 +188,13 @@ class Site:
                 break
         assert self._made
         return self._made
+
+    def pass_on_warnings(self, folder: Path) -> None:
+        """A simulator may leave some in its result folder, one a line."""
+        with contextlib.suppress(OSError), (folder / "warnings.txt").open("rb") as file:
+            for line in file.read(_WARNING_BYTES).decode(errors="replace").splitlines():
+                if text := "".join(c if c.isprintable() else " " for c in line).strip():
+                    self.warn(text, text)
 
     def log_in(self, folder: Path) -> Path | None:
         return folder / LOG_NAME if self._output else None

@@ -140,6 +140,8 @@ class Supervisor:
         elif self._discarding:
             self._end_discard()
         elif self._stopped or self._primed:
+            if talk:
+                self._site.pass_on_warnings(talk.folder)
             self._conclude(Finished())
         elif self._is_built():
             self._talk = None

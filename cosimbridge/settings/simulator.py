@@ -31,7 +31,7 @@ class SimulatorSettings:
 
     def check(self, section: Section) -> None:
         """Raises ScenarioError for keys that do not go together."""
-        if self.kind in ("python", "command") and not self.command:
+        if self.kind in ("python", "command", "ns3") and not self.command:
             raise ScenarioError(f"{section.origin}: kind = {self.kind} needs the key command")
         if self.keys and self.kind != "external":
             origin = section.values["keys"].origin

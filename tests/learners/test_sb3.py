@@ -37,6 +37,8 @@ def test_check_env_on_one_env(model, name, nodes):
         check_env(env.unwrapped)
 
 
+# The library asks every env for pictures first.
+@pytest.mark.filterwarnings("ignore:.*initialised with render_mode")
 def test_make_vec_env(model):
     keys = {"scenario": model(ROUNDS, restart=True)}
     envs = make_vec_env("cosimbridge/Turn-v0", 2, seed=0, env_kwargs=keys)

@@ -44,16 +44,17 @@ def conduct(
 
 
 def _summarize(comparison: Comparison, out: Path, failed: dict[str, str]) -> None:
+    for text in dict.fromkeys(w for run in comparison.runs for w in run.record.get("warnings", ())):
+        _say(f"warning: {text}")
     results = comparison.results()
     rows = [result.to_json() for result in results]
     write_json(out / "summary.json", {"format": FORMAT, "results": rows, "failed": failed})
     header = ["scenario", *comparison.swept, "method", "figure", "mean", "margin", "seeds"]
-    cells = [
-        [r.scenario, *(r.values.get(key, "") for key in comparison.swept), r.method, name]
-        + [found.mean, found.margin, found.count]
-        for r in results
-        for name, found in r.figures.items()
-    ]
+    cells = []
+    for result in results:
+        point = [result.scenario, *(result.values.get(key, "") for key in comparison.swept)]
+        for name, found in result.figures.items():
+            cells.append([*point, result.method, name, found.mean, found.margin, found.count])
     (out / "summary.csv").write_bytes(to_csv([header, *cells]))
     if not results:
         return

@@ -21,7 +21,7 @@ def is_done(cell: Cell, out: Path) -> bool:
         return False
     record = read_record(out / cell.place)
     same = record["scenario"] == cell.scenario.to_dict() and record["labels"] == cell.labels
-    return same and record["status"] == "finished"
+    return bool(same and record["status"] == "finished")
 
 
 def run_here(cells: Sequence[Cell], out: Path, processes: int) -> Endings:

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,7 +64,8 @@ class Kind:
         }
 
     def build_environment(self) -> dict[str, str]:
-        return dict(os.environ)
+        # The `cosim` on the PATH may be another install's, or none.
+        return os.environ | {"COSIM": shlex.join([sys.executable, "-P", "-m", "cosimbridge"])}
 
     def dialect(self, warn: WarnOnce) -> Dialect:
         """A new one for each episode."""

@@ -1,0 +1,108 @@
+"""Finds out which tools and libraries are installed."""
+
+import contextlib
+import importlib.metadata
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from cosimbridge.errors import UsageError
+
+_APT = "sudo apt install "
+_EXTRAS = {
+    "sb3": "stable-baselines3",
+    "pettingzoo": "pettingzoo",
+    "rllib": "ray",
+    "flower": "flwr",
+    "report": "matplotlib",
+    "tensorboard": "tensorboardX",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    #: None if it is missing.
+    version: str | None
+    cure: str
+
+
+def _version(*command: str) -> str | None:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True)
+        if found := re.search(r"\d+(\.\d+)+", done.stdout):
+            return found[0]
+    return None
+
+
+def _package(name: str) -> str | None:
+    return _version("pkg-config", "--modversion", name)
+
+
+def client_tools() -> list[Finding]:
+    return [
+        Finding(
+            "C++ compiler", _version(*os.environ.get("CXX", "c++").split(), "--version"), "g++"
+        ),
+        Finding("make", _version("make", "--version"), "make"),
+        Finding("CMake", _version("cmake", "--version"), "cmake"),
+        Finding("pkg-config", _version("pkg-config", "--version"), "pkg-config"),
+        Finding("libzmq", _package("libzmq"), "libzmq3-dev"),
+        Finding("libprotobuf", _package("protobuf"), "libprotobuf-dev"),
+        Finding("protoc", _version("protoc", "--version"), "protobuf-compiler"),
+    ]
+
+
+def check_client_tools() -> list[Finding]:
+    """Raises unless the C++ client can be built."""
+    tools = client_tools()
+    if missing := [tool for tool in tools if not tool.version]:
+        raise UsageError(
+            f"the C++ client needs {', '.join(tool.name for tool in missing)}; on Debian or "
+            f"Ubuntu: {_APT}{' '.join(tool.cure for tool in missing)}"
+        )
+    # From 22 on, the library says 4.22, 5.26 and so on, and protoc 22, 26.
+    library, compiler = (str(tool.version) for tool in tools[-2:])
+    if library != compiler and not f"{library}.".partition(".")[2].startswith(f"{compiler}."):
+        if not f"{library}.".startswith(f"{compiler}."):
+            raise UsageError(
+                f"{shutil.which('protoc')} is version {compiler}, but libprotobuf is {library}, "
+                "and they must match; a conda environment on the PATH is the usual cause"
+            )
+    return tools
+
+
+def _veins() -> str | None:
+    home = Path(os.environ.get("VEINS_ROOT", "/nowhere"), "src")
+    with contextlib.suppress(OSError):
+        text = (home / "veins" / "veins.h").read_text(errors="replace")
+        parts = re.findall(r"#define VEINS_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", text)
+        return ".".join(parts) if any(home.glob("libveins*")) else None
+    return None
+
+
+def findings() -> dict[str, list[Finding]]:
+    """By what they are needed for."""
+    tools = [Finding(tool.name, tool.version, _APT + tool.cure) for tool in client_tools()]
+    omnetpp = "install it (https://omnetpp.org/download/), then source its setenv"
+    veins = "install it (https://veins.car2x.org/tutorial/), then set VEINS_ROOT to its folder"
+    ns3 = f"{_APT}libns3-dev libgsl-dev libsqlite3-dev libxml2-dev"
+    extras = []
+    for extra, library in _EXTRAS.items():
+        found = next(iter(importlib.metadata.distributions(name=library)), None)
+        cure = f'in a checkout: pip install ".[{extra}]"'
+        extras.append(Finding(library, found.version if found else None, cure))
+    opp_run = shutil.which("opp_run_release") or "opp_run"
+    return {
+        "For any model in C++": tools,
+        "Simulators": [
+            Finding("OMNeT++", _version(opp_run, "-v"), omnetpp),
+            Finding("Veins", _veins(), veins),
+            Finding("SUMO", _version("sumo", "--version"), f"{_APT}sumo"),
+            Finding("ns-3", _package("ns3-core"), ns3),
+        ],
+        "Optional libraries": extras,
+    }

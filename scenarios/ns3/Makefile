@@ -1,0 +1,15 @@
+# `cosim run` calls this. The C++ client is built on first use.
+COSIM ?= cosim
+SDK := $(shell $(COSIM) sdk --prefix)
+$(if $(SDK),,$(error `$(COSIM) sdk` has failed; see `cosim doctor`))
+
+NS3 := $(shell pkg-config --cflags --libs ns3-core ns3-network ns3-mobility ns3-wifi)
+$(if $(NS3),,$(error pkg-config does not find ns-3; see `cosim doctor`))
+
+# ns-3 3.37 needs C++17; from 3.41 on, say STANDARD=c++20.
+STANDARD ?= c++17
+
+build/wifi: wifi.cc $(SDK)/lib/libcosimbridge.so
+	mkdir -p build
+	$(CXX) -O2 -Wall -Wextra $(CXXFLAGS) -std=$(STANDARD) -I$(SDK)/include -o $@ $< \
+	    -L$(SDK)/lib -Wl,-rpath,$(SDK)/lib -lcosimbridge $(NS3)

@@ -1,0 +1,102 @@
+// How a model in ns-3 asks for actions.
+#pragma once
+
+#include <ns3/names.h>
+#include <ns3/node.h>
+#include <ns3/nstime.h>
+#include <ns3/rng-seed-manager.h>
+#include <ns3/simulator.h>
+
+#include <exception>
+#include <memory>
+#include <string>
+
+#include "cosimbridge/layer.h"
+
+namespace cosim::ns {
+
+/// The verbs of cosim::Layer. Make one in main(), before anything that draws random numbers.
+///
+/// The episode ends by itself, at Simulator::Destroy or when this goes. That counts as a time
+/// limit, since it is what Simulator::Stop usually is; for a natural end, call `endEpisode`.
+class GymConnection final : public Layer {
+public:
+    explicit GymConnection(const std::string& address = "", Seconds connectTimeout = 60)
+    {
+        connect(address, connectTimeout);
+        if (hasMaster()) ::ns3::RngSeedManager::SetRun(seed());
+        ::ns3::Simulator::ScheduleDestroy(&run, guarded([this] { end(); }));
+    }
+
+    ~GymConnection() override
+    {
+        try {
+            if (!std::uncaught_exceptions()) end();
+        } catch (const Error&) {
+            // The master knows, or is gone.
+        }
+        giveUp("an exception ended it");
+    }
+
+    /// Until then, nothing is decided, rewarded or measured.
+    void setWarmUp(::ns3::Time until) { warmUp_ = until.GetSeconds(); }
+
+    /// The node's name in ns3::Names, or else "node[ID]".
+    static std::string nodeId(::ns3::Ptr<::ns3::Node> node)
+    {
+        const std::string name = ::ns3::Names::FindName(node);
+        return name.empty() ? "node[" + std::to_string(node->GetId()) + "]" : name;
+    }
+
+    /// Gathers the requests of one simulated instant into one round trip. After `delay`, the
+    /// callback runs in the context of the node that asked.
+    void request(const std::string& node, const Value& observation, Callback callback,
+                 ::ns3::Time delay = ::ns3::Time(0), const Extras& extras = {})
+    {
+        if (delay.IsStrictlyNegative())
+            throw UsageError("the request of " + node + " has a delay below 0");
+        const std::uint32_t context = ::ns3::Simulator::GetContext();
+        gather({node, observation, extras}, std::move(callback), [this, context, delay](Task task) {
+            ::ns3::Simulator::ScheduleWithContext(context, delay, &run, guarded(std::move(task)));
+        });
+    }
+
+private:
+    static void run(Task task) { task(); }
+
+    /// An event may outlive the connection.
+    Task guarded(Task task) const
+    {
+        return [there = std::weak_ptr<bool>(there_), task = std::move(task)] {
+            if (!there.expired()) task();
+        };
+    }
+
+    void end()
+    {
+        finishing_ = true;
+        windUp(Ending::Truncated);
+    }
+
+    double now() const override { return ::ns3::Simulator::Now().GetSeconds(); }
+    bool isWarmingUp() const override { return warmUp_ > 0 && now() < warmUp_; }
+    bool isFinishing() const override { return finishing_; }
+
+    void stopAfterThisEvent() override
+    {
+        ::ns3::Simulator::Stop();
+        // Simulator::Run forgets a Stop that came before it.
+        ::ns3::Simulator::Stop(::ns3::Time(0));
+    }
+
+    void atEndOfInstant(Task task) override
+    {
+        ::ns3::Simulator::ScheduleNow(&run, guarded(std::move(task)));
+    }
+
+    const std::shared_ptr<bool> there_ = std::make_shared<bool>();
+    double warmUp_ = 0;
+    bool finishing_ = false;
+};
+
+} // namespace cosim::ns

@@ -1,0 +1,283 @@
+#include "cosimbridge/omnetpp/GymConnection.h"
+
+#include <algorithm>
+#include <chrono>
+#include <climits>
+#include <cstdlib>
+#include <ctime>
+#include <iostream>
+
+using namespace omnetpp;
+
+namespace cosim::opp {
+
+namespace {
+
+// Never destroyed at exit, when modules and the simulation may go in any order.
+GymConnection* current = nullptr;
+
+const char* const ned =
+#include "GymConnection.ned.inc"
+    ;
+
+double cpuSeconds()
+{
+    return static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
+}
+
+double clockSeconds()
+{
+    using namespace std::chrono;
+    return duration<double>(steady_clock::now().time_since_epoch()).count();
+}
+
+/// In seconds; negative if the option is not set.
+double limit(const char* option)
+{
+    return getEnvir()->getConfig()->getAsDouble(cConfigOption::get(option), -1);
+}
+
+bool isHost(const cModule& module)
+{
+    const cModule* parent = module.getParentModule();
+    return !parent || !parent->getParentModule() ||
+           module.getProperties()->getAsBool("networkNode");
+}
+
+template <typename Visit>
+void walk(cModule& module, Visit visit)
+{
+    visit(module);
+    for (cModule::SubmoduleIterator it(&module); !it.end(); ++it)
+        walk(**it, visit);
+}
+
+} // namespace
+
+EXECUTE_ON_STARTUP(cSimulation::loadNedText("cosimbridge/GymConnection.ned", ned));
+
+Define_Module(GymModule);
+
+GymConnection& gym()
+{
+    if (!current) {
+        throw cRuntimeError("The network has no GymConnection; add the submodule "
+                            "`gym: org.cosimbridge.GymConnection;`");
+    }
+    return *current;
+}
+
+std::string GymConnection::nodeId(const cModule* module) const
+{
+    if (!module) throw cRuntimeError("nodeId needs a module");
+    while (!isHost(*module))
+        module = module->getParentModule();
+    return module_ ? module_->hostId(*module) : module->getFullName();
+}
+
+void GymConnection::request(const std::string& node, const Value& observation, Callback callback,
+                            simtime_t delay, const Extras& extras)
+{
+    if (delay < SIMTIME_ZERO) throw cRuntimeError("The request of %s has a delay below 0", node.c_str());
+    const cModule* context = getSimulation()->getContextModule();
+    const int asker = context ? context->getId() : -1;
+    gather({node, observation, extras}, std::move(callback), [this, asker, delay](Task task) {
+        Task inContext = [asker, task = std::move(task)] {
+            if (asker < 0) return task();
+            if (cModule* module = getSimulation()->getModule(asker)) {
+                const cContextSwitcher switcher(module);
+                task();
+            }
+        };
+        module_->schedule(delay, 0, std::move(inContext));
+    });
+}
+
+double GymConnection::now() const
+{
+    return simTime().dbl();
+}
+
+bool GymConnection::isWarmingUp() const
+{
+    return simTime() < getSimulation()->getWarmupPeriod();
+}
+
+void GymConnection::stopAfterThisEvent()
+{
+    module_->schedule(SIMTIME_ZERO, SHRT_MIN, [this] { module_->endSimulation(); });
+}
+
+void GymConnection::atEndOfInstant(Task task)
+{
+    // The time limit's own event has the very last priority.
+    module_->schedule(SIMTIME_ZERO, SHRT_MAX - 1, std::move(task));
+}
+
+GymModule::GymModule()
+{
+    if (current && current->module_)
+        throw cRuntimeError("The network has two GymConnections; one serves all its nodes");
+    delete current;
+    current = new GymConnection();
+    current->module_ = this;
+    // So early that it hears of each stage before Veins does, which deletes vehicles at the end.
+    getEnvir()->addLifecycleListener(this);
+}
+
+GymModule::~GymModule()
+{
+    getEnvir()->removeLifecycleListener(this);
+    for (const auto& entry : tasks_)
+        cancelAndDelete(entry.first);
+    // The error's own text has been printed by now, and the master passes the last output on.
+    std::cout.flush();
+    current->giveUp("OMNeT++ gave the run up");
+    current->module_ = nullptr;
+}
+
+std::string GymModule::hostId(const cModule& host) const
+{
+    return host.getFullName();
+}
+
+void GymModule::schedule(simtime_t delay, short priority, std::function<void()> task)
+{
+    const cContextSwitcher switcher(this);
+    auto* message = new cMessage("gym");
+    message->setSchedulingPriority(priority);
+    tasks_[message] = std::move(task);
+    scheduleAt(simTime() + delay, message);
+}
+
+void GymModule::handleMessage(cMessage* message)
+{
+    const std::function<void()> task = std::move(tasks_.at(message));
+    tasks_.erase(message);
+    delete message;
+    task();
+}
+
+void GymModule::lifecycleEvent(SimulationLifecycleEventType type, cObject*)
+{
+    if (type == LF_PRE_NETWORK_INITIALIZE) {
+        const cContextSwitcher switcher(this);
+        begin();
+    } else if (type == LF_PRE_NETWORK_FINISH) {
+        current->finishing_ = true;
+    } else if (type == LF_POST_NETWORK_FINISH) {
+        end();
+    } else if (type == LF_PRE_NETWORK_DELETE) {
+        // After an error there was no end, but what is deleted from here on has not left.
+        current->finishing_ = true;
+        getSystemModule()->unsubscribe(PRE_MODEL_CHANGE, this);
+    }
+}
+
+void GymModule::begin()
+{
+    const double patience = par("connectTimeout");
+    current->connect(par("address").stdstringValue(), patience < 0 ? Seconds() : patience);
+    cpuAtStart_ = cpuSeconds();
+    clockAtStart_ = clockSeconds();
+    declareSpaces();
+    getSystemModule()->subscribe(PRE_MODEL_CHANGE, this);
+    if (!current->hasMaster()) return;
+    applySeed();
+    const bool launched = std::getenv("COSIM_OMNETPP");
+    for (const auto& entry : current->terms().parameters) {
+        const std::string& key = entry.first;
+        const std::string last = key.substr(key.rfind('.') + 1);
+        // OMNeT++ checks its own options, which have no dot, or a hyphen after the last.
+        if (last == key || last == "typename" || last.find('-') != std::string::npos) continue;
+        if (launched)
+            unmatched_[key].setPattern(key.c_str(), true, true, true);
+        else
+            current->warn(key + " is not applied, since only kind = omnetpp passes it on");
+    }
+}
+
+void GymModule::declareSpaces()
+{
+    std::string text = par("spaces").stdstringValue();
+    if (text.empty()) return;
+    if (text.find('"') == std::string::npos) std::replace(text.begin(), text.end(), '\'', '"');
+    try {
+        Value list = Value::fromJson(text);
+        if (list.kind() != Value::Kind::List) list = std::vector<Value>(1, list);
+        for (std::size_t i = 0; i < list.size(); ++i) {
+            const Value entry = list[i];
+            if (entry.kind() != Value::Kind::Dict) throw UsageError("expected {'nodes': {...}}");
+            for (const std::string& nodes : entry.keys()) {
+                current->declare(nodes, Space::read(entry[nodes]["observation"]),
+                                 Space::read(entry[nodes]["action"]));
+            }
+        }
+    } catch (const UsageError& error) {
+        throw cRuntimeError("In the parameter spaces, %s", error.what());
+    }
+}
+
+void GymModule::applySeed()
+{
+    const int seed = static_cast<int>(current->seed());
+    cEnvir& envir = *getEnvir();
+    // A simulator that was started by hand hears its seed only now.
+    if (envir.getConfigEx()->getVariable("seedset") != std::to_string(seed)) {
+        for (int k = 0; k < envir.getNumRNGs(); ++k)
+            envir.getRNG(k)->initialize(seed, k, envir.getNumRNGs(), 0, 1, envir.getConfig());
+    }
+    // The seed set does not reach SUMO, whose seed is a parameter of Veins' manager.
+    walk(*getSystemModule(), [seed](cModule& module) {
+        if (module.hasPar("seed") && module.hasPar("moduleType") && module.hasPar("connectAt"))
+            module.par("seed").setIntValue(seed);
+    });
+}
+
+void GymModule::receiveSignal(cComponent*, simsignal_t, cObject* change, cObject*)
+{
+    const auto* deletion = dynamic_cast<cPreModuleDeleteNotification*>(change);
+    if (!deletion) return;
+    findParameters(*deletion->module);
+    if (isHost(*deletion->module)) current->leave(hostId(*deletion->module));
+}
+
+void GymModule::findParameters(cModule& root)
+{
+    if (unmatched_.empty()) return;
+    const auto look = [this](cComponent& component) {
+        for (int i = 0; i < component.getNumParams(); ++i) {
+            const std::string path = component.par(i).getFullPath();
+            for (auto it = unmatched_.begin(); it != unmatched_.end();)
+                it = it->second.matches(path.c_str()) ? unmatched_.erase(it) : std::next(it);
+        }
+    };
+    walk(root, [&](cModule& module) {
+        look(module);
+        for (cModule::ChannelIterator it(&module); !it.end(); ++it)
+            look(**it);
+    });
+}
+
+bool GymModule::hitALimit() const
+{
+    const double simulated = limit("sim-time-limit");
+    const double cpu = limit("cpu-time-limit"), real = limit("real-time-limit");
+    return (simulated >= 0 && simTime() >= simulated) ||
+           (cpu > 0 && cpuSeconds() - cpuAtStart_ >= cpu) ||
+           (real > 0 && clockSeconds() - clockAtStart_ >= real);
+}
+
+void GymModule::end()
+{
+    // Only now, since the parameter may be that of a module which came late.
+    findParameters(*getSystemModule());
+    for (const auto& entry : unmatched_) {
+        const std::string when = current->wasStopped() ? " before the run was stopped" : "";
+        current->warn("the override " + entry.first + " matched no parameter" + when +
+                      ", so it had no effect");
+    }
+    current->windUp(hitALimit() ? Ending::Truncated : Ending::Terminated);
+}
+
+} // namespace cosim::opp

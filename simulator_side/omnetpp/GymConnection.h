@@ -1,0 +1,82 @@
+// How a model in OMNeT++ 6 or 5.7 asks for actions.
+#pragma once
+
+#include <omnetpp.h>
+
+#include <map>
+#include <string>
+
+#include "cosimbridge/layer.h"
+
+namespace cosim::opp {
+
+class GymModule;
+
+/// The verbs of cosim::Layer, and what only OMNeT++ can add.
+///
+/// The episode ends by itself, after every module's finish(). A host that is deleted leaves.
+class GymConnection final : public Layer {
+public:
+    /// The id of the host that holds the module: its full name, such as "rsu[2]".
+    std::string nodeId(const omnetpp::cModule* module) const;
+
+    /// Gathers all requests of one simulated instant into one round trip. After `delay`, the
+    /// callback runs in the context of the module that asked, unless that has been deleted.
+    void request(const std::string& node, const Value& observation, Callback callback,
+                 omnetpp::simtime_t delay = SIMTIME_ZERO, const Extras& extras = {});
+
+private:
+    friend class GymModule;
+
+    double now() const override;
+    bool isWarmingUp() const override;
+    bool isFinishing() const override { return finishing_; }
+    void stopAfterThisEvent() override;
+    void atEndOfInstant(Task task) override;
+
+    GymModule* module_ = nullptr;
+    bool finishing_ = false;
+};
+
+/// The running network's connection. The reference stays valid until the next run is set up, so
+/// a destructor may still use it; nothing is sent then.
+GymConnection& gym();
+
+/// The module behind GymConnection.ned. Models have no need to name it.
+class GymModule : public omnetpp::cSimpleModule,
+                  public omnetpp::cISimulationLifecycleListener,
+                  public omnetpp::cListener {
+public:
+    GymModule();
+    ~GymModule() override;
+
+    virtual std::string hostId(const omnetpp::cModule& host) const;
+    /// Runs the task in an event of its own. At one instant, lower priorities come first.
+    void schedule(omnetpp::simtime_t delay, short priority, std::function<void()> task);
+
+protected:
+    using omnetpp::cListener::finish;
+    using omnetpp::cListener::receiveSignal;
+    using omnetpp::cSimpleModule::finish;
+
+    /// Runs once the network is built, and before any module is initialised.
+    virtual void begin();
+    void handleMessage(omnetpp::cMessage* message) override;
+    void lifecycleEvent(omnetpp::SimulationLifecycleEventType type, omnetpp::cObject*) override;
+    void receiveSignal(omnetpp::cComponent*, omnetpp::simsignal_t, omnetpp::cObject* change,
+                       omnetpp::cObject*) override;
+
+private:
+    void declareSpaces();
+    void applySeed();
+    void findParameters(omnetpp::cModule& module);
+    void end();
+    bool hitALimit() const;
+
+    std::map<omnetpp::cMessage*, std::function<void()>> tasks_;
+    /// The scenario's overrides that no parameter has matched so far.
+    std::map<std::string, omnetpp::cPatternMatcher> unmatched_;
+    double cpuAtStart_ = 0, clockAtStart_ = 0;
+};
+
+} // namespace cosim::opp

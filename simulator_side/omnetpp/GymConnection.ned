@@ -1,0 +1,20 @@
+package org.cosimbridge;
+
+//
+// The simulation's one connection to its master. Put one into the network, and use it from any
+// module as cosim::opp::gym(). With no master, the model runs alone on its own rules.
+//
+simple GymConnection
+{
+    parameters:
+        @class(cosim::opp::GymModule);
+        @display("i=block/socket");
+        // Where the master listens. Empty for COSIM_ADDRESS, which `cosim run` sets.
+        string address = default("");
+        // How long to wait for a master that is not listening yet; negative for ever.
+        double connectTimeout @unit(s) = default(60s);
+        // Spaces as JSON, for nodes that appear too late to declare their own. Single quotes
+        // will do: "{'car[*]': {'observation': {'type': 'Box', 'low': 0, 'high': 1, 'shape': [2]},
+        // 'action': {'type': 'Discrete', 'n': 3}}}". A list of such objects keeps their order.
+        string spaces = default("");
+}
