@@ -15,7 +15,7 @@ from cosimbridge.envs.proxy import one_node
 from cosimbridge.envs.seat import read_pattern
 from cosimbridge.links.keys import KeyPath
 from cosimbridge.links.line import PAUSE, TICK, Steps
-from cosimbridge.messages import News
+from cosimbridge.messages import NO_NEWS, News
 from cosimbridge.nodes import Pattern
 from cosimbridge.remote.channel import CONNECT_TIMEOUT, Target
 from cosimbridge.remote.seat import RemoteSeat, take_seat
@@ -60,7 +60,7 @@ class Group(GroupView):
         return news.observations, news.rewards, news.terminations, news.truncations, news.infos
 
     async def _call(self, steps: Steps[News]) -> News:
-        self._news = News(over=True)
+        self._news = NO_NEWS
         self._news = await _run(steps)
         return self._news
 
@@ -68,11 +68,11 @@ class Group(GroupView):
         await _run(self._seat.expecting(read_pattern(nodes)))
 
     async def away(self) -> None:
-        self._news = News(over=True)
+        self._news = NO_NEWS
         await _run(self._seat.leaving())
 
     async def aclose(self) -> None:
-        self._news = News(over=True)
+        self._news = NO_NEWS
         with anyio.move_on_after(_CLOSING, shield=True):
             await _run(self._seat.closing())
 

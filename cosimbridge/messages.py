@@ -55,6 +55,10 @@ class News:
     time: float = 0.0
 
 
+#: What a claim knows while it is not playing. Nothing may write into it.
+NO_NEWS = News(over=True)
+
+
 @dataclass(slots=True)
 class Metric:
     """The samples of one network figure in one episode."""

@@ -11,7 +11,7 @@ from cosimbridge.envs.host import Host
 from cosimbridge.envs.master import MasterEnv, ScenarioLike
 from cosimbridge.envs.seat import encode_action, find, read_pattern, select
 from cosimbridge.errors import InvalidAction, ScenarioError, UsageError
-from cosimbridge.messages import News
+from cosimbridge.messages import NO_NEWS, News
 from cosimbridge.nodes import Pattern
 from cosimbridge.scenario import Scenario
 from cosimbridge.wire.spaces import Space
@@ -69,7 +69,7 @@ class Roster:
         self.possible = list(self._known) if slots or not self._open_ended else None
         self.state_space = copy.deepcopy(self._catalog.state_space)
         #: The latest news, by agent id.
-        self.news = News(over=True)
+        self.news = NO_NEWS
         self._agent_of: dict[str, str] = {}
         self._node_of: dict[str, str] = {}
         self._taken: dict[str, int] = {}
@@ -91,7 +91,7 @@ class Roster:
         if seed is not None:
             for i, space in enumerate(s for pair in self._spaces.values() for s in pair):
                 space.seed(seed + i)
-        self.news = News(over=True)
+        self.news = NO_NEWS
         self._agent_of, self._node_of, self._taken = {}, {}, {}
         return self._rename(self._seat.reset(seed, text))
 
@@ -112,7 +112,7 @@ class Roster:
         return self.send({agent: self.encode(agent, actions[agent]) for agent in self.news.due})
 
     def send(self, encoded: Mapping[str, bytes | None]) -> News:
-        self.news = News(over=True)
+        self.news = NO_NEWS
         return self._rename(
             self._seat.step({self._node_of[a]: data for a, data in encoded.items()})
         )
@@ -144,7 +144,7 @@ class Roster:
         return f"{kind}/{slot}"
 
     def close(self) -> None:
-        self.news = News(over=True)
+        self.news = NO_NEWS
         if self._owns_master:
             self.master.close()
         else:

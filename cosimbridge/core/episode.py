@@ -5,11 +5,13 @@ import math
 from collections.abc import Callable, Container
 from typing import Any
 
+import numpy as np
+
 from cosimbridge.core.claim import Claim, Status
 from cosimbridge.errors import ProtocolError
 from cosimbridge.messages import EpisodeResult, Metric, NodeResult, Report
 
-_PLAYING = Status.PLAYING
+_PLAYING, _ARRAY = Status.PLAYING, np.ndarray
 
 
 class Life:
@@ -97,7 +99,11 @@ class Episode:
         metric = figures.get(name) or figures.setdefault(name, Metric())
         metric.count += 1
         metric.sum += value
-        metric.min, metric.max, metric.last = min(metric.min, value), max(metric.max, value), value
+        metric.last = value
+        if value < metric.min:
+            metric.min = value
+        if value > metric.max:
+            metric.max = value
 
     def decide(
         self, node: str, observation: Any, time: float, detail: dict[str, Any] | None
@@ -119,7 +125,9 @@ class Episode:
                 claim.alive += 1
                 claim.has_decided = True
             # A copy, since the agent may write into its own, and this one may be repeated.
-            life.observation = _copy(observation)
+            life.observation = (
+                observation.copy() if type(observation) is _ARRAY else _copy(observation)
+            )
             self._tell(life, claim, observation, time, detail)
             claim.news.due.append(life.name)
         life.result.steps += 1

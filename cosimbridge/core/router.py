@@ -54,6 +54,9 @@ class Warn:
 
 Order = Start | Answer | Stop | AskFallback | Warn | EpisodeResult
 
+# To look a member of an enum up takes as long as a call, so each step's are kept at hand.
+_BETWEEN, _ENDING, _DECIDE, _PLAYING = Phase.BETWEEN, Phase.ENDING, Verb.DECIDE, Status.PLAYING
+
 
 class Router:
     def __init__(self, seed: int, *, max_absences: int = 20, has_fallback: bool = False) -> None:
@@ -94,7 +97,13 @@ class Router:
         owed = claim.owed
         if owed:
             claim.owed = {}
-            self.fill([(place, actions[node]) for node, place in owed.items()])
+            request = self._request
+            if request and len(owed) == len(self._actions) and not request.details:
+                # It holds all that was asked for, and in that order.
+                self._request = None
+                self.orders.append(Answer(list(map(actions.__getitem__, owed))))
+            else:
+                self.fill([(place, actions[node]) for node, place in owed.items()])
 
     def withdraw(self, claim: Claim, status: Status, error: Exception | None = None) -> None:
         """Makes a claim idle, away or closed. Its next call, or one under way, raises `error`."""
@@ -160,11 +169,11 @@ class Router:
     def report(self, report: Report) -> None:
         """Raises ProtocolError if the message is impossible; call `failed` with it."""
         episode = self.episode
-        assert episode and self.phase is not Phase.BETWEEN
+        assert episode and self.phase is not _BETWEEN
         episode.book(report)
-        if self.phase is Phase.ENDING:
+        if self.phase is _ENDING:
             return
-        if report.verb is Verb.DECIDE:
+        if report.verb is _DECIDE:
             self._decide(episode, report)
             return
         end = "truncated" if report.truncated else "terminated"
@@ -190,7 +199,7 @@ class Router:
             detail = details.get(place) if details else None
             life = episode.decide(node, report.observations[place], time, detail)
             claim = life.claim
-            if claim and claim.status is Status.PLAYING:
+            if claim and claim.status is _PLAYING:
                 if not claim.owed:
                     asked.append(claim)
                 claim.owed[life.name] = place
@@ -297,7 +306,8 @@ class Router:
         news.over, news.truncated, news.state = over, truncated, self.episode.state
         result = self.episode.result
         news.seed, news.time, news.crashed = result.seed, result.sim_time, result.end == "crashed"
-        self._post(claim, news)
+        claim.mail.append(news)
+        self.woken.append(claim)
 
     def _post(self, claim: Claim, item: News | Exception) -> None:
         claim.mail.append(item)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from cosimbridge.core.claim import Claim, Status
-from cosimbridge.core.router import Phase, Router
+from cosimbridge.core.router import Answer, Phase, Router
 from cosimbridge.envs.holdups import Holdups, Presence
 from cosimbridge.envs.reader import Fallback, Reader
 from cosimbridge.errors import UsageError
@@ -56,6 +56,10 @@ class Engine:
         self._sleepers: dict[Claim, _Waiter] = {}
         self._watchers: list[_Waiter] = []
         self._was_settled = True
+        # The claim that stepped last, and what stands for its thread on the short cut.
+        self._regular: Claim | None = None
+        self._hurrier = _Waiter(bool, None)
+        self._has_timeout = agent_timeout is not None
         self._pid = os.getpid()
 
     # Calls that do not wait. A server uses these, with one thread in `wait` for all its claims.
@@ -182,6 +186,49 @@ class Engine:
         assert reader.probe_error
         raise copy.copy(reader.probe_error)
 
+    def step(self, claim: Claim, actions: Mapping[str, bytes | None]) -> News:
+        """`submit_step` and `receive`, by a short cut where this call is the only one."""
+        router, reader, hurrier = self.router, self.reader, self._hurrier
+        me, talk = threading.get_ident(), None
+        try:
+            with self.lock:
+                if (
+                    claim is self._regular
+                    and me == hurrier.thread
+                    and claim.owed
+                    and not (self._reading or self._sleepers or self._watchers or self._resident)
+                    and not (claim.mail or router.orders or reader.closing)
+                    and os.getpid() == self._pid
+                ):
+                    router.act(claim, actions)
+                    if router.orders and (talk := reader.in_full_swing()):
+                        self._reading = hurrier
+                        answer = router.orders.pop()
+                else:
+                    self.submit_step(claim, actions)
+                    if not self._has_timeout and not self._reading:
+                        self._regular, hurrier.thread = claim, me
+            if talk:
+                assert type(answer) is Answer
+                reader.hurry(talk, answer.actions)
+                with self.lock:
+                    self._reading = None
+                    if self._sleepers or self._watchers or router.orders or not claim.owed:
+                        self.dispatch()
+                        self._hand_over()
+                    else:
+                        router.woken.clear()
+                        return self.take(claim)
+        except BaseException as error:
+            if talk and self._reading is hurrier:
+                reader.abort(error)
+                with self.lock:
+                    self._reading = None
+                    self.withdraw(claim, Status.AWAY)
+                    self._hand_over()
+            raise
+        return self.receive(claim)
+
     def receive(self, claim: Claim) -> News:
         """Waits for the claim's mail. If that wait is interrupted, the claim gives way."""
         try:
@@ -266,9 +313,12 @@ class Engine:
                     self._reading = None
                     self.dispatch()
                 if self._reading is None:
-                    heir = next(iter(self._watchers or self._sleepers.values()), None)
-                    if heir and heir.signal:
-                        heir.signal.notify()
+                    self._hand_over()
+
+    def _hand_over(self) -> None:
+        heir = next(iter(self._watchers or self._sleepers.values()), None)
+        if heir and heir.signal:
+            heir.signal.notify()
 
     def _sleep(self, waiter: _Waiter) -> None:
         assert self._reading

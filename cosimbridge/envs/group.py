@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from cosimbridge.envs.seat import Seat, encode_action, find, read_pattern, select
 from cosimbridge.errors import InvalidAction, UsageError
-from cosimbridge.messages import News
+from cosimbridge.messages import NO_NEWS, News
 from cosimbridge.wire.spaces import Space
 
 Infos = dict[str, dict[str, Any]]
@@ -20,7 +20,7 @@ class GroupView:
 
     def __init__(self, seat: Seat) -> None:
         self._seat = seat
-        self._news = News(over=True)
+        self._news = NO_NEWS
 
     @property
     def nodes(self) -> list[str]:
@@ -62,14 +62,14 @@ class Group(GroupView):
     ) -> tuple[dict[str, Any], Infos]:
         """Waits at the barrier, then for the first decision. In mid-episode it gives up."""
         request = check_seed(seed), write_options(options)
-        self._news = News(over=True)
+        self._news = NO_NEWS
         news = self._news = self._seat.reset(*request)
         return news.observations, news.infos
 
     def step(self, actions: Mapping[str, Any]) -> Step:
         """Takes an action for each node in `due`. None asks for the simulator's own rule."""
         encoded = encode_actions(self._seat, self._news, actions)
-        self._news = News(over=True)
+        self._news = NO_NEWS
         news = self._news = self._seat.step(encoded)
         return news.observations, news.rewards, news.terminations, news.truncations, news.infos
 
@@ -79,11 +79,11 @@ class Group(GroupView):
 
     def away(self) -> None:
         """Gives up its nodes and its place at the barrier, until the next `reset`."""
-        self._news = News(over=True)
+        self._news = NO_NEWS
         self._seat.away()
 
     def close(self) -> None:
-        self._news = News(over=True)
+        self._news = NO_NEWS
         self._seat.close()
 
     def __enter__(self) -> Self:
@@ -97,9 +97,9 @@ def encode_actions(seat: Seat, news: News, actions: Mapping[str, Any]) -> dict[s
     due = news.due
     if news.over:
         raise UsageError(f"{seat.pattern} is not playing; call reset first")
-    if not isinstance(actions, Mapping):
+    if type(actions) is not dict and not isinstance(actions, Mapping):
         raise InvalidAction(f"expected a dict of actions for {due}, got {type(actions).__name__}")
-    if len(actions) != len(due) or not all(node in actions for node in due):
+    if len(actions) != len(due) or not all(map(actions.__contains__, due)):
         lacking = [node for node in due if node not in actions]
         extra = [node for node in actions if node not in due]
         raise InvalidAction(
@@ -108,7 +108,10 @@ def encode_actions(seat: Seat, news: News, actions: Mapping[str, Any]) -> dict[s
             + (f"; {extra[:8]} are not due" if extra else "")
         )
     catalog = seat.catalog()
-    return {node: encode_action(catalog, node, actions[node]) for node in due}
+    encoded = {}
+    for node in due:
+        encoded[node] = encode_action(catalog, node, actions[node])
+    return encoded
 
 
 def check_seed(seed: Any) -> int | None:

@@ -1,6 +1,6 @@
 """The seat of an agent in the master's own process."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from cosimbridge.core.claim import Status
 from cosimbridge.envs.engine import Engine
@@ -18,29 +18,35 @@ class LocalSeat:
         # A master that is collected closes, so it must live as long as its claims.
         self._owner = owner
         self._claim = engine.claim(pattern, until_end=until_end)
-        self._calling = False
+        # Holds the token of the call under way. Unlike a lock, Ctrl-C cannot leave it taken.
+        self._calls: dict[int, object] = {}
 
     def catalog(self) -> Catalog:
         return self._engine.reader.catalog or self._engine.catalog()
 
     def reset(self, seed: int | None, options: str | None) -> News:
-        return self._call(self._engine.submit_reset, seed, options)
-
-    def step(self, actions: Mapping[str, bytes | None]) -> News:
-        return self._call(self._engine.submit_step, actions)
-
-    def _call(self, submit: Callable[..., None], *arguments: object) -> News:
-        mine = False
+        token = object()
         try:
-            with self._engine.lock:
-                if self._calling:
-                    raise UsageError(f"{self.pattern} is in another call; it serves one thread")
-                self._calling = mine = True
-                submit(self._claim, *arguments)
+            if self._calls.setdefault(0, token) is not token:
+                raise self._busy()
+            self._engine.submit_reset(self._claim, seed, options)
             return self._engine.receive(self._claim)
         finally:
-            if mine:
-                self._calling = False
+            if self._calls.get(0) is token:
+                del self._calls[0]
+
+    def step(self, actions: Mapping[str, bytes | None]) -> News:
+        token = object()
+        try:
+            if self._calls.setdefault(0, token) is not token:
+                raise self._busy()
+            return self._engine.step(self._claim, actions)
+        finally:
+            if self._calls.get(0) is token:
+                del self._calls[0]
+
+    def _busy(self) -> UsageError:
+        return UsageError(f"{self.pattern} is in another call; it serves one thread")
 
     def expect(self, nodes: Pattern) -> None:
         self._engine.expect(expected_nodes(self.catalog(), nodes))
@@ -58,6 +64,6 @@ class LocalSeat:
             done = "closed" if status is Status.CLOSED else "sent away"
             error = UsageError(f"the claim on {self.pattern} was {done} while this call waited")
             # Only a call that another thread has under way is told.
-            engine.withdraw(claim, status, error if self._calling else None)
+            engine.withdraw(claim, status, error if self._calls else None)
         if played:
             engine.settle()

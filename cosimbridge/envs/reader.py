@@ -14,12 +14,18 @@ from typing import Any
 from cosimbridge.core.router import Answer, AskFallback, Order, Phase, Router, Start, Stop, Warn
 from cosimbridge.envs.holdups import Holdups
 from cosimbridge.envs.seat import encode_action
-from cosimbridge.errors import CosimWarning, InvalidAction, ProtocolError, SimulatorError
-from cosimbridge.launch.conversation import Plan
+from cosimbridge.errors import (
+    CosimError,
+    CosimWarning,
+    InvalidAction,
+    ProtocolError,
+    SimulatorError,
+)
+from cosimbridge.launch.conversation import Conversation, Plan
 from cosimbridge.launch.kinds.base import Kind
 from cosimbridge.launch.supervisor import Declared, Event, Failed, Finished, Supervisor
 from cosimbridge.links.wake import WakePipe
-from cosimbridge.messages import EpisodeResult, Report
+from cosimbridge.messages import EpisodeResult, Report, Verb
 from cosimbridge.wire.catalog import Catalog
 
 log = logging.getLogger("cosimbridge")
@@ -30,6 +36,9 @@ Fallback = Callable[[str, Any], Any]
 _TICK = 0.05
 # How long `close` waits for a simulator in a long stretch to come and hear the stop.
 _PATIENCE = 2.0
+# After this many messages that needed no agent, `turn` gets a look at everything else.
+_HURRIED = range(256)
+_END = Verb.END
 
 
 class Reader:
@@ -73,6 +82,7 @@ class Reader:
             self._pipe.close()
             raise
         self.address = self._supervisor.address
+        self.in_full_swing = self._supervisor.in_full_swing
 
     def wake(self) -> None:
         if not self.closed:
@@ -112,7 +122,7 @@ class Reader:
             if self._carry_out_orders() or self._tend():
                 return
         except BaseException as error:
-            self._abort(error)
+            self.abort(error)
             raise
         began = time.perf_counter()
         rang = supervisor.wait(0 if hurry else _TICK)
@@ -125,12 +135,37 @@ class Reader:
                 self._feed(event)
                 return
         except BaseException as error:
-            self._abort(error)
+            self.abort(error)
             raise
         with self._lock:
             line = self._holdups.check()
         if line:
             log.warning("%s", line)
+
+    def hurry(self, talk: Conversation, actions: Sequence[bytes | None]) -> None:
+        """Takes the place of `turn` while the simulator is quick and only needs answers.
+
+        It stops as soon as there is mail, any other order, or a wait; `turn` does the rest.
+        If it raises, call `abort`.
+        """
+        router = self._router
+        try:
+            for _ in _HURRIED:
+                report = talk.exchange(actions)
+                if report is None:
+                    return
+                if report.verb is _END:
+                    talk.answer(())
+                with self._lock:
+                    router.report(report)
+                    orders = router.orders
+                    if router.woken or len(orders) != 1 or not isinstance(orders[0], Answer):
+                        return
+                    actions = orders[0].actions
+                    orders.clear()
+            talk.answer(actions)
+        except CosimError as error:
+            self._supervisor.fail(error)
 
     def _carry_out_orders(self) -> bool:
         """Returns whether the caller may have something to return now."""
@@ -235,7 +270,7 @@ class Reader:
             else:
                 router.failed(event.error, truncate=event.truncate)
 
-    def _abort(self, cause: BaseException) -> None:
+    def abort(self, cause: BaseException) -> None:
         """After an exception in mid-turn a message may be lost, so the episode cannot go on."""
         if self.closed:
             return
@@ -256,4 +291,4 @@ class Reader:
 
     def force_close(self) -> None:
         """For a `close` that was itself interrupted."""
-        self._abort(KeyboardInterrupt())
+        self.abort(KeyboardInterrupt())

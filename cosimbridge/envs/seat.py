@@ -31,7 +31,7 @@ class Seat(Protocol):
 def encode_action(catalog: Catalog, node: str, action: Any) -> bytes | None:
     if action is None:
         return None
-    spaces = catalog.find_life(node)
+    spaces = catalog.fixed.get(node) or catalog.find_life(node)
     try:
         return spaces.action.encode(action, refuse)
     except Misfit as error:

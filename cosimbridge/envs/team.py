@@ -11,7 +11,7 @@ from cosimbridge.envs.group import check_seed, encode_actions, write_options
 from cosimbridge.envs.master import MasterEnv, ScenarioLike
 from cosimbridge.envs.seat import Seat, read_pattern, select
 from cosimbridge.errors import ScenarioError, UsageError
-from cosimbridge.messages import News
+from cosimbridge.messages import NO_NEWS, News
 from cosimbridge.wire.spaces import Space
 
 
@@ -29,7 +29,7 @@ class TeamEnv(gymnasium.Env[Any, Any]):
         self.master = (
             scenario if isinstance(scenario, MasterEnv) else MasterEnv(scenario, **settings)
         )
-        self._news = News(over=True)
+        self._news = NO_NEWS
         self._seat: Seat | None = None
         try:
             pattern = read_pattern(self._default_nodes() if nodes is None else nodes)
@@ -64,14 +64,14 @@ class TeamEnv(gymnasium.Env[Any, Any]):
         assert self._seat
         request = check_seed(seed), write_options(options)
         super().reset(seed=request[0])
-        self._news = News(over=True)
+        self._news = NO_NEWS
         self._news = self._seat.reset(*request)
         return self._news
 
     def _advance(self, actions: Mapping[str, Any]) -> News:
         assert self._seat
         encoded = encode_actions(self._seat, self._news, actions)
-        self._news = News(over=True)
+        self._news = NO_NEWS
         self._news = self._seat.step(encoded)
         return self._news
 
@@ -80,7 +80,7 @@ class TeamEnv(gymnasium.Env[Any, Any]):
             raise UsageError("the env is not playing; call reset first")
 
     def close(self) -> None:
-        self._news = News(over=True)
+        self._news = NO_NEWS
         if self._owns_master:
             self.master.close()
         elif self._seat:

@@ -14,6 +14,7 @@ from cosimbridge.errors import CosimError, ProtocolError, SimulatorError
 from cosimbridge.launch.process import Process
 from cosimbridge.launch.site import Lobby, Site
 from cosimbridge.links.listener import Peer
+from cosimbridge.links.local import LocalListener
 from cosimbridge.messages import Report, Verb
 from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.dialect import Dialect, Terms
@@ -26,6 +27,7 @@ _FAILING = 0.6
 _SIGNALLED = 10.0
 # How long that signal is held back for a good moment, in seconds.
 _WAKING = 0.1
+_END = Verb.END
 
 
 class Stage(enum.Enum):
@@ -57,13 +59,17 @@ class Conversation:
         self._deaf = self._signalled = False
         self._signal_by: float | None = None
         self.process: Process | None = None
+        #: Its process has served an earlier episode.
+        self.reused = False
+        #: It is on the local link, and `exchange` may be used while it is owed an answer.
+        self.is_direct = False
         self.folder: Path = site.episode_folder(plan.index)
         if site.lobby:
             self.lobby: Lobby = site.lobby
             if not self.lobby.waiting:
                 log.info("waiting for a simulator at %s", self.lobby.listener.address)
         elif previous and (process := previous.hand_over()):
-            self.lobby, self.process = previous.lobby, process
+            self.lobby, self.process, self.reused = previous.lobby, process, True
             process.begin_log(site.log_in(self.folder))
         else:
             self.lobby, self.process = site.launch(plan.seed, self.folder)
@@ -142,6 +148,9 @@ class Conversation:
         self._peer, self._dialect, self.stage = peer, dialect, Stage.TALKING
         self._may_restart = "restart" in greeting.capabilities
         self._deaf = greeting.deaf
+        listener = self.lobby.listener
+        if isinstance(listener, LocalListener) and peer is listener.first_peer:
+            self._call, self.is_direct = listener.call, True
         self._set_deadline(self._settings.timeout)
 
     def _read(self, data: bytes) -> Report:
@@ -159,7 +168,7 @@ class Conversation:
             exited = self.process and self.process.status is not None
             fate = f"; it {self.process.fate()}" if self.process and exited else ""
             raise self._crash(f"failed: {error}{fate}") from None
-        self._owes_reply, self._is_end = True, report.verb is Verb.END
+        self._owes_reply, self._is_end = True, report.verb is _END
         if not self._stopping:
             self._deadline = None
         elif self._is_end:
@@ -178,6 +187,23 @@ class Conversation:
             self.stage = Stage.ENDED if self.process else Stage.OVER
             self.lobby.release()
         self._set_deadline(self._settings.stop_timeout if self._is_end else self._settings.timeout)
+
+    def exchange(self, actions: Sequence[bytes | None]) -> Report | None:
+        """`answer`, and then the next report if it comes at once. Else `advance` will bring it."""
+        if not self._owes_reply or self._is_end or self._stopping:
+            self.answer(actions)
+            return None
+        assert self._dialect
+        self._owes_reply = False
+        try:
+            data = self._call(self._dialect.go_on(actions))
+            if data is not None:
+                return self._read(data)
+        except CosimError:
+            self.close()
+            raise
+        self._set_deadline(self._settings.timeout)
+        return None
 
     def stop(self, patience: float | None = None) -> None:
         """Asks the simulator to wind up. It gets `patience` seconds to come and hear that."""
@@ -280,12 +306,12 @@ class Conversation:
         return SimulatorError(text)
 
     @property
-    def _resting(self) -> bool:
+    def resting(self) -> bool:
         return bool(self.process and not self.process.gone and self.lobby.waiting)
 
     def hand_over(self) -> Process | None:
         """The process, if it has greeted again and is still there. Else all is closed."""
-        if self.process and self._resting:
+        if self.process and self.resting:
             self.process.update()
             if self.process.status is None:
                 process, self.process = self.process, None
@@ -296,7 +322,7 @@ class Conversation:
     def dismiss(self) -> None:
         """Lets a simulator that waits for another episode exit by itself, then closes."""
         try:
-            if self.process and self.stage is Stage.OVER and self._resting:
+            if self.process and self.stage is Stage.OVER and self.resting:
                 self.lobby.dismiss()
                 self.process.wait(self._settings.stop_timeout or 10)
         finally:
@@ -304,7 +330,7 @@ class Conversation:
 
     def close(self) -> None:
         """Ends whatever is left, at once."""
-        talking, self.stage = self.stage is Stage.TALKING, Stage.OVER
+        talking, self.stage, self.is_direct = self.stage is Stage.TALKING, Stage.OVER, False
         if self.process:
             self.process.close()
             self.lobby.listener.close()

@@ -17,7 +17,7 @@ import signal
 import sys
 import time
 
-TAIL_BYTES = 4096
+TAIL_BYTES = 32768
 # How long what the command leaves behind, such as SUMO, gets to finish its files unasked.
 LEFTOVER_SECONDS = 2.0
 # From SIGTERM to SIGKILL. It is short after a death, which agents must hear of within a second.

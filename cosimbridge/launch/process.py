@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import select
 import shlex
 import signal
@@ -19,6 +20,8 @@ from cosimbridge import limits
 
 _GUARDIAN = str(Path(__file__).with_name("guardian.py"))
 _TAIL_LINES = 15
+# How OMNeT++, ns-3, compilers and sanitizers begin to tell of a fatal error.
+_CAUSE = re.compile(r'^<!> |^(assert failed|aborted)\. |^msg="|: (fatal )?error: |^==\d+==ERROR')
 # The guardian needs 2 s at the most. Longer means that it is stopped, or a process is unkillable.
 _CLOSE_SECONDS = 10.0
 
@@ -149,7 +152,11 @@ class Process:
 
     def last_output(self) -> str:
         """The end of a message: the last lines of output, made safe for a terminal."""
-        lines = [line.rstrip() for line in self.tail.splitlines() if line.strip()][-_TAIL_LINES:]
+        every = [line.rstrip() for line in self.tail.splitlines() if line.strip()]
+        lines = every[-_TAIL_LINES:]
+        # A stack trace, or what is left of a build, may have come after the cause.
+        if cause := next(filter(_CAUSE.search, every[:-_TAIL_LINES]), None):
+            lines = [cause, "...", *lines]
         safe = ["".join(c if c.isprintable() else " " for c in line)[:300] for line in lines]
         return "\nIts last output:\n" + "\n".join(f"  | {s}" for s in safe) if safe else ""
 

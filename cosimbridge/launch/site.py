@@ -88,7 +88,7 @@ class Site:
         self._address = self._check_address()
         self._launches = itertools.count()
         self._builds: deque[Sequence[str]] | None = None
-        self._made: Path | None = None
+        self._made: deque[Path] = deque()
         #: Only if someone else starts the simulators.
         self.lobby: Lobby | None = None
         with contextlib.ExitStack() as stack:
@@ -175,19 +175,20 @@ class Site:
         return process
 
     def episode_folder(self, index: int) -> Path:
-        """A new folder. Without `output`, only the latest episode's is kept."""
-        if self._made and not self._output:
-            shutil.rmtree(self._made, ignore_errors=True)
+        """A new folder. Without `output`, only those of the latest two launches are kept."""
+        if len(self._made) > 1:
+            shutil.rmtree(self._made.popleft(), ignore_errors=True)
         home = self._output or self._private
         home.mkdir(parents=True, exist_ok=True)
         # What an earlier master or a crashed launch has left is never written over.
         for attempt in itertools.count(1):
-            self._made = home / (f"{index:05d}" + (f"-{attempt}" if attempt > 1 else ""))
+            folder = home / (f"{index:05d}" + (f"-{attempt}" if attempt > 1 else ""))
             with contextlib.suppress(FileExistsError):
-                self._made.mkdir()
+                folder.mkdir()
                 break
-        assert self._made
-        return self._made
+        if not self._output:
+            self._made = deque([*(made for made in self._made if made != folder), folder])
+        return folder
 
     def pass_on_warnings(self, folder: Path) -> None:
         """A simulator may leave some in its result folder, one a line."""

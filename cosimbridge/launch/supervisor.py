@@ -1,5 +1,6 @@
 """Gives each episode its simulator: builds, launches, holds, relaunches and discards."""
 
+import contextlib
 import select
 import shutil
 from collections import deque
@@ -7,11 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cosimbridge.core.seeds import episode_seed
 from cosimbridge.errors import CosimError, ProtocolError, ScenarioError, SimulatorError
 from cosimbridge.launch.conversation import Conversation, Plan, Stage
 from cosimbridge.launch.kinds.base import Kind
 from cosimbridge.launch.process import Process
 from cosimbridge.launch.site import Site
+from cosimbridge.launch.standby import Standby
 from cosimbridge.messages import Report, Verb
 from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.dialect import WarnOnce
@@ -61,6 +64,8 @@ class Supervisor:
         self._discarding = self._primed = False
         self._held: list[Report] = []
         self._crashes = 0
+        self._standby: Standby | None = None
+        self._standby_due = False
 
     @property
     def idle(self) -> bool:
@@ -80,15 +85,23 @@ class Supervisor:
         # An early launch's failure is not this episode's.
         self._events = deque(e for e in self._events if isinstance(e, Declared))
         self._plan, self._started = plan, True
+        self._standby_due = self._settings.standby
         self._release()
 
     def answer(self, actions: Sequence[bytes | None]) -> None:
-        if self._talk and not self._held_back():
+        # The request that is open may still be in the queue, behind the one just seen.
+        if self._talk and not any(isinstance(event, Report) for event in self._events):
             self._talk.answer(actions)
+            if self._standby_due:
+                self._standby_due = False
+                self._launch_standby()
 
-    def _held_back(self) -> bool:
-        """Whether the request that is open is still in the queue, behind the one just seen."""
-        return any(isinstance(event, Report) for event in self._events)
+    def in_full_swing(self) -> Conversation | None:
+        """The conversation, if there is nothing to do but answer it and read its next message."""
+        talk = self._talk
+        if self._events or self._standby_due or self._stopped or not self._primed:
+            return None
+        return talk if talk and talk.is_direct else None
 
     def stop(self, patience: float | None = None) -> None:
         """Ends the episode, or gives up an early launch."""
@@ -126,9 +139,9 @@ class Supervisor:
             try:
                 self._advance(self._plan)
             except CosimError as error:
-                self._fail(error)
+                self.fail(error)
             except OSError as error:
-                self._fail(SimulatorError(f"the master could not run the simulator: {error}"))
+                self.fail(SimulatorError(f"the master could not run the simulator: {error}"))
         return self._events.popleft() if self._events else None
 
     def _advance(self, plan: Plan) -> None:
@@ -143,13 +156,39 @@ class Supervisor:
             if talk:
                 self._site.pass_on_warnings(talk.folder)
             self._conclude(Finished())
-        elif self._is_built():
+        elif self._is_built() and not self._take_standby(plan):
             self._talk = None
             try:
                 self._talk = Conversation(self._site, plan, talk)
             finally:
                 if talk and self._talk is None:
                     talk.close()
+
+    def _take_standby(self, plan: Plan) -> bool:
+        standby, self._standby = self._standby, None
+        if standby and self._talk and self._talk.resting:
+            standby.discard()
+        elif standby and (found := standby.take(plan)):
+            if self._talk:
+                self._talk.close()
+            talk, reports = found
+            self._talk = talk
+            self._held += reports[:-1]
+            for report in reports[-1:]:
+                if report.verb in (Verb.DECIDE, Verb.END):
+                    self._take(talk, report)
+                else:
+                    self._held.append(report)
+            return True
+        return False
+
+    def _launch_standby(self) -> None:
+        plan, talk = self._plan, self._talk
+        # A simulator that starts over within its process needs none.
+        if plan and talk and talk.process and not talk.reused and not self._standby:
+            following = Plan(plan.index + 1, episode_seed(plan.seed, 1), plan.options)
+            with contextlib.suppress(CosimError, OSError):
+                self._standby = Standby(self._site, following)
 
     def _end_discard(self) -> None:
         assert self._talk
@@ -200,7 +239,8 @@ class Supervisor:
             if ended and self._talk:
                 self._talk.answer(())
 
-    def _fail(self, error: CosimError) -> None:
+    def fail(self, error: CosimError) -> None:
+        """Its event comes with the next `poll`."""
         if self._talk:
             self._talk.close()
         if self._discarding:
@@ -238,6 +278,9 @@ class Supervisor:
 
     def close(self) -> None:
         try:
+            standby, self._standby = self._standby, None
+            if standby:
+                standby.discard()
             if self._talk:
                 self._talk.dismiss()
             self.abort()

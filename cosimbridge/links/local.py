@@ -29,6 +29,10 @@ class Stream:
     def __init__(self, connected: socket.socket) -> None:
         connected.setblocking(False)
         self.socket, self.fd = connected, connected.fileno()
+        poll = select.poll()
+        poll.register(self.fd, _IN)
+        #: Takes milliseconds to wait, or None for as long as it takes.
+        self.readable = poll.poll
         self.closed = False
         self.unsent: bytes | memoryview = b""
         self._inbox = bytearray()
@@ -87,7 +91,7 @@ class LocalListener(Listener):
         self.local_path, self._numbers = path, itertools.count()
         #: The first local connection. From then on, ZeroMQ is only looked at in idle moments.
         self.stream: Stream | None = None
-        self._peer = Peer(())
+        self.first_peer = Peer(())
         self._spinner, self._poll = Spinner(), select.poll()
         self._watched: Sequence[int] | None = None
         self._awaited = False
@@ -129,7 +133,7 @@ class LocalListener(Listener):
         stream = self.stream
         if stream and not stream.closed and not stream.unsent:
             if (data := stream.receive()) is not None:
-                return self._peer, data
+                return self.first_peer, data
         self._accept()
         for peer, stream in list(self._streams.items()):
             if stream.unsent:
@@ -154,10 +158,10 @@ class LocalListener(Listener):
         peer = Peer((b"", b"local %d" % next(self._numbers)))
         self._streams[peer], self._watched = Stream(connected), None
         if self.stream is None:
-            self.stream, self._peer = self._streams[peer], peer
+            self.stream, self.first_peer = self._streams[peer], peer
 
     def send(self, peer: Peer, data: bytes) -> bool:
-        stream = self.stream if peer is self._peer else self._streams.get(peer)
+        stream = self.stream if peer is self.first_peer else self._streams.get(peer)
         if stream is None:
             return super().send(peer, data)
         if stream.closed:
@@ -165,6 +169,16 @@ class LocalListener(Listener):
         stream.send(data)
         self._awaited = True
         return True
+
+    def call(self, data: bytes) -> bytes | None:
+        """Sends to the first peer, and returns its next message if a spin brings it."""
+        stream = self.stream
+        if stream is None or stream.closed:
+            return None
+        stream.send(data)
+        if stream.unsent or not self._spinner.spin(stream.readable):
+            return None
+        return stream.receive()
 
     def close(self) -> None:
         super().close()
@@ -190,11 +204,10 @@ class LocalCaller:
             self.close()
             raise
         self._path, self._stream = path, Stream(connection)
-        self._spinner, self._poll = Spinner(), select.poll()
-        self._poll.register(self._stream.fd, _IN)
+        self._spinner = Spinner()
 
     def call(self, request: bytes) -> bytes:
-        stream, poll = self._stream, self._poll.poll
+        stream, poll = self._stream, self._stream.readable
         if not self.close.alive:
             raise ConnectionLost("the connection to the master is closed")
         stream.send(request)

@@ -22,6 +22,7 @@ class SimulatorSettings:
     keys: str | None = key(values.text, None)
     insecure: bool = key(values.flag, False)
     link: str = key(values.choice("auto", "zmq"), "auto")
+    standby: bool = key(values.flag, False)
     timeout: float | None = key(values.duration, 60.0)
     stop_timeout: float | None = key(values.duration, 10.0)
     echo: bool = key(values.flag, False)
@@ -33,6 +34,9 @@ class SimulatorSettings:
         """Raises ScenarioError for keys that do not go together."""
         if self.kind in ("python", "command", "ns3") and not self.command:
             raise ScenarioError(f"{section.origin}: kind = {self.kind} needs the key command")
+        if self.standby and (self.address or self.kind == "external"):
+            origin = section.values["standby"].origin
+            raise ScenarioError(f"{origin}: a standby needs a launch and an address of its own")
         if self.keys and self.kind != "external":
             origin = section.values["keys"].origin
             raise ScenarioError(f"{origin}: only the simulators of kind = external bring keys")

@@ -1,5 +1,6 @@
 """Values to and from raw bytes, with a codec that is built once for each space."""
 
+import contextlib
 import operator
 import reprlib
 import struct
@@ -17,6 +18,8 @@ if sys.byteorder != "little":
     raise ImportError("cosimbridge needs a little-endian machine")
 
 _INT64 = struct.Struct("<q")
+_FEW = 48
+_PLAIN = frozenset([float, int])
 
 #: Called with the field and a description of a value that is out of its bounds. It may raise.
 OutOfBounds = Callable[[str, str], None]
@@ -79,6 +82,8 @@ class _Discrete(Codec):
         self._low, self._high = int(space.start), int(space.start) + int(space.n) - 1
 
     def encode(self, value: Any, outside: OutOfBounds | None = None) -> bytes:
+        if type(value) is int and self._low <= value <= self._high:
+            return _INT64.pack(value)
         try:
             number = operator.index(bool(value) if isinstance(value, np.bool_) else value)
             data = _INT64.pack(number)
@@ -103,8 +108,22 @@ class _Array(Codec):
         self._path, self._low, self._high = path, low, high
         self._dtype, self._shape = low.dtype, low.shape
         self.size = low.nbytes
+        # On a few numbers NumPy takes longer to start than plain Python takes to finish.
+        self._few: struct.Struct | None = None
+        self._takes_lists: struct.Struct | None = None
+        if low.ndim == 1 and low.dtype.char in "fd":
+            self._takes_lists = struct.Struct(f"<{low.size}{low.dtype.char}")
+        if 0 < low.size <= _FEW:
+            self._few = struct.Struct(f"@{low.size}{low.dtype.char}")
+            self._lows, self._highs = low.ravel().tolist(), high.ravel().tolist()
+            self._least, self._most = max(self._lows), min(self._highs)
 
     def encode(self, value: Any, outside: OutOfBounds | None = None) -> bytes:
+        if type(value) is list and self._takes_lists and not outside:
+            # An overflow, or anything but a flat list of numbers, is left for NumPy to explain.
+            with contextlib.suppress(struct.error, OverflowError, TypeError):
+                if _PLAIN.issuperset(map(type, value)):
+                    return self._takes_lists.pack(*value)
         try:
             array = np.asarray(value)
         except (TypeError, ValueError, RuntimeError):
@@ -115,15 +134,25 @@ class _Array(Codec):
             raise Misfit(f"{self._path} has shape {array.shape}, expected {self._shape}")
         if array.dtype != self._dtype:
             array = self._convert(array)
-        if outside:
+        data = array.tobytes()
+        if outside and not (self._few and self._is_inside(self._few.unpack(data))):
             self._check(array, outside)
-        return array.tobytes()
+        return data
 
     def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:
         array = np.ndarray(self._shape, self._dtype, data, at).copy()
-        if outside:
+        if outside and not (self._few and self._is_inside(self._few.unpack_from(data, at))):
             self._check(array, outside)
         return array
+
+    def _is_inside(self, values: tuple[Any, ...]) -> bool:
+        ordered, total = sorted(values), sum(values)
+        # NaN spoils the order, but shows in the sum.
+        if self._least <= ordered[0] and ordered[-1] <= self._most and total == total:
+            return True
+        return all(map(operator.le, self._lows, values)) and all(
+            map(operator.le, values, self._highs)
+        )
 
     def decode_many(self, data: bytes, count: int, outside: OutOfBounds) -> list[Any]:
         if self._shape:

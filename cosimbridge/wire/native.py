@@ -1,8 +1,9 @@
 """The master's side of cosimbridge's own wire format."""
 
 import math
+import sys
+from collections import Counter
 from collections.abc import Sequence
-from itertools import repeat
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -24,6 +25,13 @@ _VERBS = {
     pb.VERB_END: Verb.END,
     pb.VERB_ALIVE: Verb.ALIVE,
 }
+_DECIDE, _INFINITY = Verb.DECIDE, math.inf
+
+_FIELDS = pb.Request.DESCRIPTOR.fields_by_name
+_NODES, _OBSERVATIONS, _DETAILS = _FIELDS["nodes"], _FIELDS["observations"], _FIELDS["details"]
+_REWARD_NODES, _REWARD_VALUES = _FIELDS["reward_nodes"], _FIELDS["reward_values"]
+_CREDITED, _METRICS = _FIELDS["reward_decisions"], _FIELDS["metrics"]
+_RARE = {_FIELDS[name] for name in ("truncated", "declarations", "state_space", "state", "info")}
 
 
 class _Outside(Exception):
@@ -39,7 +47,8 @@ class NativeDialect:
         self.catalog = Catalog()
         self._warn = warn
         self._number = 0
-        self._time = -math.inf
+        self._usual_reply = pb.Reply(outcome=pb.OUTCOME_GO_ON)
+        self._time = -sys.float_info.max
         self._capabilities: frozenset[str] = frozenset()
 
     def greeting(self, data: bytes) -> Greeting:
@@ -66,11 +75,13 @@ class NativeDialect:
         return self._reply(outcome=pb.OUTCOME_WELCOME, welcome=welcome)
 
     def go_on(self, actions: Sequence[bytes | None]) -> bytes:
-        given = [action for action in actions if action is not None]
-        if len(given) == len(actions):
-            return self._reply(outcome=pb.OUTCOME_GO_ON, actions=b"".join(given))
+        if None not in actions:
+            reply = self._usual_reply
+            reply.number, reply.actions = self._number, b"".join(actions)  # type: ignore[arg-type]
+            return reply.SerializeToString()
+        given = b"".join([action for action in actions if action is not None])
         own_rule = [i for i, action in enumerate(actions) if action is None]
-        return self._reply(outcome=pb.OUTCOME_GO_ON, actions=b"".join(given), own_rule=own_rule)
+        return self._reply(outcome=pb.OUTCOME_GO_ON, actions=given, own_rule=own_rule)
 
     def stop(self) -> bytes:
         return self._reply(outcome=pb.OUTCOME_STOP)
@@ -94,59 +105,80 @@ class NativeDialect:
     def read(self, data: bytes) -> Report:
         expected = self._number + 1
         request = self._parse(data)
-        if request.verb == pb.VERB_FAILURE:
+        verb = _VERBS.get(request.verb)
+        if verb is None and request.verb == pb.VERB_FAILURE:
             if request.failure.protocol:
                 raise ProtocolError(f"the simulator broke the protocol: {request.failure.text}")
             raise SimulatorError(request.failure.text)
         try:
-            if request.number != expected:
-                raise ValueError(f"its request has the number {request.number}, not {expected}")
-            return self._report(request)
+            if self._number != expected:
+                raise ValueError(f"its request has the number {self._number}, not {expected}")
+            if verb is None:
+                raise ValueError(f"verb {request.verb} is not possible within an episode")
+            return self._report(request, verb)
         except ValueError as error:
             raise ProtocolError(f"the simulator broke the protocol: {error}") from None
 
-    def _report(self, request: pb.Request) -> Report:
-        verb = _VERBS.get(request.verb)
-        if verb is None:
-            raise ValueError(f"verb {request.verb} is not possible within an episode")
-        time = request.time
-        if not math.isfinite(time) or time < self._time:
+    def _report(self, request: pb.Request, verb: Verb) -> Report:
+        time, catalog = request.time, self.catalog
+        if not self._time <= time < _INFINITY:
+            if not math.isfinite(time):
+                raise ValueError(f"its time is {time}, expected a finite number")
             raise ValueError(f"time went from {self._time} to {time}; it must not go back")
         self._time = time
-        report = Report(verb, time, truncated=request.truncated)
+        report = Report(verb, time)
+        # To look at a field costs as much whether or not it is there, and most are not.
+        fields: dict[Any, Any] = dict(request.ListFields())
+        if not _RARE.isdisjoint(fields):
+            self._read_rare(request, report)
+        if verb is _DECIDE:
+            catalog.closed = True
+        if _REWARD_VALUES in fields or _REWARD_NODES in fields:
+            report.rewards = self._rewards(fields)
+        if _METRICS in fields:
+            report.metrics = [(m.node, m.name, m.value) for m in fields[_METRICS]]
+        nodes = report.nodes = fields[_NODES][:] if _NODES in fields else []
+        data = fields.get(_OBSERVATIONS, b"")
+        if verb is _DECIDE and len(nodes) == 1 and _DETAILS not in fields:
+            codec = catalog.find(nodes[0]).observation
+            try:
+                if len(data) == codec.size:
+                    report.observations = [codec.decode(data, 0, _give_up)]
+                    return report
+            except (_Outside, Misfit):
+                pass
+        if verb is _DECIDE and not nodes:
+            raise ValueError("it asks for a decision of no node")
+        if verb is not Verb.ALIVE:
+            self._read_nodes(request, report, nodes, data)
+        return report
+
+    def _read_rare(self, request: pb.Request, report: Report) -> None:
+        report.truncated = request.truncated
         for declaration in request.declarations:
             self.catalog.declare(declaration)
         if request.HasField("state_space"):
             self.catalog.declare_state(request.state_space)
-        if request.reward_nodes or request.reward_values:
-            report.rewards = self._rewards(request)
-        if request.metrics:
-            report.metrics = [(m.node, m.name, m.value) for m in request.metrics]
         if request.HasField("state"):
             report.state = self._state(request.state)
-        if verb is Verb.END and request.info:
+        if report.verb is Verb.END and request.info:
             report.info = read_info(request.info)
-        if verb is Verb.DECIDE:
-            self.catalog.closed = True
-            if not request.nodes:
-                raise ValueError("it asks for a decision of no node")
-        if verb is not Verb.ALIVE:
-            self._read_nodes(request, report)
-        return report
 
-    def _rewards(self, request: pb.Request) -> list[tuple[str, float, int]]:
-        nodes, values = request.reward_nodes, request.reward_values
-        decisions = request.reward_decisions
-        if len(nodes) != len(values) or len(decisions) not in (0, len(nodes)):
+    def _rewards(self, fields: dict[Any, Any]) -> list[tuple[str, float, int]]:
+        nodes, values = fields.get(_REWARD_NODES, ())[:], fields.get(_REWARD_VALUES, ())[:]
+        decisions = fields[_CREDITED][:] if _CREDITED in fields else [-1] * len(nodes)
+        if not len(nodes) == len(values) == len(decisions):
             raise ValueError("the columns of its rewards differ in length")
-        rewards = list(zip(nodes, values, decisions or repeat(-1), strict=False))
-        for node, value, _ in rewards:
-            # Before the first decision, the node's declaration may be still to come.
-            if self.catalog.closed or request.verb == pb.VERB_DECIDE:
-                self.catalog.find(node)
-            if not math.isfinite(value):
-                raise ValueError(f"the reward of {node} is {value}, expected a finite number")
-        return rewards
+        catalog = self.catalog
+        # Before the first decision, the node's declaration may be still to come.
+        for node in nodes if catalog.closed else ():
+            if node not in catalog.fixed:
+                catalog.find(node)
+        if not math.isfinite(sum(values)):
+            for node, value in zip(nodes, values, strict=True):
+                if not math.isfinite(value):
+                    raise ValueError(f"the reward of {node} is {value}, expected a finite number")
+        return list(zip(nodes, values, decisions))  # noqa: B905
 
     def _state(self, data: bytes) -> Any:
         codec = self.catalog.state
@@ -158,18 +190,20 @@ class NativeDialect:
             data, 0, lambda path, text: self._warn("state", f"the simulator's {path} {text}")
         )
 
-    def _read_nodes(self, request: pb.Request, report: Report) -> None:
-        nodes = report.nodes = list(request.nodes)
+    def _read_nodes(
+        self, request: pb.Request, report: Report, nodes: list[str], data: bytes
+    ) -> None:
         if len(nodes) > 1 and len(set(nodes)) != len(nodes):
-            twice = next(node for i, node in enumerate(nodes) if nodes.index(node) != i)
+            twice = Counter(nodes).most_common(1)[0][0]
             raise ValueError(f"{twice} is twice in one request")
         unseen: set[int] = set()
         if report.verb is not Verb.DECIDE:
             unseen = {detail.index for detail in request.details if detail.no_observation}
         # Leaving is harmless for any node, even one that was never declared.
-        spaces = [None if i in unseen else self.catalog.find(n) for i, n in enumerate(nodes)]
-        data = request.observations
-        size = sum(s.observation.size for s in spaces if s)
+        spaces: list[Spaces | None] = list(map(self.catalog.fixed.get, nodes))
+        if unseen or None in spaces:
+            spaces = [None if i in unseen else self.catalog.find(n) for i, n in enumerate(nodes)]
+        size = sum([s.observation.size for s in spaces if s])
         if len(data) != size:
             names = ", ".join(nodes[:5]) + (", ..." if len(nodes) > 5 else "")
             raise ValueError(f"the observations of {names} have {len(data)} bytes, expected {size}")

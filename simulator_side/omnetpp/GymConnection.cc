@@ -227,10 +227,14 @@ void GymModule::applySeed()
         for (int k = 0; k < envir.getNumRNGs(); ++k)
             envir.getRNG(k)->initialize(seed, k, envir.getNumRNGs(), 0, 1, envir.getConfig());
     }
-    // The seed set does not reach SUMO, whose seed is a parameter of Veins' manager.
+    for (const auto& entry : current->terms().parameters) {
+        if (entry.first.substr(entry.first.rfind('.') + 1) == "seed") return; // The user's choice.
+    }
+    // The seed set does not reach SUMO, whose seed is a parameter of Veins' manager. That is not
+    // marked as mutable, but nothing has read it yet.
     walk(*getSystemModule(), [seed](cModule& module) {
         if (module.hasPar("seed") && module.hasPar("moduleType") && module.hasPar("connectAt"))
-            module.par("seed").setIntValue(seed);
+            module.par("seed").copyIfShared()->setIntValue(seed);
     });
 }
 

@@ -9,6 +9,8 @@ from support.traffic import LIVES, TRAFFIC, TRUNCATED
 import cosimbridge as cb
 from cosimbridge.adapters.rllib import ScenarioEnv
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*Overriding environment rllib")
+
 
 @pytest.fixture
 def traffic(model):

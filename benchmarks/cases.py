@@ -1,0 +1,227 @@
+"""What is measured. Each case returns seconds a decision, unless it says otherwise."""
+
+import contextlib
+import multiprocessing
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import psutil
+from rig import BUILD, HERE, idle, rival_python
+
+import cosimbridge as cb
+from cosimbridge.experiment.job import Job, Outcome, Watcher
+from cosimbridge.experiment.runner import run
+from cosimbridge.wire import simulator_pb2 as pb
+from cosimbridge.wire import veins_gym_pb2 as veins
+
+T = TypeVar("T")
+
+ENDLESS = 10**9
+
+
+def _timed(step: Callable[[Any], object], action: Any, steps: int) -> float:
+    for _ in range(steps // 10):
+        step(action)
+    began = time.perf_counter()
+    for _ in range(steps):
+        step(action)
+    return (time.perf_counter() - began) / steps
+
+
+def floor(steps: int = 60_000) -> float:
+    """A Unix socket with a bounded spin, one protobuf parse, one NumPy array and one reply."""
+    request = pb.Request(number=1, verb=pb.VERB_DECIDE, time=1, nodes=["n[0]"])
+    request.observations = np.full(16, 0.5, np.float32).tobytes()
+    request.reward_nodes.append("n[0]")
+    request.reward_values.append(1)
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as door:
+        Path(folder, "message").write_bytes(request.SerializeToString())
+        door.bind(f"{folder}/socket")
+        door.listen()
+        command = [str(BUILD / "parrot"), "floor", f"{folder}/socket", f"{folder}/message"]
+        with subprocess.Popen(command), door.accept()[0] as peer:
+            spins, reply = range(2000), pb.Reply(outcome=pb.OUTCOME_GO_ON)
+
+            def step(action: bytes) -> Any:
+                for _ in spins:
+                    try:
+                        data = peer.recv(4096, socket.MSG_DONTWAIT)
+                        break
+                    except BlockingIOError:
+                        pass
+                else:
+                    data = peer.recv(4096)
+                seen = np.frombuffer(pb.Request.FromString(data).observations, np.float32)
+                reply.actions = action
+                peer.send(reply.SerializeToString())
+                return seen
+
+            return _timed(step, bytes(8), steps)
+
+
+def veins_gym(steps: int = 2000) -> float:
+    first, message = veins.Request(id=1), veins.Request(id=1)
+    first.init.observation_space_code = "gym.spaces.Box(0, 1, (16,))"
+    first.init.action_space_code = "gym.spaces.Discrete(4)"
+    message.step.observation.box.values.extend([0.5] * 16)
+    message.step.reward.box.values.append(1)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "first").write_bytes(first.SerializeToString())
+        Path(folder, "message").write_bytes(message.SerializeToString())
+        script = Path(folder, "run")
+        script.write_text(
+            "#!/bin/sh\nfor word; do case $word in *port=*) port=${word##*=};; esac; done\n"
+            f"exec '{BUILD / 'parrot'}' zmq $port first message\n"
+        )
+        script.chmod(0o700)
+        command = [str(rival_python()), str(HERE / "rival.py"), folder, str(steps)]
+        return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def proxy(steps: int = 20_000, link: str = "auto") -> float:
+    with cb.MasterEnv(idle({"link": link}, messages=ENDLESS)) as master:
+        env = master.proxy("n[0]")
+        env.reset()
+        return _timed(env.step, 1, steps)
+
+
+def batches(nodes: int, decisions: int = 100_000) -> float:
+    with cb.MasterEnv(idle(nodes=nodes, batch=nodes, messages=ENDLESS)) as master:
+        master.reset()
+        return _timed(master.step, dict.fromkeys(master.due, 1), decisions // nodes) / nodes
+
+
+class _Stopwatch(Watcher):
+    def __init__(self) -> None:
+        self.times: list[float] = []
+
+    def episode(self, outcome: Outcome) -> None:
+        self.times.append(time.perf_counter())
+
+
+def runner(steps: int = 20_000) -> float:
+    """The second episode of three of `cosim run` with `policy = random`, files and all."""
+    agents = {"agent.all": {"nodes": "*", "policy": "random"}}
+    scenario, watch = idle(messages=steps)._with({"run.episodes": 3}, agents), _Stopwatch()
+    with tempfile.TemporaryDirectory() as folder:
+        run(Job(scenario=scenario, out=Path(folder)), watch)
+    return (watch.times[1] - watch.times[0]) / steps
+
+
+def _from_afar(address: str, steps: int) -> float:
+    with cb.connect(address, "n[0]") as env:
+        env.reset()
+        return _timed(env.step, 1, steps)
+
+
+def in_new_process(function: Callable[..., T], *arguments: Any) -> T:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def remote(steps: int = 3000) -> float:
+    with cb.MasterEnv(idle(messages=ENDLESS)) as master, cb.serve(master) as server:
+        return in_new_process(_from_afar, server.address, steps)
+
+
+def threads(count: int, decisions: int = 5120) -> float:
+    """The proxies take turns, each in a thread."""
+
+    def play(env: cb.Proxy) -> tuple[float, float]:
+        env.reset()
+        began = time.perf_counter()
+        while not env.step(1)[2]:
+            ended = time.perf_counter()
+        return began, ended
+
+    with cb.MasterEnv(idle(nodes=count, messages=decisions)) as master:
+        envs = [master.proxy(node) for node in master.nodes]
+        with ThreadPoolExecutor(count) as pool:
+            began, ended = zip(*pool.map(play, envs), strict=True)
+    return float(max(ended) - min(began)) / decisions
+
+
+def growth(messages: int, passing: int) -> float:
+    """Bytes of resident memory a message, from the first tenth of an episode to its end."""
+    me = psutil.Process()
+    with cb.MasterEnv(idle(messages=messages + 1, passing=passing)) as master:
+        master.reset()
+        for count in range(messages):
+            if count == messages // 10:
+                before = me.memory_info().rss
+            master.step(dict.fromkeys(master.due, 1))
+        return float(me.memory_info().rss - before) / (0.9 * messages)
+
+
+def _cpu(process: psutil.Process) -> float:
+    return float(sum(process.cpu_times()[:2]))
+
+
+def waiting(slow: str, steps: int = 150) -> float:
+    """The share of a core that the quick side uses while the `slow` one takes 10 ms a step."""
+    with cb.MasterEnv(idle(messages=ENDLESS, pause=10 * (slow == "simulator"))) as master:
+        env = master.proxy("n[0]")
+        env.reset()
+        (simulator,) = [p for p in psutil.Process().children(True) if p.name() == "idle"]
+        clock = time.process_time if slow == "simulator" else lambda: _cpu(simulator)
+        began, used = time.perf_counter(), clock()
+        for _ in range(steps):
+            if slow == "agent":
+                time.sleep(0.01)
+            env.step(1)
+        return (clock() - used) / (time.perf_counter() - began)
+
+
+@contextlib.contextmanager
+def _spinning(on: bool) -> Iterator[None]:
+    os.environ["COSIM_SPIN"] = str(int(on))
+    try:
+        yield
+    finally:
+        del os.environ["COSIM_SPIN"]
+
+
+def _one_of_a_crowd(start: Any, steps: int, spans: Any) -> None:
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    with cb.MasterEnv(idle(messages=ENDLESS)) as master:
+        env = master.proxy("n[0]")
+        env.reset()
+        start.wait()
+        began = time.monotonic()
+        for _ in range(steps):
+            env.step(1)
+        spans.put((began, time.monotonic()))
+
+
+def crowd(spin: bool, steps: int = 5000) -> float:
+    """Four masters and their four simulators on two cores."""
+    context = multiprocessing.get_context("spawn")
+    start, spans = context.Barrier(4), context.Queue()
+    four = [context.Process(target=_one_of_a_crowd, args=(start, steps, spans)) for _ in range(4)]
+    with _spinning(spin):
+        for process in four:
+            process.start()
+    began, ended = zip(*(spans.get(timeout=120) for _ in four), strict=True)
+    for process in four:
+        process.join()
+    return float(max(ended) - min(began)) / (4 * steps)
+
+
+def veins_reset(standby: bool) -> float:
+    """Seconds for the reset after a whole episode."""
+    path = HERE.parent / "scenarios" / "veins"
+    with cb.MasterEnv(cb.Scenario.load(path, {"simulator.standby": standby})) as master:
+        master.reset()
+        while not master.episode_over:
+            master.step(dict.fromkeys(master.due))
+        began = time.perf_counter()
+        master.reset()
+        return time.perf_counter() - began
