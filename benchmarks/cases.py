@@ -76,6 +76,7 @@ def veins_gym(steps: int = 2000) -> float:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "first").write_bytes(first.SerializeToString())
         Path(folder, "message").write_bytes(message.SerializeToString())
+        Path(folder, "omnetpp.ini").touch()
         script = Path(folder, "run")
         script.write_text(
             "#!/bin/sh\nfor word; do case $word in *port=*) port=${word##*=};; esac; done\n"
@@ -83,7 +84,7 @@ def veins_gym(steps: int = 2000) -> float:
         )
         script.chmod(0o700)
         command = [str(rival_python()), str(HERE / "rival.py"), folder, str(steps)]
-        return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        return float(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
 def proxy(steps: int = 20_000, link: str = "auto") -> float:

@@ -16,8 +16,6 @@ _SECONDS = 400e-6
 _PENALTY, _MOST_CREDIT = 4, 32
 # The waits that then go without.
 _REST = 64
-# So many tries come before the first look at the clock, and the first offer of the core to others.
-_EAGER = range(8)
 
 
 class Spinner:
@@ -30,18 +28,15 @@ class Spinner:
         if self._resting:
             self._resting -= 1
             return None
-        for _ in _EAGER:
-            if found := poll(0):
-                break
-        else:
-            end = time.perf_counter() + _SECONDS
-            while not (found := poll(0)):
-                os.sched_yield()
-                if time.perf_counter() > end:
-                    self._credit -= _PENALTY
-                    if self._credit < 0:
-                        self._credit, self._resting = _PENALTY, _REST
-                    return None
+        end = time.perf_counter() + _SECONDS
+        while not (found := poll(0)):
+            # The peer may well be waiting for this very core.
+            os.sched_yield()
+            if time.perf_counter() > end:
+                self._credit -= _PENALTY
+                if self._credit < 0:
+                    self._credit, self._resting = _PENALTY, _REST
+                return None
         if self._credit < _MOST_CREDIT:
             self._credit += 1
         return found

@@ -155,6 +155,7 @@ const Spaces& Catalog::find(const std::string& node) const
     std::vector<std::string> known;
     for (const auto& term : terms_)
         known.push_back(term.first);
+    std::sort(known.begin(), known.end());
     throw Misfit("the node " + node + " is not declared; known: " + show(known));
 }
 

@@ -1,8 +1,8 @@
 // The nodes that the simulator has declared. Whatever is wrong throws Misfit.
 #pragma once
 
-#include <map>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -30,7 +30,7 @@ public:
 private:
     bool add(const std::string& term, const Spaces& spaces);
 
-    std::map<std::string, Spaces> terms_;
+    std::unordered_map<std::string, Spaces> terms_;
     /// Those with a `*`, in declared order.
     std::vector<std::string> openEnded_;
 };

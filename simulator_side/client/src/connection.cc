@@ -61,7 +61,7 @@ public:
 
     std::optional<pb::Reply> send(pb::Verb verb)
     {
-        const pb::Request request = out.take(verb);
+        const pb::Request& request = out.take(verb);
         if (!link) return {};
         if (request.ByteSizeLong() > maxMessageBytes) refuse("a message has more than 64 MiB");
         pb::Reply reply = call(request);

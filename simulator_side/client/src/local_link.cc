@@ -30,7 +30,7 @@ using Clock = std::chrono::steady_clock;
 // Waking a process costs more than a step, so a wait begins by spinning. A spin in vain outweighs
 // `penalty` that paid; with no credit left, the next `rest` waits go without.
 constexpr std::chrono::microseconds spinTime(400);
-constexpr int penalty = 4, mostCredit = 32, rest = 64, eagerTries = 64;
+constexpr int penalty = 4, mostCredit = 32, rest = 64;
 // A signal that another thread takes interrupts nothing here, so no wait is longer than this.
 constexpr int pollMilliseconds = 100;
 constexpr std::size_t header = sizeof(std::uint32_t);
@@ -88,19 +88,20 @@ private:
             return false;
         }
         const Clock::time_point end = Clock::now() + spinTime;
-        for (int tries = 0; !read(); ++tries) {
-            if (tries < eagerTries) continue;
+        do {
+            // The master may well be waiting for this very core.
             sched_yield();
-            if (Clock::now() < end) continue;
-            credit_ -= penalty;
-            if (credit_ < 0) {
-                credit_ = penalty;
-                resting_ = rest;
+            if (read()) {
+                credit_ = std::min(credit_ + 1, mostCredit);
+                return true;
             }
-            return false;
+        } while (Clock::now() < end);
+        credit_ -= penalty;
+        if (credit_ < 0) {
+            credit_ = penalty;
+            resting_ = rest;
         }
-        credit_ = std::min(credit_ + 1, mostCredit);
-        return true;
+        return false;
     }
 
     /// Watching for signals costs system calls, so it begins only when the wait turns out long.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
-#include <string_view>
 
 #include "codec.h"
 #include "numbers.h"
@@ -113,14 +111,14 @@ void writeInfo(const Info& info, Entries& entries)
 
 } // namespace
 
-pb::Request Outbox::take(pb::Verb verb)
+const pb::Request& Outbox::take(pb::Verb verb)
 {
-    pb::Request request;
-    request.Swap(&request_);
-    request.set_number(++number_);
-    request.set_verb(verb);
-    request.set_time(time_.value_or(0));
-    return request;
+    taken_.Swap(&request_);
+    request_.Clear();
+    taken_.set_number(++number_);
+    taken_.set_verb(verb);
+    taken_.set_time(time_.value_or(0));
+    return taken_;
 }
 
 void Outbox::setTime(Seconds time)
@@ -221,11 +219,10 @@ void Outbox::setEnding(Ending ending, const Info& info)
 void Outbox::countDecisions()
 {
     catalog_.closed = true;
-    std::set<std::string_view> seen;
     for (const std::string& node : request_.nodes()) {
-        if (!seen.insert(node).second) throw Misfit(node + " is twice in one request");
         Life& life = lives_[node];
-        life = {life.living ? life.decisions + 1 : 1, true};
+        if (life.asked == number_ + 1) throw Misfit(node + " is twice in one request");
+        life = {life.living ? life.decisions + 1 : 1, true, number_ + 1};
     }
 }
 

@@ -19,9 +19,12 @@ public:
     struct Life {
         std::int64_t decisions = 0;
         bool living = false;
+        /// The number of the request that held its latest decision.
+        std::uint64_t asked = 0;
     };
 
-    pb::Request take(pb::Verb verb);
+    /// It stays valid until the next call. Two messages take turns, and keep their memory.
+    const pb::Request& take(pb::Verb verb);
     void setTime(Seconds time);
     void declare(const std::string& nodes, const Spaces& spaces);
     void declareState(const Space& space);
@@ -45,7 +48,7 @@ public:
 
 private:
     Catalog catalog_;
-    pb::Request request_;
+    pb::Request request_, taken_;
     std::unordered_map<std::string, Life> lives_;
     std::optional<Space> stateSpace_;
     Seconds time_;
