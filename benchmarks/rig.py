@@ -24,7 +24,9 @@ def build() -> None:
 def idle(keys: dict[str, Any] | None = None, **parameters: int) -> cb.Scenario:
     """The simulator that does no work. idle.cc lists its parameters."""
     simulator = {"kind": "command", "command": "./idle", **(keys or {})}
-    return cb.Scenario.from_dict({"simulator": simulator, "simulator.parameters": parameters}, BUILD)
+    return cb.Scenario.from_dict(
+        {"simulator": simulator, "simulator.parameters": parameters}, BUILD
+    )
 
 
 def rival_python() -> Path:

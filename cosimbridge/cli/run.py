@@ -39,6 +39,7 @@ from cosimbridge.experiment.summary import print_repeats, print_summary
 @click.option("--connect", metavar="ADDRESS", help="Run only the agents, against `cosim serve`.")
 @click.option("--key", metavar="FILE", help="With --connect: this agent's file from `cosim keys`.")
 @click.option("--insecure", is_flag=True, help="With --connect: beyond loopback without a key.")
+@click.option("--record", is_flag=True, help="Keep each episode's messages, for kind = replay.")
 @click.option("--tensorboard", is_flag=True, help="Also write TensorBoard files.")
 @click.option("--no-display", is_flag=True, help="Show no progress, only the final tables.")
 @click.option("--verbose", is_flag=True, help="Also show the simulator's output.")

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import selectors
 import threading
-import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -65,8 +64,6 @@ class Reader:
         self.listeners: list[Callable[[EpisodeResult], None]] = []
         #: An episode has finished, but the listeners have yet to hear of it.
         self.reporting = False
-        #: The seconds spent waiting for the simulator.
-        self.waited = 0.0
         #: The latest that it has given.
         self.warnings: deque[str] = deque(maxlen=50)
         self._stopped_for_close = False
@@ -83,6 +80,11 @@ class Reader:
             raise
         self.address = self._supervisor.address
         self.in_full_swing = self._supervisor.in_full_swing
+
+    @property
+    def waited(self) -> float:
+        """The seconds spent waiting for the simulator."""
+        return self._supervisor.waited
 
     def wake(self) -> None:
         if not self.closed:
@@ -124,9 +126,7 @@ class Reader:
         except BaseException as error:
             self.abort(error)
             raise
-        began = time.perf_counter()
         rang = supervisor.wait(0 if hurry else _TICK)
-        self.waited += time.perf_counter() - began
         try:
             if rang:
                 self._pipe.clear()

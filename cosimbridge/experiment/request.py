@@ -64,6 +64,7 @@ class Request:
     key: str | None
     insecure: bool
     verbose: bool
+    record: bool
 
     def jobs(self) -> Iterator[Job]:
         self._check()
@@ -108,6 +109,8 @@ class Request:
             raise UsageError(f"{pair} do not go together")
         if (self.key or self.insecure) and not self.connect:
             raise UsageError("--key and --insecure belong to --connect")
+        if self.record and self.connect:
+            raise UsageError("the master records: cosim serve --out DIR --set simulator.record=yes")
         if not (self.scenario or self.recover or self.recover_from):
             raise UsageError("name a scenario file; `cosim init DIR` writes one to start from")
 
@@ -116,6 +119,7 @@ class Request:
             "run.test_episodes" if self.test else "run.episodes": self.episodes,
             "run.seed": self.seed,
             "simulator.echo": "yes" if self.verbose else None,
+            "simulator.record": "yes" if self.record else None,
         }
         return [*self.overrides, *(f"{k}={v}" for k, v in keys.items() if v is not None)]
 

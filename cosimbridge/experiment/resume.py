@@ -9,7 +9,16 @@ from cosimbridge.experiment.job import Job
 # These change how long a run is or where it runs, but not what comes of an episode.
 _FREE = {
     "run": {"episodes", "test_episodes", "name", "serve", "keys", "agent_timeout"},
-    "simulator": {"timeout", "stop_timeout", "echo", "address", "link", "standby", "keys"},
+    "simulator": {
+        "timeout",
+        "stop_timeout",
+        "echo",
+        "record",
+        "address",
+        "link",
+        "standby",
+        "keys",
+    },
     "agent": {"isolation", "python"},
 }
 

@@ -84,7 +84,7 @@ class Federation:
             if self._mu and not hasattr(client, "set_proximal"):
                 raise ScenarioError(f"FedProx needs set_proximal(mu), which {name}'s policy lacks")
         first = copied(next(iter(clients.values())).get_weights())
-        self._personal = _personal_names(personal, first)
+        self._personal = personal_names(personal, first)
         #: The global model.
         self.model: Weights = {k: v for k, v in first.items() if k not in self._personal}
         #: How many rounds have ended.
@@ -247,7 +247,7 @@ def _noting_death(part: Part) -> Iterator[None]:
         part.status, part.reason = "died", str(error)
 
 
-def _personal_names(patterns: Sequence[str], weights: Weights) -> set[str]:
+def personal_names(patterns: Sequence[str], weights: Weights) -> set[str]:
     names: set[str] = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         found = set(filter(Pattern(pattern).matches, weights))

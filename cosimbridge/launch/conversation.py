@@ -196,7 +196,10 @@ class Conversation:
         assert self._dialect
         self._owes_reply = False
         try:
-            data = self._call(self._dialect.go_on(actions))
+            reply = self._dialect.go_on(actions)
+            began = time.perf_counter()
+            data = self._call(reply)
+            self._site.waited += time.perf_counter() - began
             if data is not None:
                 return self._read(data)
         except CosimError:

@@ -17,6 +17,7 @@ from cosimbridge import limits
 from cosimbridge.errors import ProtocolError, ScenarioError, UsageError
 from cosimbridge.launch.kinds.base import Kind, Launch
 from cosimbridge.launch.process import Process
+from cosimbridge.launch.tap import Tap
 from cosimbridge.links.address import MAX_SOCKET_PATH, check_address
 from cosimbridge.links.context import end_context, new_context
 from cosimbridge.links.gate import Gate
@@ -46,7 +47,9 @@ class Lobby:
 
     def admit(self, peer: Peer, data: bytes) -> None:
         """Takes a first message. One that is no proper greeting is refused and raises."""
-        dialect = self._kind.dialect(self._warn)
+        dialect, scenario = self._kind.dialect(self._warn), self._kind.scenario
+        if scenario.simulator.record:
+            dialect = Tap(dialect, scenario.to_dict()["simulator"])
         try:
             greeting = dialect.greeting(data)
         except ProtocolError as error:
@@ -83,6 +86,8 @@ class Lobby:
 class Site:
     def __init__(self, kind: Kind, output: Path | None, warn: WarnOnce) -> None:
         self.kind, self.warn = kind, warn
+        #: The seconds spent waiting for simulators.
+        self.waited = 0.0
         self._output = output
         self._keys: MasterKeys | None = None
         self._address = self._check_address()

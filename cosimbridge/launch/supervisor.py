@@ -3,6 +3,7 @@
 import contextlib
 import select
 import shutil
+import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,6 +72,10 @@ class Supervisor:
     def idle(self) -> bool:
         return self._plan is None and not self._events
 
+    @property
+    def waited(self) -> float:
+        return self._site.waited
+
     def adopt(self, catalog: Catalog) -> None:
         """Takes the first launch's declarations from another master. Only while idle."""
         self._catalog = catalog
@@ -128,7 +133,10 @@ class Supervisor:
         if self._events or (self._plan and not talk and not self._build):
             return False
         if talk:
-            return talk.wait(self._wake, timeout)
+            began = time.perf_counter()
+            rang = talk.wait(self._wake, timeout)
+            self._site.waited += time.perf_counter() - began
+            return rang
         poll = select.poll()
         for fd in [self._wake, self._build.fd] if self._build else [self._wake]:
             poll.register(fd, select.POLLIN)

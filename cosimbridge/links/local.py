@@ -176,9 +176,8 @@ class LocalListener(Listener):
         if stream is None or stream.closed:
             return None
         stream.send(data)
-        if stream.unsent or not self._spinner.spin(stream.readable):
-            return None
-        return stream.receive()
+        found = not stream.unsent and self._spinner.spin(stream.readable)
+        return stream.receive() if found else None
 
     def close(self) -> None:
         super().close()

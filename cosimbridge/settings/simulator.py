@@ -10,7 +10,7 @@ from cosimbridge.settings import values
 from cosimbridge.settings.syntax import Section
 from cosimbridge.settings.values import key
 
-KINDS = ("python", "command", "omnetpp", "ns3", "veins-gym", "external")
+KINDS = ("python", "command", "omnetpp", "ns3", "veins-gym", "external", "replay")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +26,7 @@ class SimulatorSettings:
     timeout: float | None = key(values.duration, 60.0)
     stop_timeout: float | None = key(values.duration, 10.0)
     echo: bool = key(values.flag, False)
+    record: bool = key(values.flag, False)
     on_crash: str = key(values.choice("raise", "truncate"), "raise")
     max_crashes: int = key(values.integer(0), 3)
     max_absences: int = key(values.integer(1), 20)

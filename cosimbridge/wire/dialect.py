@@ -39,8 +39,9 @@ class Dialect(Protocol):
     A message that breaks the protocol raises ProtocolError.
     """
 
-    #: Whole once a DECIDE or an END has been read.
-    catalog: Catalog
+    @property
+    def catalog(self) -> Catalog:
+        """Whole once a DECIDE or an END has been read."""
 
     def greeting(self, data: bytes) -> Greeting: ...
 

@@ -20,7 +20,7 @@ using namespace ns3;
 namespace {
 
 constexpr uint32_t frameBytes = 1000, windows[] = {3, 7, 15, 31, 63, 127, 255, 511};
-constexpr double interval = 0.05; // Seconds between decisions.
+constexpr double interval = 0.05;         // Seconds between decisions.
 constexpr double framesPerInterval = 100; // About what the channel carries.
 
 class Station {

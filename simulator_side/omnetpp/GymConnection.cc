@@ -78,7 +78,8 @@ std::string GymConnection::nodeId(const cModule* module) const
 void GymConnection::request(const std::string& node, const Value& observation, Callback callback,
                             simtime_t delay, const Extras& extras)
 {
-    if (delay < SIMTIME_ZERO) throw cRuntimeError("The request of %s has a delay below 0", node.c_str());
+    if (delay < SIMTIME_ZERO)
+        throw cRuntimeError("The request of %s has a delay below 0", node.c_str());
     const cModule* context = getSimulation()->getContextModule();
     const int asker = context ? context->getId() : -1;
     gather({node, observation, extras}, std::move(callback), [this, asker, delay](Task task) {

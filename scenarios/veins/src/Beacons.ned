@@ -3,6 +3,7 @@ import org.car2x.veins.base.modules.BaseWorldUtility;
 import org.car2x.veins.modules.application.ieee80211p.DemoBaseApplLayer;
 import org.car2x.veins.base.modules.IBaseApplLayer;
 import org.car2x.veins.modules.mobility.traci.TraCIScenarioManagerForker;
+import org.car2x.veins.nodes.Car;
 import org.car2x.veins.nodes.RSU;
 import org.cosimbridge.VeinsGymConnection;
 
@@ -33,5 +34,6 @@ network Beacons
         connectionManager: ConnectionManager;
         manager: TraCIScenarioManagerForker;
         rsu[3]: RSU;
+        car[0]: Car;
     connections allowunconnected:
 }

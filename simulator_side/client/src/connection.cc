@@ -72,7 +72,8 @@ public:
     template <typename Change>
     void checked(Change change)
     {
-        if (ended) throw UsageError("the episode has ended, so the simulator can send nothing more");
+        if (ended)
+            throw UsageError("the episode has ended, so the simulator can send nothing more");
         try {
             change();
         } catch (const Misfit& misfit) {

@@ -168,7 +168,8 @@ void Layer::endEpisode(Ending ending, const Info& info)
 void Layer::warn(const std::string& text) const
 {
     std::cerr << "warning: " << text << std::endl;
-    if (hasMaster()) std::ofstream(terms().resultDir + "/warnings.txt", std::ios::app) << text << '\n';
+    if (hasMaster())
+        std::ofstream(terms().resultDir + "/warnings.txt", std::ios::app) << text << '\n';
 }
 
 void Layer::gather(Query query, Callback callback, std::function<void(Task)> deliver)

@@ -67,7 +67,8 @@ private:
     {
         std::uint32_t length;
         std::memcpy(&length, inbox_.data(), header);
-        if (length > maxMessageBytes) throw ProtocolError("the master's reply has more than 64 MiB");
+        if (length > maxMessageBytes)
+            throw ProtocolError("the master's reply has more than 64 MiB");
         return length;
     }
 

@@ -50,7 +50,8 @@ std::string bound(const Space::Layout& box, const Value& value, const std::strin
         throw UsageError(name + misfit.what());
     }
     const std::size_t step = sizeOf(box.dtype);
-    const bool allEqual = std::equal(bytes.data() + step, bytes.data() + bytes.size(), bytes.data());
+    const bool allEqual =
+        std::equal(bytes.data() + step, bytes.data() + bytes.size(), bytes.data());
     return allEqual ? bytes.substr(0, step) : bytes;
 }
 

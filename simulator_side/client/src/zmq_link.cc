@@ -139,7 +139,8 @@ private:
             zmq_msg_t frame;
             zmq_msg_init(&frame);
             check(persist([&] { return zmq_msg_recv(&frame, socket.get(), 0); }));
-            if (isFirst) first.assign(static_cast<char*>(zmq_msg_data(&frame)), zmq_msg_size(&frame));
+            if (isFirst)
+                first.assign(static_cast<char*>(zmq_msg_data(&frame)), zmq_msg_size(&frame));
             more = zmq_msg_more(&frame);
             zmq_msg_close(&frame);
         }

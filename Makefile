@@ -1,0 +1,58 @@
+# Each target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+CXX_FILES = $(shell git ls-files '*.cc' '*.h')
+
+.PHONY: demo test test-slow extras lint proto bench soak chaos fuzz
+
+demo: .venv/.base
+	$(BIN)/cosim run scenarios/highway/scenario.ini
+
+test: .venv/.test
+	$(BIN)/pytest -n 2
+
+test-slow: extras
+	$(BIN)/pytest -m slow -s
+
+extras: .venv/.extras
+
+lint: .venv/.extras
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python tools/generate.py --check
+	clang-format --dry-run --Werror $(CXX_FILES)
+
+proto: .venv/.base
+	$(BIN)/python tools/generate.py
+
+bench: .venv/.base
+	$(BIN)/python benchmarks/measure.py
+
+soak: .venv/.test
+	$(BIN)/python benchmarks/soak.py
+
+chaos: .venv/.test
+	COSIM_TEST_FAULTS=1000 $(BIN)/pytest -s --timeout 0 tests/faults/test_chaos.py
+
+fuzz: .venv/.test
+	COSIM_TEST_EXAMPLES=20000 $(BIN)/pytest -n 2 --timeout 0 -k fuzz
+
+.venv/.base: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) -e .
+	touch $@
+
+.venv/.test: .venv/.base
+	$(PIP) -e '.[test]'
+	touch $@
+
+.venv/.extras: .venv/.test
+	$(PIP) $(TORCH)
+	$(PIP) -e '.[all,lint,notebook]'
+	touch $@
+
+# The version that the tests have run with.
+TORCH ?= torch==2.13.0

@@ -1,0 +1,221 @@
+"""Federation on Flower: a `ClientApp` that plays one node of a served master.
+
+Flower runs each round of a client in a new process. So the node is claimed for just that round,
+and the policy is kept in `context.state`.
+"""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from cosimbridge.adapters._extras import require
+from cosimbridge.core.seeds import episode_seed, evaluation_seed
+from cosimbridge.envs.proxy import Proxy
+from cosimbridge.errors import ConnectionLost, ScenarioError
+from cosimbridge.federated.rounds import personal_names
+from cosimbridge.policies.interface import Decision, Transition
+from cosimbridge.policies.loading import load_policy
+from cosimbridge.policies.packing import pack, unpack
+from cosimbridge.policies.weights import misfit
+from cosimbridge.remote.client import RemoteMaster
+
+require("flwr", "flower")
+
+from flwr.app import (  # noqa: E402
+    Array,
+    ArrayRecord,
+    ConfigRecord,
+    Context,
+    Message,
+    MetricRecord,
+    RecordDict,
+)
+from flwr.clientapp import ClientApp  # noqa: E402
+
+__all__ = ["SharedEpisodes", "client_app"]
+
+_KEPT = "cosimbridge"
+_QUERY_SECONDS = 120.0
+
+
+def client_app(
+    policy: str | type,
+    options: Mapping[str, Any] | None = None,
+    *,
+    personal: Sequence[str] = (),
+    folder: str | os.PathLike[str] = ".",
+) -> ClientApp:
+    """`policy` is a class, or its name as in a scenario file in `folder`.
+
+    A SuperNode's `--node-config` has `master` (its address) and `node`, and perhaps `key` or
+    `insecure`. A strategy's config may have `episodes` for each round, and `seed`.
+    """
+    cls = load_policy(policy, Path(folder).resolve()) if isinstance(policy, str) else policy
+    app = ClientApp()
+
+    def answer(message: Message, context: Context) -> Message:
+        with _master(context) as master:
+            party = _Party(
+                master, context, lambda *a, **k: cls(*a, **k, **(options or {})), personal
+            )
+            verb = message.metadata.message_type
+            content = party.describe() if verb == "query" else party.play(message, verb == "train")
+        return Message(RecordDict(content), reply_to=message)
+
+    for register in (app.query, app.train, app.evaluate):
+        register()(answer)
+    return app
+
+
+def _master(context: Context) -> RemoteMaster:
+    given = context.node_config
+    for name in {"master", "node"} - given.keys():
+        raise ScenarioError(f"the SuperNode's --node-config has no {name}")
+    key = str(given["key"]) if "key" in given else None
+    return RemoteMaster(str(given["master"]), key=key, insecure=given.get("insecure") is True)
+
+
+class _Party:
+    def __init__(
+        self, master: RemoteMaster, context: Context, make: Any, personal: Sequence[str]
+    ) -> None:
+        self._master, self._context, self._make = master, context, make
+        self._node, self._personal = str(context.node_config["node"]), personal
+
+    def _policy(self, seed: int) -> Any:
+        spaces = self._master.observation_space(self._node), self._master.action_space(self._node)
+        return self._make(*spaces, seed=seed)
+
+    def _shared(self, policy: Any) -> dict[str, Any]:
+        weights = policy.get_weights()
+        own = personal_names(self._personal, weights)
+        return {name: array for name, array in weights.items() if name not in own}
+
+    def _arrays(self, policy: Any) -> ArrayRecord:
+        return ArrayRecord({name: Array(array) for name, array in self._shared(policy).items()})
+
+    def describe(self) -> dict[str, Any]:
+        return {"arrays": self._arrays(self._policy(0)), "who": ConfigRecord({"node": self._node})}
+
+    def play(self, message: Message, learn: bool) -> dict[str, Any]:
+        # The claim comes first: if anything fails from here on, its closing frees the others.
+        env = self._master.proxy(self._node)
+        config: dict[str, Any] = dict(next(iter(message.content.config_records.values()), {}))
+        count, seed, done = config.get("episodes", 1), config.get("seed", 0), 0
+        policy = self._policy((seed + self._context.node_id) % 2**31)
+        self._restore(policy)
+        (record,) = message.content.array_records.values()
+        model = {name: array.numpy() for name, array in record.items()}
+        if reason := misfit(model, self._shared(policy)):
+            raise ScenarioError(f"the global model does not fit {self._node}'s policy: {reason}")
+        policy.set_weights(policy.get_weights() | model)
+        if learn:
+            done = (config.get("server-round", 1) - 1) * count
+            if config.get("proximal-mu"):
+                policy.set_proximal(config["proximal-mu"])
+        stream = episode_seed if learn else evaluation_seed
+        numbers = range(done, done + count)
+        played = [_episode(env, policy, n, stream(seed, n), learn=learn) for n in numbers]
+        env.close()
+        steps, returns = zip(*played, strict=True)
+        metrics = MetricRecord({"num-examples": sum(steps), "return": fmean(returns)})
+        if not learn:
+            return {"metrics": metrics}
+        self._keep(policy)
+        return {"arrays": self._arrays(policy), "metrics": metrics}
+
+    def _keep(self, policy: Any) -> None:
+        if not hasattr(policy, "save"):
+            kept = {"weights": policy.get_weights()}
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                policy.save(Path(folder))
+                files = filter(Path.is_file, Path(folder).rglob("*"))
+                kept = {"files": {str(p.relative_to(folder)): p.read_bytes() for p in files}}
+        self._context.state[_KEPT] = ConfigRecord({"policy": pack(kept)})
+
+    def _restore(self, policy: Any) -> None:
+        if _KEPT not in self._context.state:
+            return
+        data: Any = self._context.state.config_records[_KEPT]["policy"]
+        kept = unpack(data)
+        if "weights" in kept:
+            policy.set_weights(kept["weights"])
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in kept["files"].items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, name).write_bytes(content)
+            policy.load(Path(folder))
+
+
+def _episode(env: Proxy, policy: Any, number: int, seed: int, *, learn: bool) -> tuple[int, float]:
+    """Returns its steps and its return."""
+    observation, info = env.reset(seed=seed)
+    steps, total, over = 0, info["early_reward"], False
+    while not over:
+        decision = Decision(episode=number, node=env.node, observation=observation, info=info)
+        (action,) = policy.act([decision], explore=learn)
+        observation, reward, terminated, truncated, info = env.step(action)
+        steps, total, over = steps + 1, total + reward, terminated or truncated
+        if learn:
+            transition = Transition(
+                episode=number,
+                node=env.node,
+                observation=decision.observation,
+                decision_info=decision.info,
+                action=decision.info.get("forced_action", action),
+                reward=reward,
+                next_observation=observation,
+                terminated=terminated,
+                truncated=truncated,
+                info=info,
+            )
+            policy.observe([transition])
+    return steps, total
+
+
+class SharedEpisodes:
+    """Stands in for a ServerApp's `Grid`, so that the clients of a round play the same episodes.
+
+    Before any message goes out, it has the master expect the nodes of all that will get one. So
+    `master` needs a key that reaches them all, which no single party has.
+    """
+
+    def __init__(self, grid: Any, master: RemoteMaster) -> None:
+        self._grid, self._master = grid, master
+        self._described: dict[int, RecordDict] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._grid, name)
+
+    def _describe(self, clients: Iterable[int]) -> None:
+        new = [client for client in clients if client not in self._described]
+        queries = [Message(RecordDict(), dst_node_id=c, message_type="query") for c in new]
+        for reply in self._grid.send_and_receive(queries, timeout=_QUERY_SECONDS) if new else ():
+            if reply.has_content():
+                self._described[reply.metadata.src_node_id] = reply.content
+
+    def initial_arrays(self) -> ArrayRecord:
+        """A first global model, from any client that is connected."""
+        self._describe(self._grid.get_node_ids())
+        for content in self._described.values():
+            return content.array_records["arrays"]
+        raise ConnectionLost(
+            "no SuperNode has answered; wait for them to connect, or see their logs"
+        )
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> Iterable[Message]:
+        messages = list(messages)
+        playing = [m.metadata for m in messages if m.metadata.message_type != "query"]
+        self._describe(clients := [metadata.dst_node_id for metadata in playing])
+        known = [self._described[client] for client in clients if client in self._described]
+        if known:
+            self._master.expect([str(content.config_records["who"]["node"]) for content in known])
+        replies: Iterable[Message] = self._grid.send_and_receive(messages, timeout=timeout)
+        return replies

@@ -1,0 +1,26 @@
+"""cosim check"""
+
+from pathlib import Path
+
+import click
+
+from cosimbridge.cli import _options as shared
+from cosimbridge.experiment.check import check
+from cosimbridge.experiment.request import open_scenario
+
+
+@click.command()
+@click.argument("scenario", type=shared.PATH)
+@shared.overrides
+@shared.config
+@shared.seed
+@click.option("--decisions", type=click.IntRange(1), default=100_000, show_default=True,
+              help="Stop each episode after this many.")  # fmt: skip
+def command(
+    scenario: Path, overrides: tuple[str, ...], config: str | None, seed: int | None, decisions: int
+) -> int:
+    """Try out a model that has just been wired up.
+
+    It exits with status 1 if it finds a problem.
+    """
+    return 0 if check(open_scenario(scenario, overrides, config=config), seed, decisions) else 1

@@ -1,0 +1,169 @@
+"""Tries a model out: two episodes with one seed and the same random actions."""
+
+import time
+import warnings
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cosimbridge.envs.master import MasterEnv
+from cosimbridge.errors import CosimWarning
+from cosimbridge.experiment.roster import Roster
+from cosimbridge.experiment.text import number, plural, print_table, printable
+from cosimbridge.policies.interface import Decision
+from cosimbridge.policies.packing import pack, unpack
+from cosimbridge.policies.simple import Random
+from cosimbridge.scenario import Scenario
+from cosimbridge.wire.codec import Misfit
+
+_ROWS = 40
+_PARTS = ("observation", "reward", "terminated", "truncated", "info")
+
+
+@dataclass
+class _Trial:
+    #: For each transition: its node, and its packed parts.
+    steps: list[tuple[str, bytes]] = field(default_factory=list)
+    decisions: Counter[str] = field(default_factory=Counter)
+    rewarded: set[str] = field(default_factory=set)
+    #: By declared node: how many observations were out of bounds, and the first of them.
+    outside: dict[str, tuple[int, str]] = field(default_factory=dict)
+    cut_short: bool = False
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+class _Check:
+    def __init__(self, master: MasterEnv, seed: int, most: int) -> None:
+        self._master, self._seed, self._most = master, seed, most
+        self.catalog = master._catalog()
+        self._roster = Roster((), self.catalog)
+        self.declared = {node: self.catalog.fixed[node] for node in self.catalog.nodes}
+        self.declared |= self.catalog.open_ended
+
+    def play(self) -> _Trial:
+        master, reader, trial = self._master, self._master._engine.reader, _Trial()
+        policies: dict[str, Random] = {}
+        began = time.perf_counter()
+        observations, infos = master.reset(seed=self._seed)
+        trial.seconds["starting"] = time.perf_counter() - began
+        parts: Any = (observations, {}, {}, {}, infos)
+        stepping, waited = 0.0, reader.waited
+        while self._note(trial, parts) and not master.episode_over:
+            actions = {}
+            for node in master.due:
+                declared = self._roster.declared(node)
+                trial.decisions[declared] += 1
+                if declared not in policies:
+                    spaces, seed = self.declared[declared], zlib.crc32(declared.encode())
+                    both = spaces.observation_space, spaces.action_space
+                    policies[declared] = Random(*both, seed=seed)
+                decision = Decision(episode=0, node=node, observation=None, info=parts[4][node])
+                (actions[node],) = policies[declared].act([decision], explore=True)
+            began = time.perf_counter()
+            parts = master.step(actions)
+            stepping += time.perf_counter() - began
+        waited = reader.waited - waited
+        trial.seconds |= {"the simulator": waited, "the bridge": max(stepping - waited, 0)}
+        return trial
+
+    def _note(self, trial: _Trial, parts: Any) -> bool:
+        for node, observation in parts[0].items():
+            trial.steps.append((node, pack([part.get(node) for part in parts])))
+            declared, info = self._roster.declared(node), parts[4][node]
+            if parts[1].get(node):
+                trial.rewarded.add(declared)
+
+            def outside(path: str, text: str) -> None:
+                raise Misfit(f"{path} {text}")
+
+            try:
+                self.declared[declared].observation.encode(observation, outside)
+            except Misfit as error:
+                count, first = trial.outside.get(declared, (0, ""))
+                first = first or f"{node} at {info['sim_time']:g} s, where {error}"
+                trial.outside[declared] = count + 1, first
+        trial.cut_short = trial.decisions.total() >= self._most and not self._master.episode_over
+        return not trial.cut_short
+
+
+def _divergence(first: _Trial, second: _Trial) -> str | None:
+    for (node, data), (other, again) in zip(first.steps, second.steps, strict=False):
+        if (node, data) == (other, again):
+            continue
+        before, after = unpack(data), unpack(again)
+        where = f"at {before[4]['sim_time']:g} s, decision {before[4]['decision']} of {node}"
+        if node != other:
+            return f"{where}: the second time it is {other}'s turn"
+        for name, one, two in zip(_PARTS, before, after, strict=True):
+            if name == "info":
+                name = next(k for k in one | two if pack(one.get(k)) != pack(two.get(k)))
+                one, two = one.get(name), two.get(name)
+            if pack(one) != pack(two):
+                return f"{where}: {name} was {_show(one)}, and then {_show(two)}"
+    if len(first.steps) != len(second.steps):
+        return f"at their ends: {len(first.steps):,} transitions, and then {len(second.steps):,}"
+    return None
+
+
+def _show(value: Any) -> str:
+    with np.printoptions(threshold=12, floatmode="unique"):
+        return " ".join(str(value).split())[:200]
+
+
+def _problems(check: _Check, first: _Trial, second: _Trial) -> Iterator[str]:
+    if where := _divergence(first, second):
+        yield (
+            f"One seed gave two different episodes. They part {where}. Seed every random "
+            "generator from the connection's seed, and keep no state from one episode to the next."
+        )
+    for declared, (count, example) in first.outside.items():
+        yield f"{declared} had {plural(count, 'observation')} out of bounds. The first: {example}."
+    silent = [node for node in check.declared if not first.decisions[node]]
+    unpaid = [
+        node for node in check.declared if first.decisions[node] and node not in first.rewarded
+    ]
+    for nodes, what in ((silent, "never decided"), (unpaid, "never got a reward other than 0")):
+        if nodes:
+            more = f" and {len(nodes) - 8} more" if len(nodes) > 8 else ""
+            yield f"{', '.join(nodes[:8])}{more} {what}, so no agent can learn anything there."
+
+
+def check(scenario: Scenario, seed: int | None, most: int) -> bool:
+    """Prints what it finds, and returns whether all is well."""
+    seed = (scenario.run.seed or 0) if seed is None else seed
+    with warnings.catch_warnings(), MasterEnv(scenario, seed) as master:
+        warnings.simplefilter("ignore", CosimWarning)
+        if master.address:
+            print(f"Start the simulator twice, with COSIM_ADDRESS={master.address}", flush=True)
+        trials = _Check(master, seed, most)
+        first, second = trials.play(), trials.play()
+    rows = [
+        [
+            node,
+            str(spaces.observation_space),
+            str(spaces.action_space),
+            f"{first.decisions[node]:,}",
+        ]
+        for node, spaces in list(trials.declared.items())[:_ROWS]
+    ]
+    title = f"The nodes, in an episode with seed {seed} and random actions"
+    print_table(title, ["node", "observation", "action", "decisions"], rows, labels=3)
+    if len(trials.declared) > _ROWS:
+        print(f"and {len(trials.declared) - _ROWS:,} more")
+    if trials.catalog.state_space is not None:
+        print(printable(f"global state: {trials.catalog.state_space}"))
+    if first.cut_short:
+        print(f"Each episode was stopped after {plural(most, 'decision')} (--decisions).")
+    total = sum(second.seconds.values())
+    times = [[part, number(s), f"{s / total:.0%}"] for part, s in second.seconds.items()]
+    print_table("Where the time of the second episode went", ["part", "seconds", "share"], times)
+    said = [w for w in master._engine.reader.warnings if "simulator's observation" not in w]
+    problems = [*_problems(trials, first, second), *(f"Warning: {w}" for w in dict.fromkeys(said))]
+    print()
+    for text in problems or ["No problems: the seed fixes the episode, and all nodes get rewards."]:
+        print(printable(text.partition("\n")[0]))
+    return not problems

@@ -1,0 +1,65 @@
+"""Records what passes through a dialect."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from cosimbridge.links.recording import FILE, REPLY, REQUEST, Recorder
+from cosimbridge.messages import Report
+from cosimbridge.wire.catalog import Catalog
+from cosimbridge.wire.dialect import Dialect, Greeting, Terms
+
+Reply = TypeVar("Reply", bytes, bytes | None)
+
+# What a replay needs to read a dialect as it was read. Commands and paths stay out of a recording.
+_KEYS = ("kind", "nodes", "node_id", "action_node_id", "reward_for", "default_action", "shutdown")
+
+
+class Tap:
+    def __init__(self, dialect: Dialect, simulator: Mapping[str, str]) -> None:
+        self._dialect = dialect
+        self._keys = {key: value for key, value in simulator.items() if key in _KEYS}
+        self._recorder: Recorder | None = None
+        self._first: bytes | None = None
+        self._owed = False
+
+    @property
+    def catalog(self) -> Catalog:
+        return self._dialect.catalog
+
+    def greeting(self, data: bytes) -> Greeting:
+        greeting = self._dialect.greeting(data)
+        # Our own handshake holds only a token and a path, and a replay makes its own.
+        self._first = data if greeting.deaf else None
+        return greeting
+
+    def welcome(self, terms: Terms) -> bytes:
+        header = {"seed": terms.seed, "options": terms.options, "simulator": self._keys}
+        self._recorder = Recorder(Path(terms.result_dir, FILE), header)
+        if self._first is not None:
+            self._heard(self._first)
+        return self._said(self._dialect.welcome(terms))
+
+    def read(self, data: bytes) -> Report:
+        self._heard(data)
+        return self._dialect.read(data)
+
+    def go_on(self, actions: Sequence[bytes | None]) -> bytes:
+        return self._said(self._dialect.go_on(actions))
+
+    def stop(self) -> bytes | None:
+        return self._said(self._dialect.stop())
+
+    def refusal(self, reason: str) -> bytes | None:
+        return self._dialect.refusal(reason)
+
+    def _heard(self, data: bytes) -> None:
+        assert self._recorder
+        self._recorder.add(REQUEST, data)
+        self._owed = True
+
+    def _said(self, data: Reply) -> Reply:
+        if self._recorder and self._owed and data is not None:
+            self._owed = False
+            self._recorder.add(REPLY, data)
+        return data

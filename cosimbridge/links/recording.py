@@ -1,0 +1,67 @@
+"""One episode's messages in a file.
+
+It begins with a line of JSON. Each message follows as one byte for its side (> from the simulator,
+< from the master), its length as a little-endian uint32, and its bytes.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from cosimbridge import limits
+from cosimbridge.errors import ScenarioError
+
+FILE = "messages.rec"
+REQUEST, REPLY = b">", b"<"
+_FORMAT = 1
+
+
+class Recorder:
+    """Each message is on disk at once, since a crash is what a recording is most wanted for."""
+
+    def __init__(self, path: Path, header: dict[str, Any]) -> None:
+        self._path = path
+        path.write_bytes(json.dumps({"recording": _FORMAT, **header}).encode() + b"\n")
+
+    def add(self, side: bytes, data: bytes) -> None:
+        with self._path.open("ab") as file:
+            file.write(side + len(data).to_bytes(4, "little") + data)
+
+
+def _header(file: BinaryIO, path: Path) -> dict[str, Any]:
+    try:
+        header = json.loads(file.readline(4 * limits.SCENARIO_BYTES))
+    except (ValueError, RecursionError):
+        header = None
+    kinds = {"recording": int, "seed": int, "simulator": dict}
+    if not isinstance(header, dict) or any(type(header.get(k)) is not t for k, t in kinds.items()):
+        raise ScenarioError(f"{path} is no recording; `cosim run --record` makes them")
+    if header["recording"] > _FORMAT:
+        raise ScenarioError(f"{path} was recorded by a later cosimbridge; install that")
+    return header
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        return _header(file, path)
+
+
+def read_exchanges(path: Path) -> Iterator[tuple[bytes, bytes | None]]:
+    """Each request with its reply. The last may have none, and one cut short is left out."""
+    with path.open("rb") as file:
+        _header(file, path)
+        request = None
+        while len(head := file.read(5)) == 5:
+            length = int.from_bytes(head[1:], "little")
+            if head[:1] != (REQUEST if request is None else REPLY) or length > limits.MESSAGE_BYTES:
+                raise ScenarioError(f"{path} is damaged at byte {file.tell() - 5:,}")
+            if len(data := file.read(length)) < length:
+                break
+            if request is None:
+                request = data
+            else:
+                yield request, data
+                request = None
+        if request is not None:
+            yield request, None

@@ -1,0 +1,1 @@
+"""The highway on Flower."""
