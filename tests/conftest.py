@@ -1,8 +1,10 @@
 import contextlib
+import sys
 import uuid
 
 import psutil
 import pytest
+from support import installs
 from support.models import Models
 from support.processes import MARK, marked
 
@@ -45,3 +47,17 @@ def master_of(model):
             return stack.enter_context(cb.MasterEnv(model(body, **keys), seed, **settings))
 
         yield make
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    return installs.build_wheel(tmp_path_factory.mktemp("dist"))
+
+
+@pytest.fixture(scope="session")
+def old_python(tmp_path_factory, wheel):
+    """An install with the oldest libraries that cosimbridge admits."""
+    if sys.version_info >= (3, 13):
+        pytest.skip("NumPy 1.26 has no build for this Python")
+    oldest = ["gymnasium==1.0.0", "numpy==1.26.4", "protobuf==3.20.3"]
+    return installs.install(tmp_path_factory.mktemp("old"), wheel, *oldest)

@@ -176,8 +176,9 @@ class LocalListener(Listener):
         if stream is None or stream.closed:
             return None
         stream.send(data)
-        found = not stream.unsent and self._spinner.spin(stream.readable)
-        return stream.receive() if found else None
+        if stream.unsent or self._spinner.spin(stream.readable) is None:
+            return None
+        return stream.receive()
 
     def close(self) -> None:
         super().close()

@@ -40,6 +40,8 @@ def read_lines(path: Path) -> Iterator[tuple[str, str | None, Value]]:
         key, equals, text = line.partition("=")
         if not equals or not key.strip():
             raise ScenarioError(f"{origin}: expected `key = value`, got {line[:80]!r}")
+        if text.strip().startswith(("\u201c", "\u201e", "\u2018")):
+            raise ScenarioError(f'{origin}: the value is in curly quotes; write plain ones, "')
         if section is None:
             raise ScenarioError(f"{origin}: {key.strip()} comes before any [section]")
         yield section, key.strip(), Value(text.strip(), origin)

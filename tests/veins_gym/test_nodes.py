@@ -127,3 +127,16 @@ def test_an_id_comes_out_of_a_nested_value_and_goes_back(space, path, whole, res
 def test_a_path_that_leads_to_no_number_is_explained(space, path, text):
     with pytest.raises(ValueError, match=text):
         IdPlace(space, path.split("."))
+
+
+def test_it_can_be_recorded_and_replayed(simulation, tmp_path):
+    def rewards(scenario, action):
+        with cb.MasterEnv(scenario, 0, output=tmp_path / scenario.simulator.kind) as master:
+            return [step[1] for step in play(master.proxy("node"), action)]
+
+    live = rewards(simulation.scenario(record="yes"), 1)
+    keys = {"kind": "replay", "recording": "veins-gym"}
+    again = cb.Scenario.from_dict({"simulator": keys}, tmp_path)
+    assert rewards(again, 1) == live
+    with pytest.raises(cb.SimulatorError, match="first differ from the recording's at step 0"):
+        rewards(again, 0)

@@ -112,7 +112,7 @@ def compound(parts):
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.recursive(st.sampled_from(ATOMS), compound, max_leaves=6))
-def test_any_mix_of_allowed_parts_gives_a_space_or_a_value_error(source):
+def test_fuzz_any_mix_of_allowed_parts_gives_a_space_or_a_value_error(source):
     try:
         space = read_source(source)
     except ValueError as error:

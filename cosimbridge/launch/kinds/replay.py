@@ -35,7 +35,7 @@ class Launcher(Kind):
             self._foreign = veins_gym.Launcher(Scenario.from_dict({"simulator": keys}))
 
     def command(self, launch: Launch) -> Sequence[str]:
-        """Of several with the seed, as of an evaluation and its baselines, it takes each in turn."""
+        """Several recordings with one seed, as of an evaluation and its baselines, take turns."""
         paths = self._by_seed.get(launch.seed) or next(iter(self._by_seed.values()))
         paths.rotate(-1)
         how = ["foreign" if self._foreign else "native", self.settings.on_difference]

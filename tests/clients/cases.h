@@ -1,0 +1,133 @@
+// The conformance suite's models, for any layer. cases.py has the same for the Python client.
+#pragma once
+
+#include <cstdlib>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "cosimbridge/layer.h"
+
+using cosim::Action;
+using cosim::Space;
+using Task = std::function<void()>;
+
+/// What a simulator's own program adds to its layer.
+struct Stage {
+    cosim::Layer& gym;
+    std::function<void(double, Task)> at;
+    std::function<void(const std::string&, double, cosim::Layer::Callback, double)> request;
+    std::function<double()> now, draw;
+    Task onFinish = [] {};
+};
+
+inline std::string caseName()
+{
+    const char* name = std::getenv("CASE");
+    return name ? name : "";
+}
+
+inline void everySpace(cosim::Layer& gym)
+{
+    const Space all = Space::dict({
+        {"box", Space::box(-1, 9, {2, 2})},
+        {"bytes", Space::box({0, 0}, {255, 9}, {}, cosim::DType::UInt8)},
+        {"choice", Space::discrete(5, -2)},
+        {"choices", Space::multiDiscrete({3, 4})},
+        {"flags", Space::multiBinary({3})},
+        {"pair", Space::tuple({Space::discrete(2), Space::box(0, 1, {}, cosim::DType::Float64)})},
+    });
+    gym.declare("n[0]", all, all);
+    const cosim::Dict first = {{"box", {{0.5, 1}, {2, 3}}},
+                               {"bytes", std::vector<int>{255, 9}},
+                               {"choice", -2},
+                               {"choices", std::array<int, 2>{2, 3}},
+                               {"flags", {1, 0, 1}},
+                               {"pair", {1, 0.1}}};
+    gym.decide("n[0]", gym.decide("n[0]", first).value_or(first));
+}
+
+inline void lives(Stage& stage)
+{
+    cosim::Layer& gym = stage.gym;
+    gym.declareState(Space::box(0, 9, {2}));
+    gym.reward("n[0]", 0.25);
+    stage.at(1, [&] {
+        gym.state({1, 2});
+        const auto extras = cosim::Extras().withMask({1, 0, 1, 1}).withInfo(
+            {{"text", "é"}, {"count", 3}, {"list", {0.5, 1.5}}});
+        gym.reward("n[0]", gym.decide("n[0]", {10}, extras).value_or(0).asInt());
+    });
+    stage.at(2.5, [&] {
+        const std::int64_t earlier = gym.lastDecision("n[0]");
+        const auto actions = gym.decideMany(
+            {{"car[7]", {20}}, {"n[0]", {30}, cosim::Extras().withForced(3)}, {"n[1]", {40}}});
+        gym.reward("n[0]", actions[1]->asInt() * 10, earlier);
+        gym.reward("car[7]", actions[0].value_or(0).asInt());
+        gym.metric("own rule", !actions[2], "n[1]");
+        gym.leave("car[7]", {21});
+        gym.leave("car[8]");
+    });
+    stage.at(3, [&] { gym.decide("car[7]", {22}); });
+}
+
+inline void forEver(Stage& stage)
+{
+    stage.gym.decide("n[0]", {stage.now()});
+    stage.at(stage.now() + 1e-4, [&] { forEver(stage); });
+}
+
+inline void requests(Stage& stage)
+{
+    const auto apply = [&stage](const std::string& node) {
+        return [&stage, node](const Action& action) {
+            stage.gym.reward(node, action->asInt(), stage.gym.lastDecision(node));
+            stage.gym.metric("applied at", stage.now(), node);
+        };
+    };
+    stage.at(1, [&stage, apply] { stage.request("n[0]", 1, apply("n[0]"), 0.5); });
+    stage.at(1, [&stage, apply] { stage.request("n[1]", 2, apply("n[1]"), 0); });
+    stage.at(1.25, [&stage] { stage.gym.decide("n[0]", {3}); });
+}
+
+/// It runs as the model is initialised. The time limit is 10 s, and the warm-up 2 s in "warm-up".
+inline void setUp(Stage& stage)
+{
+    cosim::Layer& gym = stage.gym;
+    const std::string name = caseName();
+    stage.at(99, [] {});
+    if (name == "spaces") return everySpace(gym);
+    gym.declare("n[0..1], car[*]", Space::box(0, 3e9, {1}, cosim::DType::Float64),
+                Space::discrete(4));
+    if (name == "lives") lives(stage);
+    if (name == "requests") requests(stage);
+    if (name == "for ever") forEver(stage);
+    if (name == "terms") {
+        gym.decide("n[0]", {gym.seed()});
+        gym.decide("n[0]", {gym.terms().options["level"].asDouble()});
+        gym.decide("n[0]", {stage.draw()});
+    }
+    if (name == "wrong shape") {
+        gym.decide("n[0]", {1});
+        stage.at(1, [&] { gym.decide("n[0]", {1, 2}); });
+    }
+    if (name == "ends") {
+        gym.decide("n[0]", {1});
+        stage.at(4, [&] { gym.endEpisode(); });
+    }
+    if (name == "finish") {
+        gym.decide("n[0]", {1});
+        stage.onFinish = [&] {
+            gym.reward("n[0]", 5);
+            gym.leave("n[0]", {2}, cosim::Ending::Truncated);
+        };
+    }
+    for (double time : {1.0, 3.0}) {
+        if (name != "warm-up") break;
+        stage.at(time, [&gym, time] {
+            const Action action = gym.decide("n[0]", {time});
+            gym.reward("n[0]", time, gym.lastDecision("n[0]"));
+            gym.metric("acted", action.has_value());
+        });
+    }
+}

@@ -1,0 +1,73 @@
+"""The conformance suite's models for the Python client. cases.h has the same in C++."""
+
+import itertools
+import os
+import random
+
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+
+from cosimbridge.sim import GymConnection
+
+EVERY_SPACE = Dict(
+    box=Box(-1, 9, (2, 2)),
+    bytes=Box(np.uint8([0, 0]), np.uint8([255, 9]), dtype=np.uint8),
+    choice=Discrete(5, start=-2),
+    choices=MultiDiscrete([3, 4]),
+    flags=MultiBinary(3),
+    pair=Tuple([Discrete(2), Box(0, 1, (), np.float64)]),
+)
+FIRST = {
+    "box": [[0.5, 1], [2, 3]],
+    "bytes": [255, 9],
+    "choice": -2,
+    "choices": [2, 3],
+    "flags": [1, 0, 1],
+    "pair": (1, 0.1),
+}
+
+
+def lives(gym):
+    gym.declare_state(Box(0, 9, (2,)))
+    gym.reward("n[0]", 0.25)
+    gym.state([1, 2])
+    info = {"text": "é", "count": 3, "list": [0.5, 1.5]}
+    gym.reward("n[0]", gym.decide("n[0]", [10], time=1, action_mask=[1, 0, 1, 1], info=info))
+    earlier, seen = gym.last_decision("n[0]"), {"car[7]": [20], "n[0]": [30], "n[1]": [40]}
+    actions = gym.decide_many(seen, time=2.5, forced={"n[0]": 3})
+    gym.reward("n[0]", actions["n[0]"] * 10, decision=earlier)
+    gym.reward("car[7]", actions["car[7]"])
+    gym.metric("own rule", actions["n[1]"] is None, node="n[1]")
+    gym.leave("car[7]", [21])
+    gym.leave("car[8]")
+    gym.decide("car[7]", [22], time=3)
+
+
+def simulate(gym, name):
+    if name == "spaces":
+        gym.declare("n[0]", EVERY_SPACE, EVERY_SPACE)
+        gym.decide("n[0]", gym.decide("n[0]", FIRST))
+    else:
+        gym.declare("n[0..1], car[*]", Box(0, 3e9, (1,), np.float64), Discrete(4))
+    if name == "lives":
+        lives(gym)
+    for time in itertools.count() if name == "for ever" else ():
+        gym.decide("n[0]", [time])
+    if name == "terms":
+        for value in (gym.seed, gym.options["level"], random.Random(gym.seed).random()):
+            gym.decide("n[0]", [value])
+    if name in ("wrong shape", "ends", "finish"):
+        gym.decide("n[0]", [1])
+    if name == "wrong shape":
+        gym.decide("n[0]", [1, 2])
+    if name == "ends":
+        gym.end_episode(time=4)
+    if name == "finish":
+        gym.reward("n[0]", 5)
+        gym.leave("n[0]", [2], time=10, truncated=True)
+    gym.end_episode(time=10, truncated=True)
+
+
+if __name__ == "__main__":
+    with GymConnection() as connection:
+        simulate(connection, os.environ["CASE"])

@@ -1,0 +1,86 @@
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import native
+from support.needs import lacking
+
+import cosimbridge as cb
+from cosimbridge.launch.doctor import client_tools
+
+HERE = Path(__file__).parent
+
+
+def need_client():
+    if missing := [tool.name for tool in client_tools() if not tool.version]:
+        lacking(f"the C++ client needs {', '.join(missing)}; see `cosim doctor`")
+
+
+def compile_to(folder, source, *flags):
+    subprocess.run(["c++", "-std=c++17", "-o", folder / "model", HERE / source, *flags], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cpp(tmp_path_factory):
+    need_client()
+    flags = native.package_flags("cosimbridge", prefix=native.sdk(strict=True))
+    return compile_to(tmp_path_factory.mktemp("cpp"), "plain.cc", *native.STRICT.split(), *flags)
+
+
+@pytest.fixture(scope="session")
+def ns3_installed():
+    need_client()
+    if subprocess.run(["pkg-config", "--exists", "ns3-core", "ns3-wifi"]).returncode:
+        lacking("pkg-config does not find ns-3; see `cosim doctor`")
+
+
+@pytest.fixture(scope="session")
+def ns3(tmp_path_factory, ns3_installed):
+    flags = native.package_flags("cosimbridge", "ns3-core", "ns3-network", prefix=native.sdk())
+    return compile_to(tmp_path_factory.mktemp("ns3"), "ns3.cc", *native.WARNINGS.split(), *flags)
+
+
+@pytest.fixture(scope="session")
+def omnetpp_installed():
+    if not shutil.which("opp_run"):
+        pytest.skip("opp_run is not on the PATH; source OMNeT++'s setenv to run these")
+    need_client()
+
+
+@pytest.fixture(scope="session")
+def omnetpp(tmp_path_factory, omnetpp_installed):
+    """It is built as a user's own project is."""
+    folder = tmp_path_factory.mktemp("omnetpp")
+    shutil.copytree(HERE / "omnetpp", folder, dirs_exist_ok=True)
+    shutil.copy(HERE / "cases.h", folder)
+    cosim = f"{sys.executable} -m cosimbridge"
+    script = f"{cosim} sdk --makefrag . && opp_makemake -f -o model && make -j2 MODE=release"
+    environment = os.environ | native.HOME | {"COSIM": cosim}
+    subprocess.run(script, shell=True, cwd=folder, env=environment, check=True)
+    return folder
+
+
+@pytest.fixture
+def case(request, monkeypatch):
+    """A master for one case on one client."""
+    with contextlib.ExitStack() as stack:
+
+        def make(client, name, parameters=None, output=None, **keys):
+            monkeypatch.setenv("CASE", name)
+            folder = HERE if client == "python" else request.getfixturevalue(client)
+            simulator = {
+                "python": {"kind": "python", "command": "cases.py"},
+                "cpp": {"kind": "command", "command": "./model"},
+                "ns3": {"kind": "ns3", "command": "./model"},
+                "omnetpp": {"kind": "omnetpp"} | ({"config": "WarmUp"} if "warm" in name else {}),
+            }[client]
+            sections = {"simulator": simulator | keys, "simulator.parameters": parameters or {}}
+            scenario = cb.Scenario.from_dict(sections, folder)
+            return stack.enter_context(cb.MasterEnv(scenario, 0, output=output))
+
+        yield make

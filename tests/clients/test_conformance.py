@@ -1,0 +1,152 @@
+"""One suite for every client. The models are in cases.h and cases.py."""
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from gymnasium.utils.env_checker import data_equivalence
+from support.agents import play, play_group
+
+import cosimbridge as cb
+
+pytestmark = pytest.mark.timeout(400)  # The first of each client builds it.
+
+LAYERS = ["cpp", "ns3", "omnetpp"]
+every_client = pytest.mark.parametrize("client", ["python", *LAYERS])
+every_layer = pytest.mark.parametrize("client", LAYERS)
+
+
+def outline(steps):
+    return [(np.ravel(o)[0], r, ended, cut, info["sim_time"]) for o, r, ended, cut, info in steps]
+
+
+@every_client
+@pytest.mark.parametrize("link", ["auto", "zmq"])
+def test_every_space_travels_both_ways(case, client, link):
+    env = case(client, "spaces", link=link).proxy("n[0]")
+    assert env.observation_space == Dict(
+        box=Box(-1, 9, (2, 2)),
+        bytes=Box(np.uint8([0, 0]), np.uint8([255, 9]), dtype=np.uint8),
+        choice=Discrete(5, start=-2),
+        choices=MultiDiscrete([3, 4]),
+        flags=MultiBinary(3),
+        pair=Tuple([Discrete(2), Box(0, 1, (), np.float64)]),
+    )
+    first, _ = env.reset()
+    assert first in env.observation_space
+    flat = np.concatenate([np.ravel(part) for part in first.values()])
+    assert flat.tolist() == [0.5, 1, 2, 3, 255, 9, -2, 2, 3, 1, 0, 1, 1, 0.1]
+    env.action_space.seed(1)
+    action = env.action_space.sample()
+    assert data_equivalence(env.step(action)[0], action, exact=True)
+
+
+@every_client
+def test_lives_rewards_and_all_that_is_optional(case, client):
+    master = case(client, "lives")
+    lives = play_group(master.group("n[0], car[*]"), action=2)
+    assert {node: outline(steps) for node, steps in lives.items()} == {
+        "n[0]": [
+            (10, None, False, False, 1),
+            (30, 2, False, False, 2.5),
+            (30, 30, False, True, 10),
+        ],
+        "car[7]": [(20, 0, False, False, 2.5), (21, 2, True, False, 2.5)],
+        "car[7]#2": [(22, 0, False, False, 3), (22, 0, False, True, 10)],
+    }
+    first, second, last = (step[4] for step in lives["n[0]"])
+    assert (first["early_reward"], first["action_mask"].tolist()) == (0.25, [1, 0, 1, 1])
+    own = first["simulator"]
+    assert (own["text"], own["count"], own["list"].tolist()) == ("é", 3, [0.5, 1.5])
+    assert (second["forced_action"], second["elapsed"], last["credits"]) == (3, 1.5, [(0, 30)])
+    assert master.state().tolist() == [1, 2]
+    assert master.metrics["n[1]"]["own rule"].mean == 1
+
+
+@every_client
+def test_the_seed_and_options_arrive_and_fix_the_random_numbers(case, client):
+    master = case(client, "terms")
+    seen = []
+    for seed in (2**31 - 1, 5, 2**31 - 1):
+        steps = play_group(master, seed=seed, options={"level": 7})["n[0]"]
+        assert [step[0][0] for step in steps[:2]] == [seed, 7]
+        seen.append(steps[2][0][0])
+    assert seen[0] == seen[2] != seen[1]
+
+
+@every_client
+def test_a_decision_in_initialize_and_a_natural_end(case, client):
+    steps = play(case(client, "ends").proxy("n[0]"))
+    assert outline(steps) == [(1, None, False, False, 0), (1, 0, True, False, 4)]
+
+
+@every_client
+def test_a_reward_given_in_finish_comes_with_the_time_limit(case, client):
+    assert outline(play(case(client, "finish").proxy("n[0]")))[1:] == [(2, 5, False, True, 10)]
+
+
+@every_client
+def test_a_wrong_shape_is_a_protocol_error(case, client):
+    with pytest.raises(cb.ProtocolError, match=r"n\[0\], observation has shape \(2,\)"):
+        play(case(client, "wrong shape").proxy("n[0]"))
+
+
+@every_client
+def test_it_stops_in_order_when_asked(case, client):
+    master = case(client, "for ever")
+    env = master.proxy("n[0]")
+    master._results()
+    for _ in range(2):
+        env.reset()
+        env.step(0)
+    env.close()
+    # A simulator that had to be killed, or exited badly, would have caused a warning.
+    assert [result.end for result in master._results()] == ["stopped"] * 2
+
+
+@every_layer
+def test_requests_of_one_instant_share_a_round_trip_and_apply_after_their_delay(case, client):
+    master = case(client, "requests")
+    master.reset()
+    assert master.due == ["n[0]", "n[1]"]
+    master.step({"n[0]": 2, "n[1]": 3})
+    _, rewards, _, _, infos = master.step({"n[0]": 0})
+    assert (rewards, infos["n[0]"]["credits"]) == ({"n[0]": 2, "n[1]": 3}, [(0, 2)])
+    assert [master.metrics[node]["applied at"].last for node in rewards] == [1.5, 1]
+
+
+@every_layer
+def test_during_warm_up_nothing_is_decided_rewarded_or_measured(case, client):
+    master = case(client, "warm-up")
+    steps = play(master.proxy("n[0]"))
+    assert outline(steps) == [(3, None, False, False, 3), (3, 3, False, True, 10)]
+    assert (steps[0][4]["early_reward"], master.metrics[""]["acted"].count) == (0, 1)
+
+
+@pytest.mark.parametrize(("name", "time"), [("no events", 1), ("endSimulation", 2)])
+def test_omnetpp_ends_that_are_no_time_limit_terminate(case, name, time):
+    assert outline(play(case("omnetpp", name).proxy("n[0]")))[-1] == (1, 0, True, False, time)
+
+
+def test_the_text_of_a_cruntimeerror_reaches_the_agent(case):
+    with pytest.raises(cb.SimulatorError, match="Error: the queue has overflowed"):
+        play(case("omnetpp", "error").proxy("n[0]"))
+
+
+def test_a_host_that_is_deleted_leaves(case):
+    lives = play_group(case("omnetpp", "host").group("bus[*]"), action=[0, 1])
+    assert outline(lives["bus[0]"])[-1] == (1, 0, True, False, 2)
+
+
+def test_omnetpp_runs_once_into_the_episodes_folder_and_reports_a_misspelt_override(case, tmp_path):
+    out = tmp_path / "my résults"
+    master = case("omnetpp", "no events", {"*.cases.level": 6, "*.cases.levle": 7}, output=out)
+    env = master.proxy("n[0]")
+    with pytest.warns(cb.CosimWarning, match=r"\*\.cases\.levle matched no parameter") as caught:
+        assert [play(env)[0][0][0] for _ in range(2)] == [6, 6]
+    assert len(caught) == 1
+    assert sorted(path.parent.name for path in out.rglob("*.sca")) == ["00000", "00001"]
+
+
+def test_ns3_reports_a_misspelt_parameter(case):
+    with pytest.raises(cb.SimulatorError, match=r"(?s)before it connected.*Invalid.*--levle"):
+        case("ns3", "ends", {"levle": 1}).reset()

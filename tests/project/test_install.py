@@ -1,0 +1,43 @@
+"""Installed outside the checkout."""
+
+import subprocess
+import zipfile
+
+import pytest
+from support import installs
+from support.cli import ROOT
+
+pytestmark = pytest.mark.timeout(400)
+
+CHECK = """
+import gymnasium
+from gymnasium.utils.env_checker import check_env
+import cosimbridge as cb
+
+scenario = cb.Scenario.load("d", ["simulator.parameters.duration=5"])
+with cb.MasterEnv(scenario) as master:
+    check_env(master.proxy("rsu[1]"), skip_render_check=True)
+for name in ("Turn", "Joint"):
+    with gymnasium.make(f"cosimbridge/{name}-v0", scenario=scenario, nodes="rsu[*]") as env:
+        check_env(env.unwrapped)
+"""
+
+
+@pytest.mark.parametrize("source", ["wheel and Gymnasium 1.2.2", "git and the newest Gymnasium"])
+def test_init_run_and_check_env_work(request, tmp_path, source):
+    wanted = [f"git+{ROOT.as_uri()}"]
+    if "wheel" in source:
+        wanted = [request.getfixturevalue("wheel"), "gymnasium==1.2.2"]
+    python = installs.install(tmp_path / "env", *wanted)
+    short = "--episodes 2 --set run.eval_episodes=1 --set simulator.parameters.duration=5"
+    script = f"env/bin/cosim init d && env/bin/cosim run d/scenario.ini {short}"
+    assert "rsu[3]" in subprocess.check_output(script, shell=True, cwd=tmp_path, text=True)
+    subprocess.run([python, "-c", CHECK], cwd=tmp_path, check=True)
+
+
+def test_the_wheel_has_the_sources_for_simulators_and_nothing_built(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        held = {name.removeprefix("cosimbridge/_data/") for name in archive.namelist()}
+    folders = ["simulator_side", "proto", "scenarios"]
+    tracked = subprocess.check_output(["git", "ls-files", *folders], cwd=ROOT, text=True).split()
+    assert {name for name in held if name.startswith(tuple(folders))} == set(tracked)

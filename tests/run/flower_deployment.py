@@ -1,0 +1,42 @@
+"""Run by test_flower.py in a network namespace: the commands of docs/federation.md, as given."""
+
+import contextlib
+import os
+import re
+import shlex
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1]))
+
+from support.agents import eventually
+from support.cli import ROOT, started
+
+os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+page = (ROOT / "docs/federation.md").read_text().partition("## Flower")[2]
+Path(os.environ["FLWR_HOME"], "config.toml").write_text(
+    re.search(r"```toml\n(.*?)```", page, re.S)[1]
+)
+script = re.search(r"```sh\n(.*?)```", page, re.S)[1].replace("\\\n", "")
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+with contextlib.ExitStack() as stack:
+    for line in script.replace("$PWD", os.getcwd()).splitlines():
+        words = shlex.split(line.removesuffix("&"), comments=True)
+        if words[:2] == ["cosim", "serve"]:
+            words += ["--set=simulator.parameters.duration=5", "--episodes=6"]
+            served = stack.enter_context(started(".", command=words))
+        elif line.endswith("&"):
+            process = stack.enter_context(subprocess.Popen(words))
+            stack.callback(process.terminate)
+            eventually(lambda: is_listening(9092))
+        elif words and words[0] != "export":
+            subprocess.run(words, check=True, timeout=400)
+    print(served.communicate(timeout=30)[0])

@@ -1,0 +1,44 @@
+"""Recordings, and `kind = replay`."""
+
+import pytest
+from support.agents import play_group
+from support.cli import LEARNERS, ROOT, cosim, rows, write_scenario
+
+import cosimbridge as cb
+
+
+def replay(recording, **keys):
+    simulator = {"kind": "replay", "recording": str(recording), **keys}
+    return cb.MasterEnv(cb.Scenario.from_dict({"simulator": simulator}), 0)
+
+
+def test_a_learning_run_replays_with_no_simulator_until_its_actions_differ(tmp_path):
+    scenario = write_scenario(tmp_path, LEARNERS + "[run]\nepisodes = 3\nseed = 4")
+    cosim(tmp_path, "run", scenario, "--out=live", "--record")
+    (tmp_path / "model.py").unlink()
+    words = ["run", scenario, "--set=simulator.kind=replay", "--set=simulator.recording=live"]
+    cosim(tmp_path, *words, "--out=again")
+    assert rows(tmp_path / "again") == rows(tmp_path / "live")
+    other = [*words, "--policy=simulator", "--episodes=1"]
+    where = "first differ from the recording's at decision 0 of n[0], at 0 s: the simulator's own"
+    assert where in cosim(tmp_path, *other, status=1).stderr
+    assert where in cosim(tmp_path, *other, "--set=simulator.on_difference=warn").stderr
+
+
+@pytest.mark.parametrize(("name", "steps", "total"), [("omnetpp", 0, 0), ("veins", 0, 0)])
+def test_recordings_of_the_real_simulators_play(name, steps, total):
+    """They were made with seed 0 and `policy = constant`, and must play in every later release."""
+    with replay(ROOT / f"tests/stored/{name}.rec") as master:
+        lives = play_group(master.group("rsu[*]"), action=0)
+    earned = sum(step[1] or 0 for life in lives.values() for step in life)
+    assert (sum(len(life) - 1 for life in lives.values()), round(earned, 3)) == (steps, total)
+
+
+def test_a_recording_that_is_cut_short_or_is_none_says_so(tmp_path):
+    whole = (ROOT / "tests/stored/omnetpp.rec").read_bytes()
+    (tmp_path / "cut.rec").write_bytes(whole[: len(whole) // 2])
+    with replay(tmp_path / "cut.rec") as master:
+        with pytest.raises(cb.SimulatorError, match="the recording ends here"):
+            play_group(master.group("rsu[*]"), action=0)
+    with pytest.raises(cb.ScenarioError, match="is no recording"):
+        replay(__file__)

@@ -1,0 +1,21 @@
+"""Fresh virtual environments with cosimbridge in them. These need a package index."""
+
+import subprocess
+import sys
+
+from support.cli import ROOT
+
+
+def build_wheel(folder):
+    words = [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT]
+    subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
+    (wheel,) = folder.glob("*.whl")
+    return wheel
+
+
+def install(folder, *wanted):
+    """Returns the environment's Python."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--quiet"]
+    subprocess.run([*pip, "--disable-pip-version-check", "--no-compile", *wanted], check=True)
+    return folder / "bin/python"

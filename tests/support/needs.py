@@ -1,0 +1,25 @@
+"""Skips a test whose tools are missing, unless all are meant to be there."""
+
+import importlib.util
+import os
+import shutil
+
+import pytest
+
+
+def lacking(reason):
+    (pytest.fail if os.environ.get("COSIM_TEST_COMPLETE") else pytest.skip)(reason)
+
+
+def need_modules(*names):
+    if missing := [name for name in names if not importlib.util.find_spec(name)]:
+        lacking(f"not installed: {', '.join(missing)}; `make extras` installs it")
+
+
+def need_program(name):
+    return shutil.which(name) or lacking(f"{name} is not on the PATH")
+
+
+def examples(usual):
+    """How many examples a fuzzer tries. `make fuzz` asks for more."""
+    return int(os.environ.get("COSIM_TEST_EXAMPLES", usual))
