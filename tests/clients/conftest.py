@@ -73,11 +73,12 @@ def case(request, monkeypatch):
         def make(client, name, parameters=None, output=None, **keys):
             monkeypatch.setenv("CASE", name)
             folder = HERE if client == "python" else request.getfixturevalue(client)
+            config = {"warm-up": "WarmUp", "no events": "General"}.get(name, "Limited")
             simulator = {
                 "python": {"kind": "python", "command": "cases.py"},
                 "cpp": {"kind": "command", "command": "./model"},
                 "ns3": {"kind": "ns3", "command": "./model"},
-                "omnetpp": {"kind": "omnetpp"} | ({"config": "WarmUp"} if "warm" in name else {}),
+                "omnetpp": {"kind": "omnetpp", "config": config},
             }[client]
             sections = {"simulator": simulator | keys, "simulator.parameters": parameters or {}}
             scenario = cb.Scenario.from_dict(sections, folder)

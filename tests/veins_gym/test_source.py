@@ -3,6 +3,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.needs import examples
 
 from cosimbridge.wire.spaces import write_space
 from cosimbridge.wire.veins_gym_source import read_source
@@ -110,7 +111,7 @@ def compound(parts):
     )
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=examples(300), derandomize=True, deadline=None, database=None)
 @given(st.recursive(st.sampled_from(ATOMS), compound, max_leaves=6))
 def test_fuzz_any_mix_of_allowed_parts_gives_a_space_or_a_value_error(source):
     try:
