@@ -41,4 +41,4 @@ def _read(folder: Path, name: str) -> Any:
     # A node may well be called NA or 007.
     texts = TEXT.intersection(COLUMNS[name].split(","))
     converters = dict.fromkeys(texts, lambda cell: cell.removeprefix("'"))
-    return pandas.read_csv(io.BytesIO(whole), converters=converters, float_precision="round_trip")
+    return pandas.read_csv(io.BytesIO(whole), converters=converters)

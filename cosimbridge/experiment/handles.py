@@ -217,4 +217,4 @@ def _interpreter(agent: AgentSettings, folder: Path) -> str:
     found = shutil.which(path if path.is_file() or "/" in agent.python else agent.python)
     if not found:
         raise ScenarioError(f"python = {agent.python} in [agent.{agent.name}] is no program")
-    return found
+    return str(found)

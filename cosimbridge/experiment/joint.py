@@ -45,7 +45,11 @@ class JointView:
             space = self._joint.one.observation_space
             self._rows[places[node]] = spaces.flatten(space, news.observations[node])
             self._reward += news.rewards[node] + info.get("early_reward", 0.0)
-            self._credits += [(self._numbers[node][n], r) for n, r in info.get("credits", ())]
+            numbers, credits = self._numbers[node], info.get("credits", ())
+            self._credits += [(numbers[own], reward) for own, reward in credits]
+            # Other nodes have decided since the decision that this reward followed.
+            if rest := news.rewards[node] - sum(reward for _, reward in credits):
+                self._credits.append((numbers[-1], rest))
         self._due = [node for node in news.due if node in places]
         if not self._due and not (news.over and self._count):
             return None

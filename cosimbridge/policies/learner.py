@@ -99,7 +99,8 @@ class Learner:
             chosen = self._features.raw(transition.observation), code, np.zeros(self._head.size)
         row, code, outputs = chosen
         self._unscaled.append(row)
-        if len(self._unscaled) == _CHUNK:
+        # At first every one counts, or an early update would see all features at their limits.
+        if len(self._unscaled) == _CHUNK or self.steps <= _CHUNK:
             self._features.learn(np.array(self._unscaled))
             self._unscaled.clear()
         # The simulator may force what its own mask rules out.

@@ -86,5 +86,5 @@ class _Dice:
         return self._drawn.pop()
 
 
-def choice_counts(space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> np.ndarray[Any, Any]:
+def choice_counts(space: "spaces.Discrete[Any] | spaces.MultiDiscrete") -> np.ndarray[Any, Any]:
     return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)

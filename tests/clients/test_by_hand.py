@@ -33,7 +33,9 @@ def by_hand(request, tmp_path):
             folder, command = tmp_path, [sys.executable, Path(__file__).with_name("cases.py")]
             if client != "python":
                 folder, command = request.getfixturevalue(client), ["./model"]
-                command += ["-u", "Cmdenv", "-c", "Limited", "-r", "1"] if client == "omnetpp" else []
+                command += (
+                    ["-u", "Cmdenv", "-c", "Limited", "-r", "1"] if client == "omnetpp" else []
+                )
             environment = os.environ | {"CASE": name, "COSIM_ADDRESS": address, **variables}
             return stack.enter_context(started(folder, command=command, env=environment))
 

@@ -4,7 +4,6 @@ The space strings of veins-gym and the C++ client's replies have their fuzzers b
 """
 
 import contextlib
-import functools
 import os
 import resource
 
@@ -42,6 +41,10 @@ TEXTS = st.sampled_from(
 WHOLE = st.sampled_from([0, 1, 2, 3, 7, 2**31 - 1])
 
 
+def _later(function, argument):
+    return lambda: function(argument)
+
+
 def messages(kind, depth=4):
     """Messages of a schema, with values that matter."""
 
@@ -57,7 +60,7 @@ def messages(kind, depth=4):
     for field in kind.DESCRIPTOR.fields if depth else ():
         many = not isinstance(getattr(kind(), field.name), int | float | str | bytes)
         many = many and not hasattr(getattr(kind(), field.name), "SerializeToString")
-        one = st.deferred(functools.partial(value, field))
+        one = st.deferred(_later(value, field))
         fields[field.name] = st.lists(one, max_size=2) if many else one
     return st.fixed_dictionaries({}, optional=fields).map(lambda given: kind(**given))
 
@@ -190,7 +193,7 @@ def test_fuzz_the_remote_protocol(master_of, caplog):
                     call.ClearField("expect")  # Any agent may rightly hold the barrier so.
                     raw.send(damaged(call.SerializeToString(), changes[:1]))
                 raw.send(b"\xff")
-                while raw.poll(WAIT * 1000) and not remote.Answer.FromString(raw.recv()).fault.last:
+                while raw.poll(200) and not remote.Answer.FromString(raw.recv()).fault.last:
                     pass
 
         pester()

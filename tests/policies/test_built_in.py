@@ -39,7 +39,7 @@ def transition(value=0, action=0, reward=0.0, *, over=False, number=0, **info):
     ],
 )
 def test_it_learns_from_observations_far_from_zero(cls, space, options):
-    policy = cls(SEEN, space, seed=0, batch_size=16, learning_rate=0.01, **options)
+    policy = cls(SEEN, space, seed=0, batch_size=16, **options)
     for sign in np.random.default_rng(0).integers(2, size=2500):
         action = decide(policy, 1000 + sign, True)
         policy.observe([transition(1000 + sign, action, -abs(action - 1 - sign), over=True)])

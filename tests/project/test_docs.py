@@ -42,7 +42,8 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
             (tmp_path / "block.ini").write_text(code)
             cb.Scenario.load(tmp_path / "block.ini")
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text)):
-        assert (path := page.parent / target if target else page).exists()
+        path = page.parent / target if target else page
+        assert path.exists()
         headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings

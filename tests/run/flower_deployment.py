@@ -36,7 +36,7 @@ with contextlib.ExitStack() as stack:
         elif line.endswith("&"):
             process = stack.enter_context(subprocess.Popen(words))
             stack.callback(process.terminate)
-            eventually(lambda: is_listening(9092))
+            eventually(lambda: is_listening(9091))
         elif words and words[0] != "export":
             subprocess.run(words, check=True, timeout=400)
     print(served.communicate(timeout=30)[0])

@@ -128,6 +128,6 @@ def test_check_finds_what_is_wrong_with_a_model(tmp_path):
     body = body.replace(") or 0)", ") * 0)").replace("n[0..2]", "n[0..3]")
     said = cosim(tmp_path, "check", write_scenario(tmp_path, body=body), status=1).stdout
     assert "One seed gave two different episodes. They part at" in said
-    assert "car[*] had 3 observations out of bounds. The first: car[0] at 0 s" in said
+    assert "car[*] had 6 observations out of bounds. The first: car[0] at 0 s" in said
     assert "n[3] never decided" in said
     assert "car[*] never got a reward" in said

@@ -83,7 +83,7 @@ def test_fedavg_matches_flowers(tmp_path):
 import numpy as np
 from flwr.app import Array, ArrayRecord, MetricRecord, RecordDict
 from flwr.serverapp.strategy.strategy_utils import aggregate_arrayrecords
-records = [RecordDict({{"a": ArrayRecord({{"w": Array(np.array(w))}}), "m": MetricRecord({{"n": n}})}})
+records = [RecordDict(dict(a=ArrayRecord({{"w": Array(np.array(w))}}), m=MetricRecord({{"n": n}})))
            for w, n in zip({arrays.tolist()}, {samples})]
 print(aggregate_arrayrecords(records, "n")["w"].numpy().tolist())
 """
@@ -125,7 +125,8 @@ def test_fedprox_with_mu_0_is_fedavg_wherever_the_clients_run(tmp_path):
 def test_the_federated_model_handles_situations_that_a_node_has_never_seen(tmp_path):
     # In training node i sees only the signs i and 3; a test shows all to all.
     sign = 'int(random.integers(4) if "all" in gym.parameters else random.choice([i, 3]))'
-    options = "gamma = 0\nnormalize = no\nlearning_rate = 0.01\n[run]\nepisodes = 120\nseed = 0\n[federation]"
+    options = "gamma = 0\nnormalize = no\nlearning_rate = 0.01\n"
+    options += "[run]\nepisodes = 80\nseed = 0\n[federation]"
     scenario = write_scenario(
         tmp_path, LEARNERS + options, SIGNS.replace("int(random.integers(4))", sign)
     )

@@ -49,7 +49,8 @@ def test_episodes_end_a_function_that_would_go_on(tmp_path):
 
 
 def test_remote_nodes_are_left_to_whoever_connects(tmp_path):
-    agents = "[agent.far]\nnodes = n[0], car[*]\npolicy = remote\n[agent.near]\nnodes = *\npolicy = random"
+    agents = "[agent.far]\nnodes = n[0], car[*]\npolicy = remote\n"
+    agents += "[agent.near]\nnodes = *\npolicy = random"
     with started(
         tmp_path, "run", write_scenario(tmp_path, agents), "--out=a", "--episodes=3"
     ) as run:

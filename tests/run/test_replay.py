@@ -25,12 +25,14 @@ def test_a_learning_run_replays_with_no_simulator_until_its_actions_differ(tmp_p
     assert where in cosim(tmp_path, *other, "--set=simulator.on_difference=warn").stderr
 
 
-@pytest.mark.parametrize(("name", "steps", "total"), [("omnetpp", 48, 15.065), ("veins", 27, 5.955)])
+@pytest.mark.parametrize(
+    ("name", "steps", "total"), [("omnetpp", 48, 15.065), ("veins", 27, 5.955)]
+)
 def test_recordings_of_the_real_simulators_play(name, steps, total):
     """They were made with seed 0 and `policy = constant`, and must play in every later release."""
     with replay(ROOT / f"tests/stored/{name}.rec") as master:
         lives = play_group(master.group("rsu[*]"), action=0)
-    earned = sum(step[1] or 0 for life in lives.values() for step in life)
+    earned = sum(step[4].get("early_reward", step[1]) for life in lives.values() for step in life)
     assert (sum(len(life) - 1 for life in lives.values()), round(earned, 3)) == (steps, total)
 
 
