@@ -40,5 +40,10 @@ def _read(folder: Path, name: str) -> Any:
     whole = data[: data.rfind(b"\n") + 1] or COLUMNS[name].encode()
     # A node may well be called NA or 007.
     texts = TEXT.intersection(COLUMNS[name].split(","))
-    converters = dict.fromkeys(texts, lambda cell: cell.removeprefix("'"))
-    return pandas.read_csv(io.BytesIO(whole), converters=converters)
+    blank = {column: ["", "nan"] for column in COLUMNS[name].split(",") if column not in texts}
+    table = pandas.read_csv(
+        io.BytesIO(whole), dtype=dict.fromkeys(texts, str), keep_default_na=False, na_values=blank
+    )
+    for column in texts:
+        table[column] = table[column].str.removeprefix("'")
+    return table

@@ -1,6 +1,7 @@
 """The course of a run in which some agents own their loop: functions, and `policy = remote`."""
 
 import contextlib
+import logging
 import threading
 import time
 from collections.abc import Sequence
@@ -19,8 +20,11 @@ from cosimbridge.experiment.recorder import Recorder
 from cosimbridge.experiment.units import Unit
 from cosimbridge.nodes import Pattern
 
+log = logging.getLogger("cosimbridge")
+
 # In seconds: how often the results are fetched, and how long remote agents get to hang up.
 _TICK, _FAREWELL = 0.05, 5.0
+_FIRST_LOG = 10.0
 
 
 def limit_episodes(host: Host, episodes: int) -> None:
@@ -52,6 +56,7 @@ class Outsiders:
         self._threads: list[threading.Thread] = []
         self._failure: BaseException | None = None
         self._over = threading.Event()
+        self._alone_since, self._patience = time.monotonic(), _FIRST_LOG
         self._seats: dict[Unit, Seat] = {}
 
     def join(self, served: Connection | None) -> None:
@@ -83,6 +88,7 @@ class Outsiders:
                 else:
                     self._over.wait(_TICK)
                     self._record(recorder)
+                    self._mention_absence()
         except RunOver:
             pass
         except CosimError:
@@ -100,6 +106,15 @@ class Outsiders:
             raise self._failure
         self._record(recorder)
         see_off(self._host)
+
+    def _mention_absence(self) -> None:
+        """With no claim at all, the master has nobody to say that it waits for."""
+        host, now = self._host, time.monotonic()
+        if not isinstance(host, MasterEnv) or host._engine.router.barrier.claims:
+            self._alone_since, self._patience = now, _FIRST_LOG
+        elif now - self._alone_since > self._patience:
+            log.warning("waiting for %.0f s now for a remote agent to connect", self._patience)
+            self._patience *= 2
 
     def _record(self, recorder: Recorder, *, finished_only: bool = False) -> None:
         for result in self._host._results():

@@ -14,13 +14,14 @@ T = TypeVar("T")
 _SECONDS = 400e-6
 # A failure outweighs this many successes, so at most a fifth of all spins are in vain.
 _PENALTY, _MOST_CREDIT = 4, 32
-# The waits that then go without.
-_REST = 64
+# The waits that then go without. They double for as long as spinning goes on failing: beside a
+# busy process, each try in vain costs a whole time slice.
+_LEAST_REST, _MOST_REST = 64, 4096
 
 
 class Spinner:
     def __init__(self) -> None:
-        self._credit = _MOST_CREDIT
+        self._credit, self._rest = _MOST_CREDIT, _LEAST_REST
         self._resting = -1 if os.environ.get("COSIM_SPIN") == "0" else 0
 
     def spin(self, poll: Callable[[int], T]) -> T | None:
@@ -35,8 +36,11 @@ class Spinner:
             if time.perf_counter() > end:
                 self._credit -= _PENALTY
                 if self._credit < 0:
-                    self._credit, self._resting = _PENALTY, _REST
+                    self._credit, self._resting = _PENALTY, self._rest
+                    self._rest = min(2 * self._rest, _MOST_REST)
                 return None
         if self._credit < _MOST_CREDIT:
             self._credit += 1
+        else:
+            self._rest = _LEAST_REST
         return found

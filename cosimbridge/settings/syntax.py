@@ -94,7 +94,7 @@ def _logical_lines(text: str, path: Path) -> Iterator[tuple[int, str]]:
 
 
 def _cut_comment(line: str, quote: str) -> tuple[str, str]:
-    escaped = False
+    escaped, chars = False, list(line)
     for at, char in enumerate(line):
         before = line[at - 1] if at else " "
         if escaped:
@@ -105,5 +105,8 @@ def _cut_comment(line: str, quote: str) -> tuple[str, str]:
         elif char == '"' or (char == "'" and not before.isalnum()):
             quote = char
         elif char == "#" or (char == ";" and before.isspace()):
-            return line[:at], ""
-    return line, quote
+            return "".join(chars[:at]), ""
+        elif char.isspace() and not char.isascii():
+            # As pasted from a web page. It would not part the words of a command.
+            chars[at] = " "
+    return "".join(chars), quote

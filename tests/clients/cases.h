@@ -54,8 +54,9 @@ inline void lives(Stage& stage)
     gym.reward("n[0]", 0.25);
     stage.at(1, [&] {
         gym.state({1, 2});
-        const auto extras = cosim::Extras().withMask({1, 0, 1, 1}).withInfo(
-            {{"text", "é"}, {"count", 3}, {"list", {0.5, 1.5}}});
+        const auto extras = cosim::Extras()
+                                .withMask({1, 0, 1, 1})
+                                .withInfo({{"text", "é"}, {"count", 3}, {"list", {0.5, 1.5}}});
         gym.reward("n[0]", gym.decide("n[0]", {10}, extras).value_or(0).asInt());
     });
     stage.at(2.5, [&] {

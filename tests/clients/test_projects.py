@@ -1,6 +1,7 @@
 """What `cosim init --kind` writes builds and runs, and the SDK fits other builds."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -101,3 +102,16 @@ def test_doctor_and_sdk_say_how_to_get_what_is_missing(tmp_path):
     said = cosim(tmp_path, "doctor", env=bare).stdout
     assert "missing; install it (https://omnetpp.org" in said
     assert "apt install g++ make cmake" in cosim(tmp_path, "sdk", status=1, env=bare).stderr
+
+
+def test_the_cpp_example_of_the_docs_builds_as_they_say(cpp, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(COSIM[0]), prepend=":")
+    page = (native.ROOT / "docs/simulators.md").read_text()
+    code, command = re.search(r"```cpp\n(.*?)```\s*```sh\n(.*?)```", page, re.DOTALL).groups()
+    (tmp_path / "model.cc").write_text(code)
+    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+    (tmp_path / "s.ini").write_text("[simulator]\nkind = command\ncommand = ./model")
+    cosim(
+        tmp_path, "run", "s.ini", "--policy=constant", "--set=agent.all.options.action=2", "--out=a"
+    )
+    assert [(row["node"], row["return"]) for row in rows(tmp_path / "a")] == [("rsu[2]", "2.0")]

@@ -1,11 +1,12 @@
 """Runs the examples of the README and the docs, and follows their links."""
 
+import os
 import re
 import subprocess
 import sys
 
 import pytest
-from support.cli import ROOT
+from support.cli import ROOT, cosim, line_with, rows, started
 from support.needs import need_modules
 
 import cosimbridge as cb
@@ -65,3 +66,19 @@ def test_every_limit_is_documented():
         if name.isupper():
             in_mib = value >= 1 << 20 and value % (1 << 20) == 0
             assert (f"{value >> 20:,} MiB" if in_mib else f"{value:,.0f}") in text, name
+
+
+def test_the_scenarios_of_the_page_on_learners_run(tmp_path):
+    need_modules("stable_baselines3")
+    blocks = BLOCK.findall((ROOT / "docs/learners.md").read_text())
+    launched, external = (code for _, _, language, code in blocks if language == "ini")
+    cosim(tmp_path, "init", ".")
+    (tmp_path / "scenario.ini").write_text(launched)
+    short = ["--episodes=2", "--set=simulator.parameters.duration=5"]
+    cosim(tmp_path, "run", ".", *short, "--out=a")
+    (tmp_path / "scenario.ini").write_text(external.replace("5555", "0"))
+    with started(tmp_path, "run", ".", *short, "--out=b") as run:
+        environment = os.environ | {"COSIM_ADDRESS": line_with(run, "COSIM_ADDRESS").split("=")[1]}
+        subprocess.run([sys.executable, "highway.py"], cwd=tmp_path, env=environment, check=True)
+        assert run.wait(60) == 0
+    assert [rows(tmp_path / name)[-1]["trained"] for name in "ab"] == ["2", "2"]

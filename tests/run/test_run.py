@@ -254,3 +254,14 @@ def test_a_terminal_gets_the_live_view_with_foreign_text_made_harmless(tmp_path)
         assert "[/bold]?]0;x" in output
         assert "\x1b]0" not in output
     assert re.search(r"decisions/s +\(simulator \d+%, bridge \d+%, agents \d+%\)", done.stderr)
+
+
+def test_folders_with_spaces_and_accents_and_a_plain_locale(tmp_path):
+    (home := tmp_path / "mes modèles 2").mkdir()
+    scenario = write_scenario(home, "[agent.a]\nnodes = n[0]\npolicy = spy.py:Spy", spy=SPY)
+    words = ["--set=agent.a.isolation=process", "--episodes=2"]
+    plain = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert "n[0]" in cosim(home, "run", scenario, *words, env=plain).stdout
+    cosim(home, "run", "--recover", "--episodes=3", status=1)  # Its policy has nothing to save.
+    (run,) = (home / "runs").iterdir()
+    assert run.name.startswith("mes_modèles_2-")

@@ -68,6 +68,7 @@ def test_encodings_mean_the_same(tmp_path, encoding):
         ("60s", "1min"),
         ("60s", "'60'"),
         (", car", ", \\\n    car"),
+        (" --fast", "\u00a0--fast"),
         (" = ", "\u00a0=\u00a0"),
     ],
 )

@@ -28,9 +28,10 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 // Waking a process costs more than a step, so a wait begins by spinning. A spin in vain outweighs
-// `penalty` that paid; with no credit left, the next `rest` waits go without.
+// `penalty` that paid; with no credit left, some waits go without. Those double for as long as
+// spinning goes on failing: beside a busy process, each try in vain costs a whole time slice.
 constexpr std::chrono::microseconds spinTime(400);
-constexpr int penalty = 4, mostCredit = 32, rest = 64;
+constexpr int penalty = 4, mostCredit = 32, leastRest = 64, mostRest = 4096;
 // A signal that another thread takes interrupts nothing here, so no wait is longer than this.
 constexpr int pollMilliseconds = 100;
 constexpr std::size_t header = sizeof(std::uint32_t);
@@ -89,18 +90,20 @@ private:
             return false;
         }
         const Clock::time_point end = Clock::now() + spinTime;
-        do {
-            // The master may well be waiting for this very core.
-            sched_yield();
-            if (read()) {
-                credit_ = std::min(credit_ + 1, mostCredit);
-                return true;
-            }
-        } while (Clock::now() < end);
+        // The master may well be waiting for this very core.
+        for (sched_yield(); Clock::now() < end; sched_yield()) {
+            if (!read()) continue;
+            if (credit_ < mostCredit)
+                ++credit_;
+            else
+                rest_ = leastRest;
+            return true;
+        }
         credit_ -= penalty;
         if (credit_ < 0) {
             credit_ = penalty;
-            resting_ = rest;
+            resting_ = rest_;
+            rest_ = std::min(2 * rest_, mostRest);
         }
         return false;
     }
@@ -119,7 +122,7 @@ private:
     const int fd_;
     const std::string path_;
     const bool maySpin_ = environment("COSIM_SPIN") != "0";
-    int credit_ = mostCredit, resting_ = 0;
+    int credit_ = mostCredit, resting_ = 0, rest_ = leastRest;
     std::string frame_, inbox_;
     char chunk_[1 << 16];
 };
