@@ -12,7 +12,7 @@ LOG_BYTES = 64 << 20
 BENCHMARK_RUNS = 100_000
 WAITING_SIMULATORS = 256
 
-# Between a served master and its agents; docs/remote.md lists these.
+# Between a served master and its agents.
 ANSWER_BYTES = 1 << 30
 CONNECTIONS = 1024
 GREETING_SECONDS = 30.0

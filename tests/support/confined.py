@@ -6,7 +6,7 @@ namespace of its own, in which only the loopback interface is up.
 
 In a test: `run_confined([sys.executable, script])`. From a shell:
 
-    python tests/support/confined.py python examples/rllib_highway.py
+    python tests/support/confined.py python benchmarks/measure.py
 """
 
 import contextlib

@@ -32,7 +32,7 @@ class Launcher(Kind):
         program = self.find_program(settings.command) if settings.command else self._guess()
         options = {
             "seed-set": str(launch.seed),
-            "result-dir": '"' + re.sub(r'(["\\])', r"\\\1", str(launch.result_dir)) + '"',
+            "result-dir": str(launch.result_dir),  # OMNeT++ 5.7 would keep quotes in the path.
             # Any error would else become SIGTRAP, and its text be lost among other output.
             "debug-on-errors": "false",
             "print-undisposed": "false",
