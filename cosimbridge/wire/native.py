@@ -25,7 +25,7 @@ _VERBS = {
     pb.VERB_END: Verb.END,
     pb.VERB_ALIVE: Verb.ALIVE,
 }
-_DECIDE, _INFINITY = Verb.DECIDE, math.inf
+_DECIDE, _GO_ON, _INFINITY = Verb.DECIDE, pb.OUTCOME_GO_ON, math.inf
 
 _FIELDS = pb.Request.DESCRIPTOR.fields_by_name
 _NODES, _OBSERVATIONS, _DETAILS = _FIELDS["nodes"], _FIELDS["observations"], _FIELDS["details"]
@@ -47,7 +47,6 @@ class NativeDialect:
         self.catalog = Catalog()
         self._warn = warn
         self._number = 0
-        self._usual_reply = pb.Reply(outcome=pb.OUTCOME_GO_ON)
         self._time = -sys.float_info.max
         self._capabilities: frozenset[str] = frozenset()
 
@@ -76,9 +75,9 @@ class NativeDialect:
 
     def go_on(self, actions: Sequence[bytes | None]) -> bytes:
         if None not in actions:
-            reply = self._usual_reply
-            reply.number, reply.actions = self._number, b"".join(actions)  # type: ignore[arg-type]
-            return reply.SerializeToString()
+            # A new message each time: one that is reused keeps all bytes that it ever held.
+            joined = b"".join(actions)  # type: ignore[arg-type]
+            return pb.Reply(number=self._number, outcome=_GO_ON, actions=joined).SerializeToString()
         given = b"".join([action for action in actions if action is not None])
         own_rule = [i for i, action in enumerate(actions) if action is None]
         return self._reply(outcome=pb.OUTCOME_GO_ON, actions=given, own_rule=own_rule)

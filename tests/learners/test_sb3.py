@@ -17,7 +17,7 @@ def run(monkeypatch):
 
     def run(word, steps=None):
         names = {}
-        code = example(word, {"total_timesteps=6000": f"total_timesteps={steps}"} if steps else {})
+        code = example(word, {"total_timesteps=15000": f"total_timesteps={steps}"} if steps else {})
         exec(code, names)  # noqa: S102
         return names
 

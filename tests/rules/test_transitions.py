@@ -1,12 +1,14 @@
 """Rules 1 to 7: what an agent sees, and what the simulator gets back."""
 
 import numpy as np
+import psutil
 import pytest
 from gymnasium import spaces
 from support.agents import play, play_group, together
 from support.models import ROUNDS
 
 import cosimbridge as cb
+from cosimbridge.wire.native import NativeDialect
 
 
 def column(steps, index):
@@ -327,3 +329,11 @@ def test_rule_7_or_else_the_fallback_answers(master_of, claims, model):
 def test_rule_7_a_broken_fallback_is_an_error_not_a_hang(master_of, fallback, error):
     with pytest.raises(error):
         play(master_of(UNHELD, fallback=fallback).proxy("a"))
+
+
+def test_replies_leave_no_memory_behind():
+    dialect, action, process = NativeDialect(print), bytes(1 << 16), psutil.Process()
+    before = process.memory_info().rss
+    for _ in range(4000):  # 256 MiB, if they stayed.
+        dialect.go_on([action])
+    assert process.memory_info().rss - before < 32 << 20
