@@ -114,6 +114,16 @@ class Process:
         if self.status is None:
             self.status = self._guardian.returncode
 
+    def is_alive(self) -> bool:
+        """Asks the system too, since the guardian's word of a death comes a moment later."""
+        self.update()
+        if self.status is not None or self.pid is None:
+            return self.status is None
+        try:
+            return psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.Error as error:
+            return not isinstance(error, psutil.NoSuchProcess)
+
     def wait(self, timeout: float | None = None) -> bool:
         """Waits for the command itself to exit, and returns whether it has."""
         deadline = time.monotonic() + (timeout if timeout is not None else float("inf"))

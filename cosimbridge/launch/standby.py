@@ -49,8 +49,7 @@ class Standby:
         self._recall()
         talk = self._talk
         assert talk.process
-        talk.process.update()
-        if talk.plan != plan or talk.stage is Stage.OVER or talk.process.status is not None:
+        if talk.plan != plan or talk.stage is Stage.OVER or not talk.process.is_alive():
             self.discard()
             return None
         self._pipe.close()

@@ -3,9 +3,12 @@
 import os
 import signal
 
+import psutil
 from support.agents import eventually, play
 from support.models import ROUNDS
 from support.processes import is_gone
+
+from cosimbridge.launch.process import Process
 
 TELLING = """
 gym.declare("a", OBS, ACT)
@@ -44,3 +47,18 @@ def test_it_serves_the_next_episode_unless_that_turns_out_different_or_it_has_di
     os.kill(held := standby_after(4), signal.SIGKILL)
     eventually(lambda: is_gone(held))
     assert play(env, options={"level": 3})[0][0][0] != held
+
+
+def test_a_death_counts_before_the_guardian_has_told_of_it():
+    process = Process(["sleep", "600"])
+    eventually(lambda: process.is_alive() and process.pid)
+    guardian = psutil.Process(process.pid).parent()
+    try:
+        guardian.suspend()
+        eventually(lambda: guardian.status() == psutil.STATUS_STOPPED)
+        os.kill(process.pid, signal.SIGKILL)
+        eventually(lambda: is_gone(process.pid))
+        assert (process.is_alive(), process.status) == (False, None)
+    finally:
+        guardian.resume()
+        process.close()
