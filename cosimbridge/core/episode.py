@@ -126,7 +126,7 @@ class Episode:
                 claim.has_decided = True
             # A copy, since the agent may write into its own, and this one may be repeated.
             life.observation = (
-                observation.copy() if type(observation) is _ARRAY else _copy(observation)
+                observation.copy() if type(observation) is _ARRAY else copy_value(observation)
             )
             self._tell(life, claim, observation, time, detail)
             claim.news.due.append(life.name)
@@ -180,5 +180,5 @@ class Episode:
         news.infos[name] = info
 
 
-def _copy(value: Any) -> Any:
+def copy_value(value: Any) -> Any:
     return copy.deepcopy(value) if isinstance(value, dict | tuple) else copy.copy(value)

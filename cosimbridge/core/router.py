@@ -80,6 +80,10 @@ class Router:
         self._actions: list[bytes | None] = []
         self._unanswered = 0
 
+    @property
+    def awaits_agents(self) -> bool:
+        return self._request is not None and not self.orders
+
     # What agents do
 
     def claim(self, pattern: Pattern, *, until_end: bool = False) -> Claim:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from cosimbridge.core.claim import Claim, Status
-from cosimbridge.core.router import Answer, Phase, Router
+from cosimbridge.core.router import Phase, Router
 from cosimbridge.envs.holdups import Holdups, Presence
 from cosimbridge.envs.reader import Fallback, Reader
 from cosimbridge.errors import UsageError
@@ -24,7 +24,7 @@ from cosimbridge.nodes import Pattern
 from cosimbridge.wire.catalog import Catalog
 
 
-class _Waiter:
+class Waiter:
     __slots__ = "claim", "done", "signal", "thread"
 
     def __init__(self, done: Callable[[], object], claim: Claim | None) -> None:
@@ -50,15 +50,12 @@ class Engine:
         self._presence: dict[Claim, Presence] = {}
         self._holdups = Holdups(self.router, self._presence, agent_timeout)
         self.reader = Reader(kind, output, fallback, self.router, self._holdups, self.lock)
-        self._reading: _Waiter | None = None
-        self._resident: _Waiter | None = None
+        self._reading: Waiter | None = None
+        self._resident: Waiter | None = None
         # Those that wait for one claim's mail, and those that wait for anything else.
-        self._sleepers: dict[Claim, _Waiter] = {}
-        self._watchers: list[_Waiter] = []
+        self._sleepers: dict[Claim, Waiter] = {}
+        self._watchers: list[Waiter] = []
         self._was_settled = True
-        # The claim that stepped last, and what stands for its thread on the short cut.
-        self._regular: Claim | None = None
-        self._hurrier = _Waiter(bool, None)
         self._has_timeout = agent_timeout is not None
         self._pid = os.getpid()
 
@@ -186,49 +183,6 @@ class Engine:
         assert reader.probe_error
         raise copy.copy(reader.probe_error)
 
-    def step(self, claim: Claim, actions: Mapping[str, bytes | None]) -> News:
-        """`submit_step` and `receive`, by a short cut where this call is the only one."""
-        router, reader, hurrier = self.router, self.reader, self._hurrier
-        me, talk = threading.get_ident(), None
-        try:
-            with self.lock:
-                if (
-                    claim is self._regular
-                    and me == hurrier.thread
-                    and claim.owed
-                    and not (self._reading or self._sleepers or self._watchers or self._resident)
-                    and not (claim.mail or router.orders or reader.closing)
-                    and os.getpid() == self._pid
-                ):
-                    router.act(claim, actions)
-                    if router.orders and (talk := reader.in_full_swing()):
-                        self._reading = hurrier
-                        answer = router.orders.pop()
-                else:
-                    self.submit_step(claim, actions)
-                    if not self._has_timeout and not self._reading:
-                        self._regular, hurrier.thread = claim, me
-            if talk:
-                assert type(answer) is Answer
-                reader.hurry(talk, answer.actions)
-                with self.lock:
-                    self._reading = None
-                    if self._sleepers or self._watchers or router.orders or not claim.owed:
-                        self.dispatch()
-                        self._hand_over()
-                    else:
-                        router.woken.clear()
-                        return self.take(claim)
-        except BaseException as error:
-            if talk and self._reading is hurrier:
-                reader.abort(error)
-                with self.lock:
-                    self._reading = None
-                    self.withdraw(claim, Status.AWAY)
-                    self._hand_over()
-            raise
-        return self.receive(claim)
-
     def receive(self, claim: Claim) -> News:
         """Waits for the claim's mail. If that wait is interrupted, the claim gives way."""
         try:
@@ -277,7 +231,7 @@ class Engine:
         A waiter with `resident` does all the reading, and calls that before each turn, without
         the lock. It returns whether it has more to do, so that the turn must not block.
         """
-        waiter = _Waiter(done, claim)
+        waiter = Waiter(done, claim)
         if resident:
             with self.lock:
                 self._resident = waiter
@@ -320,7 +274,7 @@ class Engine:
         if heir and heir.signal:
             heir.signal.notify()
 
-    def _sleep(self, waiter: _Waiter) -> None:
+    def _sleep(self, waiter: Waiter) -> None:
         assert self._reading
         if self._reading.thread == waiter.thread:
             raise UsageError("a fallback cannot wait for the master that it answers for")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from cosimbridge.core.claim import Status
-from cosimbridge.envs.engine import Engine
+from cosimbridge.envs.express import ExpressEngine
 from cosimbridge.envs.seat import expected_nodes
 from cosimbridge.errors import UsageError
 from cosimbridge.messages import News
@@ -12,7 +12,9 @@ from cosimbridge.wire.catalog import Catalog
 
 
 class LocalSeat:
-    def __init__(self, engine: Engine, pattern: Pattern, *, until_end: bool, owner: object) -> None:
+    def __init__(
+        self, engine: ExpressEngine, pattern: Pattern, *, until_end: bool, owner: object
+    ) -> None:
         self.pattern = pattern
         self._engine = engine
         # A master that is collected closes, so it must live as long as its claims.

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from cosimbridge.core.seeds import MODULUS
-from cosimbridge.envs.engine import Engine
+from cosimbridge.envs.express import ExpressEngine
 from cosimbridge.envs.group import Group, Infos, Step, check_seed
 from cosimbridge.envs.local import LocalSeat
 from cosimbridge.envs.proxy import Proxy, one_node
@@ -60,7 +60,7 @@ class MasterEnv:
         self._wait_for = None if wait_for is None else read_pattern(wait_for)
         self._own: Group | None = None
         self._finished: deque[EpisodeResult] | None = None
-        self._engine = Engine(
+        self._engine = ExpressEngine(
             self._kind(),
             secrets.randbelow(MODULUS) if seed is None else seed,
             fallback=fallback,

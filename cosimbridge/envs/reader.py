@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import select
 import selectors
 import threading
 import warnings
@@ -23,6 +24,7 @@ from cosimbridge.errors import (
 from cosimbridge.launch.conversation import Conversation, Plan
 from cosimbridge.launch.kinds.base import Kind
 from cosimbridge.launch.supervisor import Declared, Event, Failed, Finished, Supervisor
+from cosimbridge.links.spin import Spinner
 from cosimbridge.links.wake import WakePipe
 from cosimbridge.messages import EpisodeResult, Report, Verb
 from cosimbridge.wire.catalog import Catalog
@@ -36,7 +38,7 @@ _TICK = 0.05
 # How long `close` waits for a simulator in a long stretch to come and hear the stop.
 _PATIENCE = 2.0
 # After this many messages that needed no agent, `turn` gets a look at everything else.
-_HURRIED = range(256)
+_HURRIED = range(255, -1, -1)
 _END = Verb.END
 
 
@@ -71,8 +73,10 @@ class Reader:
         # One file descriptor that is readable when the pipe or a server's socket is.
         self._bell = selectors.DefaultSelector()
         self._bell.register(self._pipe.fd, selectors.EVENT_READ)
+        self._spinner, self._ringing = Spinner(), select.poll()
         try:
             bell = self._bell.fileno()  # type: ignore[attr-defined,unused-ignore]
+            self._ringing.register(bell, select.POLLIN)
             self._supervisor = Supervisor(kind, output, self._warn, bell)
         except BaseException:
             self._bell.close()
@@ -110,6 +114,11 @@ class Reader:
                 for fd in () if self.closed else fds:
                     self._bell.unregister(fd)
 
+    def linger(self) -> None:
+        """Spins for a moment until a server's socket or the pipe stirs, if agents have the turn."""
+        if self._router.awaits_agents:
+            self._spinner.spin(self._ringing.poll)
+
     def _warn(self, key: str, text: str) -> None:
         with self._lock:
             if key:
@@ -142,16 +151,16 @@ class Reader:
         if line:
             log.warning("%s", line)
 
-    def hurry(self, talk: Conversation, actions: Sequence[bytes | None]) -> None:
+    def hurry(self, talk: Conversation, data: bytes | None) -> None:
         """Takes the place of `turn` while the simulator is quick and only needs answers.
 
-        It stops as soon as there is mail, any other order, or a wait; `turn` does the rest.
-        If it raises, call `abort`.
+        It starts with what `talk.ask` has returned, and stops as soon as there is mail, any other
+        order, or a wait; `turn` does the rest. If it raises, call `abort`.
         """
         router = self._router
         try:
-            for _ in _HURRIED:
-                report = talk.exchange(actions)
+            for left in _HURRIED:
+                report = talk.hear(data)
                 if report is None:
                     return
                 if report.verb is _END:
@@ -163,6 +172,8 @@ class Reader:
                         return
                     actions = orders[0].actions
                     orders.clear()
+                if left:
+                    data = talk.ask(actions)
             talk.answer(actions)
         except CosimError as error:
             self._supervisor.fail(error)

@@ -74,13 +74,16 @@ class Actor:
         """Observes, then acts."""
         figures: Any = None
         actions: Any = []
-        with Blame(self._who):
+        try:
             if transitions:
                 figures = self._policy.observe(transitions)
             if decisions:
                 actions = self._policy.act(decisions, explore=explore)
             if type(actions) is not list:
                 actions = self._as_list(actions)
+        except BaseException:
+            with Blame(self._who):  # Only now, since a context costs time in each step.
+                raise
         if len(actions) != len(decisions):
             raise InvalidAction(
                 f"{self._who} returned {len(actions)} actions for {len(decisions)} decisions"

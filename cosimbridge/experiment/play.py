@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,9 @@ TIMELINE_ROWS = 100_000
 class Batch:
     """What one policy gets in one call. `plays` has the source of each decision."""
 
-    transitions: list[Transition] = field(default_factory=list)
-    decisions: list[Decision] = field(default_factory=list)
-    plays: list["Play"] = field(default_factory=list)
+    transitions: list[Transition]
+    decisions: list[Decision]
+    plays: list["Play"]
 
 
 class Play:
@@ -72,7 +72,9 @@ class Play:
         info: dict[str, Any],
         ends: tuple[bool, bool],
     ) -> None:
-        batch = batches.get(unit) or batches.setdefault(unit, Batch())
+        batch = batches.get(unit)
+        if batch is None:
+            batch = batches[unit] = Batch([], [], [])
         goes_on = not (ends[0] or ends[1])
         if unit.training and unit.learns:
             key = unit if unit.joint else node

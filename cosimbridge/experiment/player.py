@@ -61,7 +61,6 @@ class Player:
         self._done: queue.SimpleQueue[tuple[int, News, BaseException | None]] = queue.SimpleQueue()
         lanes = range(len(hosts) if len(hosts) > 1 else 0)
         self._threads = [Errands(f"simulator {lane}", self._done) for lane in lanes]
-        self._arrived: list[tuple[int, News]] = []
         self._under_way = 0
 
     def cast(self, units: Sequence[Unit]) -> None:
@@ -78,6 +77,30 @@ class Player:
 
     def play(self, episodes: Sequence[Planned]) -> Iterator[Played]:
         """Yields the episodes in the order given, each as soon as its turn has come."""
+        return self._side_by_side(episodes) if self._threads else map(self._alone, episodes)
+
+    def _begin(self, planned: Planned) -> Play:
+        play = Play(planned.number, self._roster.catalog, self._unit_of, self._joint)
+        play.timeline = [] if planned.timeline else None
+        return play
+
+    def _alone(self, planned: Planned) -> Played:
+        play, effort, (seat,) = self._begin(planned), self.effort, self._seats
+        began = time.perf_counter() - effort.seconds
+        news = seat.reset(planned.seed, None)
+        while True:
+            batches: dict[Unit, Batch] = {}
+            play.take(news, batches)
+            self._exchange(batches)
+            effort.seconds = time.perf_counter() - began
+            if news.over:
+                return Played(planned, 0, self._hosts[0]._results(), play.timeline or [])
+            if planned.timeline:
+                play.mark_timeline()
+            effort.decisions += len(play.actions)
+            news = seat.step(play.actions)
+
+    def _side_by_side(self, episodes: Sequence[Planned]) -> Iterator[Played]:
         waiting, order = deque(episodes), deque(episodes)
         lanes: dict[int, tuple[Planned, Play]] = {}
         finished: dict[int, Played] = {}
@@ -86,9 +109,7 @@ class Player:
             for lane, seat in enumerate(self._seats) if waiting else ():
                 if waiting and lane not in lanes:
                     planned = waiting.popleft()
-                    play = Play(planned.number, self._roster.catalog, self._unit_of, self._joint)
-                    play.timeline = [] if planned.timeline else None
-                    lanes[lane] = planned, play
+                    lanes[lane] = planned, self._begin(planned)
                     self._ask(lane, seat.reset, planned.seed, None)
             arrived = self._gather()
             batches: dict[Unit, Batch] = {}
@@ -112,28 +133,26 @@ class Player:
                 began = time.perf_counter()
 
     def _ask(self, lane: int, call: Callable[..., News], *arguments: Any) -> None:
-        if self._threads:
-            self._under_way += 1
-            self._threads[lane].give(lane, functools.partial(call, *arguments))
-        else:
-            self._arrived.append((lane, call(*arguments)))
+        self._under_way += 1
+        self._threads[lane].give(lane, functools.partial(call, *arguments))
 
     def _gather(self) -> list[tuple[int, News]]:
-        arrived, self._arrived = self._arrived, []
+        arrived: list[tuple[int, News]] = []
         while self._under_way and not (self._eager and arrived and self._done.empty()):
             lane, news, error = self._done.get()
             self._under_way -= 1
             if error:
                 raise error
             arrived.append((lane, news))
-        return sorted(arrived, key=lambda pair: pair[0]) if self._threads else arrived
+        return sorted(arrived, key=lambda pair: pair[0])
 
     def _exchange(self, batches: dict[Unit, Batch]) -> None:
         began = time.perf_counter()
-        busy = [(u, b) for u, b in batches.items() if (b.decisions or b.transitions) and not u.lost]
-        for unit, batch in busy:
-            unit.handle.begin("exchange", batch.transitions, batch.decisions, unit.training)
-        answers = []
+        busy, answers = [], []
+        for unit, batch in batches.items():
+            if (batch.decisions or batch.transitions) and not unit.lost:
+                unit.handle.begin("exchange", batch.transitions, batch.decisions, unit.training)
+                busy.append((unit, batch))
         for unit, batch in busy:
             try:
                 actions, figures = unit.handle.finish()
@@ -149,7 +168,7 @@ class Player:
             answers.append((unit, batch, actions))
         self.effort.agents += time.perf_counter() - began
         for unit, batch, actions in answers:
-            for play, decision, action in zip(batch.plays, batch.decisions, actions, strict=True):
+            for play, decision, action in zip(batch.plays, batch.decisions, actions):  # noqa: B905
                 play.answer(unit, decision.node, action)
 
     def stop_threads(self) -> None:

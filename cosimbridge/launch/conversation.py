@@ -52,7 +52,7 @@ class Conversation:
         self.stage = Stage.CONNECTING
         self._site, self._settings = site, site.kind.scenario.simulator
         self._peer: Peer | None = None
-        self._dialect: Dialect | None = None
+        self.dialect: Dialect | None = None
         self._owes_reply = self._stopping = self._may_restart = self._is_end = False
         # It was in a long stretch when the master closed, and has not heard the stop yet.
         self._unheard = False
@@ -61,7 +61,7 @@ class Conversation:
         self.process: Process | None = None
         #: Its process has served an earlier episode.
         self.reused = False
-        #: It is on the local link, and `exchange` may be used while it is owed an answer.
+        #: It is on the local link, so `ask`, or `tell` and `glance`, may give an owed answer.
         self.is_direct = False
         self.folder: Path = site.episode_folder(plan.index)
         if site.lobby:
@@ -77,8 +77,8 @@ class Conversation:
 
     @property
     def catalog(self) -> Catalog:
-        assert self._dialect
-        return self._dialect.catalog
+        assert self.dialect
+        return self.dialect.catalog
 
     @property
     def suits_any_plan(self) -> bool:
@@ -117,9 +117,9 @@ class Conversation:
             return self._read(data)
         if self.stage is Stage.ENDED and peer == self._peer and self._deaf:
             # It may say goodbye once for each node, and would wait for ever for a reply.
-            assert self._dialect
-            self._dialect.read(data)
-            self.lobby.send(peer, self._dialect.go_on(()))
+            assert self.dialect
+            self.dialect.read(data)
+            self.lobby.send(peer, self.dialect.go_on(()))
             return None
         try:
             self.lobby.admit(peer, data)
@@ -145,22 +145,23 @@ class Conversation:
         if self.lobby.listener.lost() or not self.lobby.send(peer, dialect.welcome(terms)):
             self.lobby.release()
             return  # It gave up while it waited.
-        self._peer, self._dialect, self.stage = peer, dialect, Stage.TALKING
+        self._peer, self.dialect, self.stage = peer, dialect, Stage.TALKING
         self._may_restart = "restart" in greeting.capabilities
         self._deaf = greeting.deaf
         listener = self.lobby.listener
-        if isinstance(listener, LocalListener) and peer is listener.first_peer:
-            self._call, self.is_direct = listener.call, True
+        if isinstance(listener, LocalListener) and listener.stream and peer is listener.first_peer:
+            self.tell, self.glance = listener.stream.send, listener.stream.receive_at_once
+            self._listen, self.is_direct = listener.listen, True
         self._set_deadline(self._settings.timeout)
 
     def _read(self, data: bytes) -> Report:
-        assert self._dialect and self._peer
+        assert self.dialect and self._peer
         try:
             if self._owes_reply:
                 raise ProtocolError("the simulator sent a request before it had the last reply")
-            report = self._dialect.read(data)
+            report = self.dialect.read(data)
         except (ProtocolError, SimulatorError) as error:
-            refused = self.lobby.send(self._peer, self._dialect.refusal(str(error)))
+            refused = self.lobby.send(self._peer, self.dialect.refusal(str(error)))
             if self.process and refused:
                 self.process.wait(_FAILING)
             if isinstance(error, ProtocolError):
@@ -180,32 +181,37 @@ class Conversation:
     def answer(self, actions: Sequence[bytes | None]) -> None:
         if not self._owes_reply or self.stage is not Stage.TALKING:
             return
-        assert self._dialect and self._peer
+        assert self.dialect and self._peer
         self._owes_reply = False
-        self.lobby.send(self._peer, self._dialect.go_on(actions))
+        self.lobby.send(self._peer, self.dialect.go_on(actions))
         if self._is_end:
             self.stage = Stage.ENDED if self.process else Stage.OVER
             self.lobby.release()
         self._set_deadline(self._settings.stop_timeout if self._is_end else self._settings.timeout)
 
-    def exchange(self, actions: Sequence[bytes | None]) -> Report | None:
-        """`answer`, and then the next report if it comes at once. Else `advance` will bring it."""
+    def ask(self, actions: Sequence[bytes | None]) -> bytes | None:
+        """`answer`, and then the next message if it comes at once. Either goes to `hear`."""
         if not self._owes_reply or self._is_end or self._stopping:
             self.answer(actions)
             return None
-        assert self._dialect
-        self._owes_reply = False
-        try:
-            reply = self._dialect.go_on(actions)
-            began = time.perf_counter()
-            data = self._call(reply)
-            self._site.waited += time.perf_counter() - began
-            if data is not None:
-                return self._read(data)
-        except CosimError:
-            self.close()
-            raise
-        self._set_deadline(self._settings.timeout)
+        assert self.dialect
+        self.tell(self.dialect.go_on(actions))
+        return self.listen()
+
+    def listen(self) -> bytes | None:
+        """The second half of `ask`, after the reply that was owed has gone to `tell`."""
+        began = time.perf_counter()
+        data = self._listen()
+        self._site.waited += time.perf_counter() - began
+        return data
+
+    def hear(self, data: bytes | None) -> Report | None:
+        """After None, `advance` will bring the report."""
+        owed, self._owes_reply = self._owes_reply, False
+        if data is not None:
+            return self._read(data)
+        if owed:
+            self._set_deadline(self._settings.timeout)
         return None
 
     def stop(self, patience: float | None = None) -> None:
@@ -224,17 +230,17 @@ class Conversation:
                 self._unheard = True
 
     def _send_stop(self) -> None:
-        assert self._dialect and self._peer
+        assert self.dialect and self._peer
         self._owes_reply = False
         if self._unheard:
             self._unheard = False
             self._set_deadline(self._settings.stop_timeout)
-        stop = self._dialect.stop()
+        stop = self.dialect.stop()
         if stop is not None:
             self.lobby.send(self._peer, stop)
         elif self.process:
             # Cmdenv looks at the signal between events, so this one must come to its end.
-            self.lobby.send(self._peer, self._dialect.go_on(()))
+            self.lobby.send(self._peer, self.dialect.go_on(()))
             if not self._signalled:
                 self._signal(self.process)
         else:
@@ -314,11 +320,9 @@ class Conversation:
 
     def hand_over(self) -> Process | None:
         """The process, if it has greeted again and is still there. Else all is closed."""
-        if self.process and self.resting:
-            self.process.update()
-            if self.process.status is None:
-                process, self.process = self.process, None
-                return process
+        if self.process and self.resting and self.process.is_alive():
+            process, self.process = self.process, None
+            return process
         self.close()
         return None
 
@@ -337,6 +341,6 @@ class Conversation:
         if self.process:
             self.process.close()
             self.lobby.listener.close()
-        elif talking and self._owes_reply and self._dialect and self._peer:
-            self.lobby.send(self._peer, self._dialect.refusal("the master gave this episode up"))
+        elif talking and self._owes_reply and self.dialect and self._peer:
+            self.lobby.send(self._peer, self.dialect.refusal("the master gave this episode up"))
         self.lobby.release()

@@ -20,6 +20,7 @@ from cosimbridge import limits
 from cosimbridge.errors import ConnectionLost, UsageError
 from cosimbridge.links.heartbeat import heartbeat_timeout, keep_beating
 from cosimbridge.links.keys import ClientKey
+from cosimbridge.links.spin import Spinner
 
 log = logging.getLogger("cosimbridge")
 
@@ -59,7 +60,7 @@ def _new_socket(kind: int) -> zmq.Socket[bytes]:
     return socket
 
 
-def run(steps: Steps[T]) -> T:
+def run(steps: Steps[T], spinner: Spinner | None = None) -> T:
     """Carries the steps out in this thread."""
     try:
         while True:
@@ -69,7 +70,8 @@ def run(steps: Steps[T]) -> T:
             else:
                 poll = select.poll()
                 poll.register(fd, select.POLLIN)
-                poll.poll(TICK * 1000)
+                if not (spinner and spinner.spin(poll.poll)):
+                    poll.poll(TICK * 1000)
     except StopIteration as end:
         return end.value  # type: ignore[no-any-return]
     finally:

@@ -54,19 +54,28 @@ class Stream:
             sent = len(self.unsent)  # The peer is gone, as the next read tells.
         self.unsent = b"" if sent == len(self.unsent) else memoryview(self.unsent)[sent:]
 
-    def receive(self) -> bytes | None:
-        inbox = self._inbox
-        if not self.buffered:
+    def receive_at_once(self, tries: int = 1) -> bytes | None:
+        """A message that one read brings whole. Anything else is kept for `receive`."""
+        while True:
             try:
-                data = os.read(self.fd, _CHUNK)
+                data = self.socket.recv(_CHUNK)
+                break
             except BlockingIOError:
-                return None
+                if not (tries := tries - 1):
+                    return None
             except OSError:
                 data = b""
-            if not inbox and len(data) > 4 and _LENGTH.unpack_from(data)[0] == len(data) - 4:
-                return data[4:]
-            self.closed = not data
-            inbox += data
+                break
+        if not self._inbox and len(data) > 4 and _LENGTH.unpack_from(data)[0] == len(data) - 4:
+            return data[4:]
+        self._inbox += data
+        self.closed, self.buffered = not data, bool(self._inbox)
+        return None
+
+    def receive(self) -> bytes | None:
+        inbox = self._inbox
+        if not self.buffered and (data := self.receive_at_once()) is not None:
+            return data
         self.buffered = False
         if len(inbox) < 4:
             return None
@@ -170,15 +179,12 @@ class LocalListener(Listener):
         self._awaited = True
         return True
 
-    def call(self, data: bytes) -> bytes | None:
-        """Sends to the first peer, and returns its next message if a spin brings it."""
+    def listen(self) -> bytes | None:
+        """The first peer's next message, if a spin brings it whole."""
         stream = self.stream
-        if stream is None or stream.closed:
+        if stream is None or stream.closed or stream.unsent or stream.buffered:
             return None
-        stream.send(data)
-        if stream.unsent or self._spinner.spin(stream.readable) is None:
-            return None
-        return stream.receive()
+        return stream.receive_at_once() if self._spinner.spin(stream.readable) else None
 
     def close(self) -> None:
         super().close()

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from cosimbridge.core.seeds import MODULUS
 from cosimbridge.errors import CosimError, ProtocolError, UsageError
 from cosimbridge.links.line import Steps, run
+from cosimbridge.links.spin import Spinner
 from cosimbridge.messages import News
 from cosimbridge.nodes import Pattern
 from cosimbridge.remote.channel import NOTHING, Channel, Target
@@ -35,7 +36,7 @@ class RemoteSeat:
         self.channel, self.pattern = channel, pattern
         #: Where the results of episodes arrive, if anyone has asked for them.
         self.watcher: Channel | None = None
-        self._calling = threading.Lock()
+        self._calling, self._spinner = threading.Lock(), Spinner()
 
     @property
     def calling(self) -> bool:
@@ -105,7 +106,7 @@ class RemoteSeat:
         return run(self.resetting(seed, options))
 
     def step(self, actions: Mapping[str, bytes | None]) -> News:
-        return run(self.stepping(actions))
+        return run(self.stepping(actions), self._spinner)
 
     def expect(self, nodes: Pattern) -> None:
         run(self.expecting(nodes))

@@ -108,9 +108,15 @@ class Server:
     # All below runs in the pump's thread.
 
     def _turn(self) -> bool:
-        if self._waiting:
+        calls = len(self._waiting)
+        if calls:
             self._resume()
-        return self._hub.turn()
+        busy = self._hub.turn()
+        if not busy and len(self._waiting) < calls:
+            # The agent that has just been answered may be back before a sleep would pay.
+            self._engine.reader.linger()
+            busy = self._hub.turn()
+        return busy
 
     def _resume(self) -> None:
         for connection, session in list(self._waiting.items()):

@@ -15,6 +15,7 @@ from cosimbridge.wire.catalog import Catalog, Spaces
 from cosimbridge.wire.codec import Misfit, refuse
 from cosimbridge.wire.dialect import Greeting, Terms, WarnOnce
 from cosimbridge.wire.extras import read_info, read_mask
+from cosimbridge.wire.stencil import Stencil
 
 VERSION = 1
 RESTART = "restart"
@@ -42,6 +43,11 @@ def _give_up(path: str, text: str) -> None:
     raise _Outside
 
 
+def before_action(size: int) -> bytes:
+    """What stands in a reply between its `head` and its one action of this many bytes."""
+    return pb.Reply(outcome=_GO_ON, actions=bytes(size)).SerializeToString()[:-size]
+
+
 class NativeDialect:
     def __init__(self, warn: WarnOnce) -> None:
         self.catalog = Catalog()
@@ -49,6 +55,12 @@ class NativeDialect:
         self._number = 0
         self._time = -sys.float_info.max
         self._capabilities: frozenset[str] = frozenset()
+        self.stencil: Stencil | None = None
+        #: The latest request's number as it is written, in a reply too, if the stencil read it.
+        self.head = b""
+        self._counter = pb.Request()
+        # The length of the latest request that was parsed, and how many in a row have had it.
+        self._length = self._streak = 0
 
     def greeting(self, data: bytes) -> Greeting:
         request = self._parse(data)
@@ -102,7 +114,13 @@ class NativeDialect:
         return request
 
     def read(self, data: bytes) -> Report:
-        expected = self._number + 1
+        stencil = self.stencil
+        if stencil and (found := self.read_again(data, stencil, self.next_head())):
+            time, observations, values = found
+            rewards = list(zip(stencil.reward_nodes, values, stencil.credited))  # noqa: B905
+            return Report(_DECIDE, time, stencil.nodes, observations, None, rewards)
+        self._streak = self._streak + 1 if len(data) == self._length else 1
+        expected, self._length, self.head = self._number + 1, len(data), b""
         request = self._parse(data)
         verb = _VERBS.get(request.verb)
         if verb is None and request.verb == pb.VERB_FAILURE:
@@ -114,9 +132,45 @@ class NativeDialect:
                 raise ValueError(f"its request has the number {self._number}, not {expected}")
             if verb is None:
                 raise ValueError(f"verb {request.verb} is not possible within an episode")
-            return self._report(request, verb)
+            report = self._report(request, verb)
         except ValueError as error:
             raise ProtocolError(f"the simulator broke the protocol: {error}") from None
+        # Ever less often, since a stencil that does not fit is a waste.
+        if self._streak > 2 and self._streak.bit_count() == 1 and verb is _DECIDE:
+            kinds = set(map(self.catalog.find, report.nodes))
+            if len(kinds) == 1 and not (report.details or report.metrics):
+                self.stencil = Stencil(request, kinds.pop().observation)
+        return report
+
+    def next_head(self) -> bytes:
+        self._counter.number = self._number + 1
+        return self._counter.SerializeToString()
+
+    def read_again(
+        self, data: bytes, stencil: Stencil, head: bytes
+    ) -> tuple[float, list[Any], tuple[float, ...]] | None:
+        """The time, observations and rewards of a request that fits, and is in no way amiss.
+
+        After None nothing has changed, and `read` takes the request or says what is wrong.
+        """
+        if len(data) != stencil.size:
+            return None
+        fields = stencil.unpack(data)
+        if fields[0] != head or (fields[1], fields[3], fields[4], fields[-1]) != stencil.marks:
+            return None
+        time, rewards = fields[2], fields[5:-1]
+        if not (self._time <= time < _INFINITY and math.isfinite(sum(rewards))):
+            return None
+        codec, count, at = stencil.codec, len(stencil.nodes), stencil.start
+        try:
+            if count == 1:
+                observations = [codec.decode(data, at, _give_up)]
+            else:
+                observations = codec.decode_many(data[at:], count, _give_up)
+        except (_Outside, Misfit):
+            return None
+        self._number, self._time, self.head = self._number + 1, time, head
+        return time, observations, rewards
 
     def _report(self, request: pb.Request, verb: Verb) -> Report:
         time, catalog = request.time, self.catalog
