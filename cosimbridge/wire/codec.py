@@ -19,6 +19,8 @@ if sys.byteorder != "little":
 
 _INT64 = struct.Struct("<q")
 _FEW = 48
+# NumPy's module has a __getattr__, which keeps the interpreter from caching its names.
+_ARRAY = np.ndarray
 _PLAIN = frozenset([float, int])
 
 #: Called with the field and a description of a value that is out of its bounds. It may raise.
@@ -140,7 +142,7 @@ class _Array(Codec):
         return data
 
     def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:
-        array = np.ndarray(self._shape, self._dtype, data, at).copy()
+        array = _ARRAY(self._shape, self._dtype, data, at).copy()
         if outside and not (self._few and self._is_inside(self._few.unpack_from(data, at))):
             self._check(array, outside)
         return array

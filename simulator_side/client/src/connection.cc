@@ -1,5 +1,6 @@
 #include "cosimbridge/connection.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,6 +21,14 @@ constexpr const char* restart = "restart";
 // This many rewards and metrics are sent on their own, so that no message outgrows the limit.
 constexpr int maxBacklog = 20000;
 
+/// As getpid, with no system call in each step.
+pid_t processId()
+{
+    static pid_t known = getpid();
+    static const bool watching = pthread_atfork(nullptr, nullptr, [] { known = getpid(); }) == 0;
+    return watching ? known : getpid();
+}
+
 } // namespace
 
 class GymConnection::Impl {
@@ -30,7 +39,7 @@ public:
     bool hasMaster = false, stopped = false, ended = false, mayRestart = false;
 
     /// Veins forks to start SUMO. That copy runs destructors too, but the socket is not its own.
-    bool isForkedCopy() const { return getpid() != owner_; }
+    bool isForkedCopy() const { return processId() != owner_; }
 
     /// Returns whether an episode follows.
     bool greet()
@@ -133,7 +142,7 @@ private:
         }
     }
 
-    const pid_t owner_ = getpid();
+    const pid_t owner_ = processId();
 };
 
 GymConnection::GymConnection(const std::string& address, Seconds connectTimeout)

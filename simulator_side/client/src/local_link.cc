@@ -81,6 +81,15 @@ private:
         return count > 0;
     }
 
+    /// A yield takes longer than a read, so there are several reads to each.
+    bool readSoon()
+    {
+        for (int tries = 0; tries < 6; ++tries) {
+            if (read()) return true;
+        }
+        return false;
+    }
+
     bool spin()
     {
         if (!inbox_.empty()) return true;
@@ -92,7 +101,7 @@ private:
         const Clock::time_point end = Clock::now() + spinTime;
         // The master may well be waiting for this very core.
         for (sched_yield(); Clock::now() < end; sched_yield()) {
-            if (!read()) continue;
+            if (!readSoon()) continue;
             if (credit_ < mostCredit)
                 ++credit_;
             else
