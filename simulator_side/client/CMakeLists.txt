@@ -33,7 +33,7 @@ add_library(cosimbridge SHARED
 add_library(cosimbridge::cosimbridge ALIAS cosimbridge)
 target_compile_features(cosimbridge PUBLIC cxx_std_17)
 target_compile_definitions(cosimbridge PRIVATE COSIM_VERSION="${PROJECT_VERSION}")
-target_compile_options(cosimbridge PRIVATE -Wall -Wextra -Wpedantic)
+target_compile_options(cosimbridge PRIVATE -Wall -Wextra -Wpedantic -Wshadow)
 target_include_directories(cosimbridge PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_include_directories(cosimbridge SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -38,7 +38,7 @@ void encodeArray(const Space::Layout& space, const Value& value, std::string& ou
 
 void encodeParts(const Space::Layout& space, const Value& value, std::string& out, bool bounded)
 {
-    const bool keyed = space.kind == Kind::Dict;
+    const bool keyed = space.kind == Kind::Keyed;
     if (keyed) {
         const std::vector<std::string>& keys = value.keys();
         if (!std::is_permutation(keys.begin(), keys.end(), space.keys.begin(), space.keys.end())) {

@@ -9,7 +9,7 @@
 namespace cosim {
 
 struct Space::Layout {
-    enum class Kind { Box, Discrete, MultiDiscrete, MultiBinary, Dict, Tuple };
+    enum class Kind { Box, Discrete, MultiDiscrete, MultiBinary, Keyed, Tuple }; // Keyed is a Dict.
 
     Kind kind = Kind::Box;
     /// The length of every value, in bytes.

@@ -48,7 +48,7 @@ void writeSpace(const Space& space, pb::Space& message)
     case Kind::MultiBinary:
         writeShape(layout.shape, *message.mutable_multi_binary());
         break;
-    case Kind::Dict:
+    case Kind::Keyed:
         for (std::size_t i = 0; i < layout.parts.size(); ++i) {
             message.mutable_dict()->add_keys(asUtf8(layout.keys[i]));
             writeSpace(layout.parts[i], *message.mutable_dict()->add_spaces());

@@ -159,7 +159,7 @@ Space Space::dict(std::vector<std::pair<std::string, Space>> parts)
     }
     if (std::set<std::string>(keys.begin(), keys.end()).size() != keys.size())
         throw UsageError("a Dict has a key twice: " + show(keys));
-    Layout layout = partsOf(Kind::Dict, std::move(spaces));
+    Layout layout = partsOf(Kind::Keyed, std::move(spaces));
     layout.keys = std::move(keys);
     return Space(std::move(layout));
 }
