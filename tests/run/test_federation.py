@@ -115,7 +115,8 @@ def test_fedprox_with_mu_0_is_fedavg_wherever_the_clients_run(tmp_path):
         )
     plain, zero, process, held, far = (rows(tmp_path / name, "rounds") for name in [*ways, "far"])
     assert plain == zero == process == far
-    assert float(max(r["drift"] for r in held)) < float(max(r["drift"] for r in plain))
+    drifts = [max(float(r["drift"] or 0) for r in some) for some in (held, plain)]
+    assert drifts[0] < drifts[1]
     for number in "012":
         own = sorted((r["status"], r["samples"]) for r in plain if r["round"] == number)
         assert own == [("merged", "24"), ("merged", "24"), ("unsampled", "0")]
