@@ -111,11 +111,6 @@ class Pattern:
             for b in other._taken.globs
         )
 
-    def without(self, others: Iterable["Pattern"]) -> "Pattern":
-        """This pattern, less all that the others' own terms take."""
-        terms = [t for other in others for t in _split(other.text) if not t.startswith("!")]
-        return Pattern([self.text, *(f"!{term}" for term in terms)])
-
 
 def _split(text: str) -> list[str]:
     terms, depth, start = [], 0, 0

@@ -125,9 +125,7 @@ class Episode:
                 claim.alive += 1
                 claim.has_decided = True
             # A copy, since the agent may write into its own, and this one may be repeated.
-            life.observation = (
-                observation.copy() if type(observation) is _ARRAY else copy_value(observation)
-            )
+            life.observation = copy_value(observation)
             self._tell(life, claim, observation, time, detail)
             claim.news.due.append(life.name)
         life.result.steps += 1
@@ -181,4 +179,7 @@ class Episode:
 
 
 def copy_value(value: Any) -> Any:
+    """Of a value of any space."""
+    if type(value) is _ARRAY:
+        return value.copy()
     return copy.deepcopy(value) if isinstance(value, dict | tuple) else copy.copy(value)

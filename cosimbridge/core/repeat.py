@@ -2,14 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
 from cosimbridge.core.claim import Claim
 from cosimbridge.core.episode import Life, copy_value
 from cosimbridge.core.router import Router
 from cosimbridge.messages import News, Report
-
-_ARRAY = np.ndarray
 
 
 class Repeat:
@@ -56,8 +52,6 @@ class Repeat:
         news.rewards[self.name] = news.team_reward = reward
         life.result.steps += 1
         life.result.total += reward
-        life.observation = (
-            observation.copy() if type(observation) is _ARRAY else copy_value(observation)
-        )
+        life.observation = copy_value(observation)
         self._claim.owed, self._router._request = self._owed, self._request
         return news

@@ -1,6 +1,7 @@
 """Sorts runs into groups that differ only in their seed, and compares those."""
 
 import dataclasses
+import functools
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -29,8 +30,9 @@ class Result:
     runs: list[Digest] = field(default_factory=list)
     samples: dict[int, dict[str, float]] = field(default_factory=dict)
 
-    @property
+    @functools.cached_property
     def figures(self) -> dict[str, Estimate]:
+        """Ask only once all samples are in."""
         return estimates(self.samples.values())
 
     def to_json(self) -> dict[str, Any]:

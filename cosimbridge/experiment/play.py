@@ -1,12 +1,10 @@
 """One episode of one claim: its news become decisions and transitions, and actions go back."""
 
-import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
+from cosimbridge.core.episode import copy_value
 from cosimbridge.envs.seat import encode_action
 from cosimbridge.experiment.joint import JointView
 from cosimbridge.experiment.units import Unit
@@ -88,14 +86,14 @@ class Play:
                         decision_info=before[1],
                         action=before[2],
                         reward=reward,
-                        next_observation=_copy(observation),
+                        next_observation=copy_value(observation),
                         terminated=ends[0],
                         truncated=ends[1],
                         info=info,
                     )
                 )
             if goes_on:
-                self._open[key] = [_copy(observation), dict(info), None]
+                self._open[key] = [copy_value(observation), dict(info), None]
         if goes_on:
             decision = Decision(episode=self.episode, node=node, observation=observation, info=info)
             batch.decisions.append(decision)
@@ -126,7 +124,3 @@ class Play:
             info, reward = self.news.infos[node], self.news.rewards[node]
             action = self._taken(node, data, info)
             self.timeline.append((info["sim_time"], node, info["decision"], action, reward))
-
-
-def _copy(value: Any) -> Any:
-    return value.copy() if isinstance(value, np.ndarray) else copy.deepcopy(value)

@@ -5,12 +5,15 @@ configparser cannot: it takes indented keys for continued values, and cuts at a 
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from cosimbridge import limits
 from cosimbridge.errors import ScenarioError
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,16 @@ class Value:
 class Section:
     origin: str
     values: dict[str, Value] = field(default_factory=dict)
+
+    def read(self, word: str, parse: Callable[[str], T]) -> T:
+        try:
+            return parse(self.values[word].text)
+        except ValueError as error:
+            raise self.refusal(word, str(error)) from None
+
+    def refusal(self, word: str, why: str) -> ScenarioError:
+        value = self.values[word]
+        return ScenarioError(f"{value.origin}: {word} = {value.text[:80]}: {why}")
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str | None, Value]]:

@@ -30,10 +30,7 @@ def read_section(cls: type[T], name: str, section: Section, /, **given: Any) -> 
             raise ScenarioError(
                 f"{value.origin}: [{name}] has no key {word}; {suggest(word, fields)}"
             )
-        try:
-            given[word] = fields[word].metadata["read"](value.text)
-        except ValueError as error:
-            raise ScenarioError(f"{value.origin}: {word} = {value.text[:80]}: {error}") from None
+        given[word] = section.read(word, fields[word].metadata["read"])
     for word, field in fields.items():
         if word not in given and field.default is dataclasses.MISSING:
             raise ScenarioError(f"{section.origin}: [{name}] needs the key {word}")
@@ -41,13 +38,7 @@ def read_section(cls: type[T], name: str, section: Section, /, **given: Any) -> 
 
 
 def read_options(section: Section | None) -> dict[str, Any]:
-    read = {}
-    for word, value in section.values.items() if section else ():
-        try:
-            read[word] = option(value.text)
-        except ValueError as error:
-            raise ScenarioError(f"{value.origin}: {word} = {value.text[:80]}: {error}") from None
-    return read
+    return {word: section.read(word, option) for word in section.values} if section else {}
 
 
 def text(value: str) -> str:

@@ -115,13 +115,7 @@ def _methods(
 
 
 def _sweep(section: Section | None) -> dict[str, tuple[str, ...]]:
-    swept = {}
-    for word, value in section.values.items() if section else ():
-        try:
-            swept[word] = split(value.text)
-        except ValueError as error:
-            raise ScenarioError(f"{value.origin}: {word} = {value.text[:80]}: {error}") from None
-    return swept
+    return {word: section.read(word, split) for word in section.values} if section else {}
 
 
 def read_plan(path: Path, overrides: Sequence[str] = ()) -> list[Cell]:

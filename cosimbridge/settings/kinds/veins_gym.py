@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from cosimbridge.errors import ScenarioError
 from cosimbridge.nodes import Pattern
 from cosimbridge.settings import values
 from cosimbridge.settings.simulator import SimulatorSettings
@@ -28,10 +27,7 @@ class Settings(SimulatorSettings):
     shutdown: str = key(values.choice("terminated", "truncated"), "terminated")
 
     def check(self, section: Section) -> None:
-        def refuse(word: str, why: str) -> ScenarioError:
-            value = section.values[word]
-            return ScenarioError(f"{value.origin}: {word} = {value.text[:80]}: {why}")
-
+        refuse = section.refusal
         if self.address and not self.address.startswith("tcp://"):
             raise refuse("address", "a veins-gym simulator needs one like tcp://127.0.0.1:5555")
         if self.action_node_id and not self.node_id:
