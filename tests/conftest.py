@@ -4,7 +4,7 @@ import uuid
 
 import psutil
 import pytest
-from support import installs
+from support import installs, pages
 from support.models import Models
 from support.processes import MARK, marked
 
@@ -29,6 +29,13 @@ def leftovers(monkeypatch):
                 commands.append(command)
                 process.kill()
     assert not commands
+
+
+@pytest.fixture
+def examples(request, monkeypatch):
+    """The blocks of the docs that are marked as run by this test. Unpack them all."""
+    pages.activate(monkeypatch)
+    return pages.examples_of(request.node.originalname)
 
 
 @pytest.fixture

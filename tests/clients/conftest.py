@@ -53,6 +53,18 @@ def omnetpp_installed():
 
 
 @pytest.fixture(scope="session")
+def veins_installed(omnetpp_installed):
+    if not os.environ.get("VEINS_ROOT"):
+        pytest.skip("VEINS_ROOT names no built Veins")
+    return Path(os.environ["VEINS_ROOT"]).resolve()
+
+
+@pytest.fixture
+def sdk_home(monkeypatch):
+    monkeypatch.setenv("COSIM_SDK_HOME", native.HOME["COSIM_SDK_HOME"])
+
+
+@pytest.fixture(scope="session")
 def omnetpp(tmp_path_factory, omnetpp_installed):
     """It is built as a user's own project is."""
     folder = tmp_path_factory.mktemp("omnetpp")

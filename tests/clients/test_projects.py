@@ -1,7 +1,6 @@
 """What `cosim init --kind` writes builds and runs, and the SDK fits other builds."""
 
 import os
-import re
 import subprocess
 
 import pytest
@@ -11,20 +10,9 @@ from support.confined import run_confined
 
 from cosimbridge.launch.sdk import write_makefrag
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("sdk_home")]
 
 SHORT = ["--episodes=2", "--set=run.eval_episodes=0", "--set=run.baselines=none"]
-
-
-@pytest.fixture(autouse=True)
-def sdk_home(monkeypatch):
-    monkeypatch.setenv("COSIM_SDK_HOME", native.HOME["COSIM_SDK_HOME"])
-
-
-def installed(request, kind):
-    request.getfixturevalue("ns3_installed" if kind == "ns3" else "omnetpp_installed")
-    if kind == "veins" and not os.environ.get("VEINS_ROOT"):
-        pytest.skip("VEINS_ROOT names no built Veins")
 
 
 def run(folder, kind, *words):
@@ -36,7 +24,7 @@ def run(folder, kind, *words):
 
 @pytest.mark.parametrize("kind", ["ns3", "omnetpp", "veins"])
 def test_a_new_project_builds_and_one_seed_gives_one_table(request, tmp_path, kind):
-    installed(request, kind)
+    request.getfixturevalue(f"{kind}_installed")
     cosim(tmp_path, "init", "p", "--kind", kind)
     short = [*SHORT, "--set=simulator.parameters.duration=0.3"] if kind == "ns3" else SHORT
     run(tmp_path, kind, *short, "--out=a")
@@ -55,7 +43,7 @@ def test_a_new_project_builds_and_one_seed_gives_one_table(request, tmp_path, ki
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ns3", "omnetpp", "veins"])
 def test_trained_agents_beat_random_ones_on_unseen_seeds(request, tmp_path, kind):
-    installed(request, kind)
+    request.getfixturevalue(f"{kind}_installed")
     cosim(tmp_path, "init", "p", "--kind", kind)
     run(tmp_path, kind, "--out=a")
     own = [row for row in rows(tmp_path / "a") if row["agent"] and row["phase"] != "train"]
@@ -102,16 +90,3 @@ def test_doctor_and_sdk_say_how_to_get_what_is_missing(tmp_path):
     said = cosim(tmp_path, "doctor", env=bare).stdout
     assert "missing; install it (https://omnetpp.org" in said
     assert "apt install g++ make cmake" in cosim(tmp_path, "sdk", status=1, env=bare).stderr
-
-
-def test_the_cpp_example_of_the_docs_builds_as_they_say(cpp, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", os.path.dirname(COSIM[0]), prepend=":")
-    page = (native.ROOT / "docs/simulators.md").read_text()
-    code, command = re.search(r"```cpp\n(.*?)```\s*```sh\n(.*?)```", page, re.DOTALL).groups()
-    (tmp_path / "model.cc").write_text(code)
-    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
-    (tmp_path / "s.ini").write_text("[simulator]\nkind = command\ncommand = ./model")
-    cosim(
-        tmp_path, "run", "s.ini", "--policy=constant", "--set=agent.all.options.action=2", "--out=a"
-    )
-    assert [(row["node"], row["return"]) for row in rows(tmp_path / "a")] == [("rsu[2]", "2.0")]

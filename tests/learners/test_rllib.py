@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 from support.confined import run_confined
-from support.highway import ROOT, example
+from support.highway import ROOT
+from support.pages import changed, examples_of
 
 pytestmark = pytest.mark.skipif(
     not all(map(importlib.util.find_spec, ["ray", "torch", "tree"])),
@@ -57,19 +58,21 @@ def test_its_own_checks_and_sampler():
 
 
 @pytest.mark.timeout(400)
-def test_multi_agent_ppo_trains_with_two_env_runners(tmp_path):
+def test_multi_agent_ppo_trains_with_two_env_runners(tmp_path, examples):
+    (code,) = examples
     shorter = {
         'highway")': 'highway", ["simulator.parameters.duration=5"])',
         "per_learner=4000": "per_learner=600",
         "range(12)": "range(1)",
         "algorithm.stop()": SAMPLERS,
     }
-    assert "both runners sampled" in run(example("ScenarioEnv", shorter), tmp_path, 380)
+    assert "both runners sampled" in run(changed(code, shorter), tmp_path, 380)
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_multi_agent_ppo_beats_random_on_unseen_seeds(tmp_path):
-    output = run(example("ScenarioEnv", {}) + JUDGE, tmp_path, 1700)
+    (code,) = examples_of("test_multi_agent_ppo_trains_with_two_env_runners")
+    output = run(code + JUDGE, tmp_path, 1700)
     (figures,) = [line for line in output.splitlines() if line.startswith("learned ")]
     print(figures)

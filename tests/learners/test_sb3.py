@@ -2,8 +2,9 @@
 
 import gymnasium
 import pytest
-from support.highway import ROOT, example, random_return, unseen_return
+from support.highway import ROOT, random_return, unseen_return
 from support.models import ROUNDS
+from support.pages import changed, examples_of
 from support.traffic import TRAFFIC
 
 sb3 = pytest.importorskip("stable_baselines3")
@@ -15,9 +16,9 @@ from stable_baselines3.common.env_util import make_vec_env  # noqa: E402
 def run(monkeypatch):
     monkeypatch.chdir(ROOT)
 
-    def run(word, steps=None):
-        names = {}
-        code = example(word, {"total_timesteps=15000": f"total_timesteps={steps}"} if steps else {})
+    def run(examples, steps=15000):
+        names, (code,) = {}, examples
+        code = changed(code, {"total_timesteps=15000": f"total_timesteps={steps}"})
         exec(code, names)  # noqa: S102
         return names
 
@@ -49,20 +50,20 @@ def test_make_vec_env(model):
     assert len(learner.ep_info_buffer) >= 4
 
 
-def test_four_learners_side_by_side_all_finish(run):
-    models = run("ThreadPoolExecutor", 256)["models"]
+def test_four_learners_side_by_side_all_finish(run, examples):
+    models = run(examples, 256)["models"]
     assert list(models) == [f"rsu[{i}]" for i in range(4)]
     assert [(m.num_timesteps, m._n_updates) for m in models.values()] == [(256, 10)] * 4
 
 
-def test_one_learner_for_all_nodes(run):
-    assert run("MultiInputPolicy", 256)["model"]._n_updates == 10
+def test_one_learner_for_all_nodes(run, examples):
+    assert run(examples, 256)["model"]._n_updates == 10
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_four_learners_beat_random_on_unseen_seeds(run):
-    models = run("ThreadPoolExecutor")["models"]
+    models = run(examples_of("test_four_learners_side_by_side_all_finish"))["models"]
     learned = unseen_return(
         "rsu[*]", lambda n, seen: models[n].predict(seen, deterministic=True)[0]
     )

@@ -1,48 +1,94 @@
-"""Runs the examples of the README and the docs, and follows their links."""
+"""Sees that each example of the README and the docs is run, and follows their links."""
 
-import os
+import ast
 import re
 import subprocess
 import sys
 
 import pytest
-from support.cli import ROOT, cosim, line_with, rows, started
+from support.cli import ROOT
 from support.needs import need_modules
+from support.pages import BLOCK, PAGES, SHELL, activate, blocks, commands
 
-import cosimbridge as cb
 from cosimbridge import limits
 from cosimbridge.settings.agent import AgentSettings
 from cosimbridge.settings.federation import FederationSettings
 from cosimbridge.settings.run import RunSettings
 from cosimbridge.settings.simulator import SimulatorSettings
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?:<!-- (tested in|file) (\S+) -->\n)?```(\w*)\n(.*?)```", re.DOTALL)
 NEEDS = {"learners.md": ["pettingzoo"], "experiments.md": ["pandas", "matplotlib"]}
+DIAGRAMS = ("mermaid", "text")
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
+@each_page
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
-    """Python blocks run, as do `console` blocks. `<!-- file NAME -->` makes a block a file."""
     need_modules(*NEEDS.get(page.name, ()))
-    monkeypatch.setenv("PATH", sys.executable.rpartition("/")[0], prepend=":")
+    activate(monkeypatch)
     (tmp_path / "scenarios").symlink_to(ROOT / "scenarios")
-    text = page.read_text()
-    for mark, name, language, code in BLOCK.findall(text):
-        if mark == "file":
-            (tmp_path / name).write_text(code)
-        elif mark:
-            assert (ROOT / name).exists()
-        elif language == "python":
+    for test, file, language, code in blocks(page.read_text()):
+        if file:
+            (tmp_path / file).write_text(code)
+        elif not test and language == "python":
             subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
-        elif language == "console":
-            commands = "\n".join(line[2:] for line in code.splitlines() if line.startswith("$ "))
-            subprocess.run(["bash", "-ec", commands], cwd=tmp_path, check=True)
-        if language == "ini" and "[simulator]" in code:
-            (tmp_path / "block.ini").write_text(code)
-            cb.Scenario.load(tmp_path / "block.ini")
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text)):
+        elif not test and language == "console":
+            subprocess.run([*SHELL, commands(code)], cwd=tmp_path, check=True)
+
+
+@pytest.fixture(scope="module")
+def takers():
+    """The names of the tests that use the fixture `examples`."""
+    return [
+        node.name
+        for path in (ROOT / "tests").rglob("test_*.py")
+        for node in ast.parse(path.read_text()).body
+        if isinstance(node, ast.FunctionDef) and node.name.startswith("test_")
+        if any(isinstance(n, ast.Name) and n.id == "examples" for n in ast.walk(node))
+        and "examples" in [argument.arg for argument in node.args.args]
+    ]
+
+
+def not_run(text, takers):
+    """The code of a page's blocks that nothing runs."""
+    found = blocks(text)
+    assert text.count("```") == 2 * len(found), "a fence is not as support/pages.py reads it"
+
+    def is_run(number, test, file, language, code):
+        if test:
+            return takers.count(test) == 1
+        if file:
+            return any(file in later.code for later in found[number + 1 :])
+        return bool(commands(code)) if language == "console" else language in ("python", *DIAGRAMS)
+
+    return [block.code for number, block in enumerate(found) if not is_run(number, *block)]
+
+
+@each_page
+def test_every_example_is_run_by_a_test(page, takers):
+    assert not_run(page.read_text(), takers) == []
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "```sh",
+        "```",
+        "```console",
+        "<!-- file unused.py -->\n```python",
+        "<!-- run by test_that_is_gone -->\n```python",
+        "<!-- run by test_every_limit_is_documented -->\n```sh",
+    ],
+)
+def test_an_example_that_nothing_runs_is_noticed(start, takers):
+    assert not_run(f"{start}\ncosim doctor\n```\n", takers) == ["cosim doctor\n"]
+
+
+@each_page
+def test_its_links_lead_somewhere(page):
+    prose = BLOCK.sub("", page.read_text())
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         path = page.parent / target if target else page
         assert path.exists()
         headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
@@ -66,19 +112,3 @@ def test_every_limit_is_documented():
         if name.isupper():
             in_mib = value >= 1 << 20 and value % (1 << 20) == 0
             assert (f"{value >> 20:,} MiB" if in_mib else f"{value:,.0f}") in text, name
-
-
-def test_the_scenarios_of_the_page_on_learners_run(tmp_path):
-    need_modules("stable_baselines3")
-    blocks = BLOCK.findall((ROOT / "docs/learners.md").read_text())
-    launched, external = (code for _, _, language, code in blocks if language == "ini")
-    cosim(tmp_path, "init", ".")
-    (tmp_path / "scenario.ini").write_text(launched)
-    short = ["--episodes=2", "--set=simulator.parameters.duration=5"]
-    cosim(tmp_path, "run", ".", *short, "--out=a")
-    (tmp_path / "scenario.ini").write_text(external.replace("5555", "0"))
-    with started(tmp_path, "run", ".", *short, "--out=b") as run:
-        environment = os.environ | {"COSIM_ADDRESS": line_with(run, "COSIM_ADDRESS").split("=")[1]}
-        subprocess.run([sys.executable, "highway.py"], cwd=tmp_path, env=environment, check=True)
-        assert run.wait(60) == 0
-    assert [rows(tmp_path / name)[-1]["trained"] for name in "ab"] == ["2", "2"]

@@ -1,9 +1,6 @@
 """The two sides in different environments, on different hosts, and in a notebook."""
 
-import contextlib
 import json
-import os
-import shutil
 import subprocess
 import sys
 
@@ -19,31 +16,9 @@ from support.cli import (
     started,
     write_scenario,
 )
-from support.needs import lacking, need_modules, need_program
+from support.needs import need_modules
 
 pytestmark = pytest.mark.timeout(400)
-
-
-@pytest.fixture
-def hosts():
-    """Two network namespaces, joined only to each other. Gives the words that enter each."""
-    need_program("ip")
-    names = [f"cosim-{os.getpid()}-{side}" for side in "ab"]
-    with contextlib.ExitStack() as stack:
-        for name in names:
-            if subprocess.run(["ip", "netns", "add", name]).returncode:
-                lacking("no network namespace can be made here")
-            stack.callback(subprocess.run, ["ip", "netns", "delete", name])
-        pair = ["link", "add", "wire", "type", "veth", "peer", "name", "wire", "netns", names[1]]
-        subprocess.run(["ip", "-n", names[0], *pair], check=True)
-        for number, name in enumerate(names, 1):
-            for words in (
-                f"addr add 10.9.0.{number}/24 dev wire",
-                "link set wire up",
-                "link set lo up",
-            ):
-                subprocess.run(["ip", "-n", name, *words.split()], check=True)
-        yield [["ip", "netns", "exec", name] for name in names]
 
 
 def test_other_libraries_on_another_host_over_curve_give_the_same_run(tmp_path, hosts, old_python):
@@ -115,14 +90,3 @@ def test_the_notebook_runs(tmp_path):
     printed = "".join(line for c in cells for out in c.get("outputs", ()) for line in out["text"])
     assert "random actions earned" in printed
     assert "the simulator's rule earned [" in printed
-
-
-def test_the_compose_file_is_sound():
-    has_plugin = (
-        shutil.which("docker") and not subprocess.run(["docker", "compose", "version"]).returncode
-    )
-    compose = ["docker", "compose"] if has_plugin else [need_program("docker-compose")]
-    said = subprocess.check_output(
-        [*compose, "-f", ROOT / "docker/compose.yaml", "config"], text=True
-    )
-    assert "tcp://simulator:5600" in said

@@ -2,30 +2,18 @@
 
 import contextlib
 import os
-import re
 import shlex
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from support.agents import eventually
-from support.cli import ROOT, started
+from support.agents import eventually, is_listening
+from support.cli import started
 
-os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-page = (ROOT / "docs/federation.md").read_text().partition("## Flower")[2]
-Path(os.environ["FLWR_HOME"], "config.toml").write_text(
-    re.search(r"```toml\n(.*?)```", page, re.S)[1]
-)
-script = re.search(r"```sh\n(.*?)```", page, re.S)[1].replace("\\\n", "")
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
+config, script = sys.argv[1:]
+Path(os.environ["FLWR_HOME"], "config.toml").write_text(config)
 
 with contextlib.ExitStack() as stack:
     for line in script.replace("$PWD", os.getcwd()).splitlines():

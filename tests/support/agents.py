@@ -1,5 +1,6 @@
 """Agents for tests, and threads to run them in."""
 
+import socket
 import sys
 import threading
 import time
@@ -56,6 +57,11 @@ def eventually(condition, seconds=WAIT):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return result
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def is_waiting(future):

@@ -1,6 +1,5 @@
-"""The examples of docs/learners.md, and how well a policy does on the highway."""
+"""How well a policy does on the highway."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +8,6 @@ import cosimbridge as cb
 from cosimbridge.core.seeds import evaluation_seed
 
 ROOT = Path(__file__).parents[2]
-
-
-def example(word, changes):
-    """The one example that holds the word, with some of its text replaced."""
-    page = (ROOT / "docs" / "learners.md").read_text()
-    (code,) = [block for block in re.findall(r"```python\n(.*?)```", page, re.S) if word in block]
-    for old, new in changes.items():
-        assert old in code
-        code = code.replace(old, new)
-    return code
 
 
 def unseen_return(nodes, act, episodes=10):

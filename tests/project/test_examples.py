@@ -1,0 +1,78 @@
+"""The docs' examples that need a project or a checkout around them."""
+
+import json
+import subprocess
+
+import pytest
+from support.cli import cosim, line_with, rows, started
+from support.needs import need_modules, need_program
+from support.pages import SHELL, changed, copy_checkout, shorten_highway
+
+pytestmark = pytest.mark.timeout(400)
+
+RSUS = [f"rsu[{i}]" for i in range(4)]
+
+
+def trained(run, policy):
+    """The nodes that had this policy in the run's second episode."""
+    return sorted(r["node"] for r in rows(run) if (r["policy"], r["trained"]) == (policy, "2"))
+
+
+def test_make_demo_and_make_test_work_in_a_fresh_checkout(tmp_path, monkeypatch, examples):
+    need_program("make")
+    (script,) = examples
+    copy_checkout(tmp_path)
+    shorten_highway(tmp_path / "scenarios/highway")
+    # All tests are collected there, with no extra installed. One can run, and one cannot.
+    chosen = "test_a_constant_that_is_masked or test_an_sb3_policy_trains_from_its_scenario"
+    monkeypatch.setenv("PYTEST_ADDOPTS", f"-k '{chosen}'")
+    for name in ("COSIM_TEST_COMPLETE", "MAKEFLAGS"):
+        monkeypatch.delenv(name, raising=False)
+    said = subprocess.check_output([*SHELL, script], cwd=tmp_path, text=True)
+    (run,) = tmp_path.glob("runs/*")
+    assert sorted(set(trained(run, "actor-critic"))) == RSUS
+    assert " 1 passed" in said
+    assert "not installed: stable_baselines3" in said
+
+
+def test_the_scenario_of_the_reference_runs(tmp_path, examples):
+    (scenario,) = examples
+    cosim(tmp_path, "init", ".")
+    (tmp_path / "scenario.ini").write_text(scenario)
+    cosim(tmp_path, "run", "scenario.ini", "--episodes=2", "--out=a")
+    assert trained(tmp_path / "a", "actor-critic") == RSUS
+
+
+def test_an_sb3_policy_trains_from_its_scenario(tmp_path, examples):
+    need_modules("stable_baselines3")
+    (scenario,) = examples
+    cosim(tmp_path, "init", ".")
+    (tmp_path / "scenario.ini").write_text(scenario)
+    cosim(tmp_path, "run", ".", "--episodes=2", "--set=simulator.parameters.duration=5", "--out=a")
+    assert sorted(set(trained(tmp_path / "a", "sb3-ppo"))) == RSUS
+
+
+def test_simulators_that_connect_by_themselves_train_a_policy(tmp_path, examples):
+    need_modules("stable_baselines3")
+    scenario, command = examples
+    cosim(tmp_path, "init", "scenarios/highway")
+    (tmp_path / "scenario.ini").write_text(changed(scenario, {":5555": ":0"}))
+    short = ["--episodes=2", "--set=simulator.parameters.duration=5"]
+    with started(tmp_path, "run", ".", *short, "--out=a") as run:
+        port = line_with(run, "COSIM_ADDRESS").rpartition(":")[2]
+        subprocess.run([*SHELL, changed(command, {"5555": port})], cwd=tmp_path, check=True)
+        assert run.wait(60) == 0
+    assert trained(tmp_path / "a", "sb3-dqn") == RSUS
+
+
+def test_the_highways_benchmark_compares_five_methods(tmp_path, examples):
+    need_modules("matplotlib")
+    (command,) = examples
+    copy_checkout(tmp_path)
+    shorten_highway(tmp_path / "scenarios/highway")
+    subprocess.run([*SHELL, command], cwd=tmp_path, check=True)
+    summary = json.loads((tmp_path / "runs/federation/summary.json").read_text())
+    seeds = {result["method"]: result["seeds"] for result in summary["results"]}
+    methods = ["independent", "fedavg", "fedprox", "shared", "simulator"]
+    assert seeds == {method: [0, 1, 2, 3, 4] for method in methods}
+    assert list(tmp_path.glob("runs/federation/report/learning*.png"))
