@@ -53,6 +53,10 @@ class ActorCritic(Learner):
             now, entropy, slope, spread = self._head.judge(actor[-1], batch["mask"], batch["code"])
             ratio = np.exp(np.minimum(now - drawn_with, 1))
             far_enough = (ratio - 1) * np.sign(advantage) > options.clip
+            if options.memory == "replay":
+                # Old samples are far from the policy. Weighted by their ratio, the good ones would
+                # cease to pull it back while the bad ones still push it away, without end.
+                ratio = np.where(advantage > 0, 1, np.minimum(ratio, 1))
             # How likely a forced action was is unknown, so those that did well are imitated.
             pull = np.where(forced, np.maximum(advantage, 0), ~far_enough * ratio * advantage)
             gain = pull[:, None] * slope + options.entropy * spread

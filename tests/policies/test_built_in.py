@@ -27,6 +27,13 @@ def transition(value=0, action=0, reward=0.0, *, over=False, number=0, **info):
     )  # fmt: skip
 
 
+def train_on_signs(policy, steps, seed=0):
+    """The best action is 1 on seeing 1000, and 2 on seeing 1001."""
+    for sign in np.random.default_rng(seed).integers(2, size=steps):
+        action = decide(policy, 1000 + sign, True)
+        policy.observe([transition(1000 + sign, action, -abs(action - 1 - sign), over=True)])
+
+
 @pytest.mark.parametrize(
     "options", [{}, {"memory": "replay"}, {"memory": "on-policy", "n_step": 3}], ids=str
 )
@@ -40,12 +47,19 @@ def transition(value=0, action=0, reward=0.0, *, over=False, number=0, **info):
 )
 def test_it_learns_from_observations_far_from_zero(cls, space, options):
     policy = cls(SEEN, space, seed=0, batch_size=16, **options)
-    for sign in np.random.default_rng(0).integers(2, size=2500):
-        action = decide(policy, 1000 + sign, True)
-        policy.observe([transition(1000 + sign, action, -abs(action - 1 - sign), over=True)])
+    train_on_signs(policy, 2500)
     before = policy.get_weights()
     assert [decide(policy, 1000 + sign, False) for sign in (0, 1)] == pytest.approx([1, 2], abs=0.3)
     assert all((array == before[name]).all() for name, array in policy.get_weights().items())
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("rate", [0.003, 0.01])
+def test_replay_keeps_a_continuous_policy_near_its_good_samples(rate, seed):
+    options = {"memory": "replay", "batch_size": 16, "learning_rate": rate}
+    policy = ActorCritic(SEEN, Box(0, 3, ()), seed=seed, **options)
+    train_on_signs(policy, 4000, seed)
+    assert [decide(policy, 1000 + sign, False) for sign in (0, 1)] == pytest.approx([1, 2], abs=0.2)
 
 
 @pytest.mark.parametrize("cls", [ActorCritic, QLearning, Random])
