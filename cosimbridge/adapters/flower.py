@@ -13,12 +13,11 @@ from typing import Any
 
 from cosimbridge.adapters._extras import require
 from cosimbridge.core.seeds import episode_seed, evaluation_seed
-from cosimbridge.envs.proxy import Proxy
 from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.federated.rounds import personal_names
-from cosimbridge.policies.interface import Decision, Transition
 from cosimbridge.policies.loading import load_policy
 from cosimbridge.policies.packing import pack, unpack
+from cosimbridge.policies.playing import play_episode
 from cosimbridge.policies.weights import misfit
 from cosimbridge.remote.client import RemoteMaster
 
@@ -118,7 +117,7 @@ class _Party:
                 policy.set_proximal(config["proximal-mu"])
         stream = episode_seed if learn else evaluation_seed
         numbers = range(done, done + count)
-        played = [_episode(env, policy, n, stream(seed, n), learn=learn) for n in numbers]
+        played = [play_episode(env, policy, n, stream(seed, n), learn=learn) for n in numbers]
         env.close()
         steps, returns = zip(*played, strict=True)
         metrics = MetricRecord({"num-examples": sum(steps), "return": fmean(returns)})
@@ -150,32 +149,6 @@ class _Party:
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_bytes(content)
             policy.load(Path(folder))
-
-
-def _episode(env: Proxy, policy: Any, number: int, seed: int, *, learn: bool) -> tuple[int, float]:
-    """Returns its steps and its return."""
-    observation, info = env.reset(seed=seed)
-    steps, total, over = 0, info["early_reward"], False
-    while not over:
-        decision = Decision(episode=number, node=env.node, observation=observation, info=info)
-        (action,) = policy.act([decision], explore=learn)
-        observation, reward, terminated, truncated, info = env.step(action)
-        steps, total, over = steps + 1, total + reward, terminated or truncated
-        if learn:
-            transition = Transition(
-                episode=number,
-                node=env.node,
-                observation=decision.observation,
-                decision_info=decision.info,
-                action=decision.info.get("forced_action", action),
-                reward=reward,
-                next_observation=observation,
-                terminated=terminated,
-                truncated=truncated,
-                info=info,
-            )
-            policy.observe([transition])
-    return steps, total
 
 
 class SharedEpisodes:

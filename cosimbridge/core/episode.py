@@ -1,6 +1,5 @@
 """One episode's books: the lives of its nodes, their rewards, and the network figures."""
 
-import copy
 import math
 from collections.abc import Callable, Container
 from typing import Any
@@ -12,6 +11,7 @@ from cosimbridge.errors import ProtocolError
 from cosimbridge.messages import EpisodeResult, Metric, NodeResult, Report
 
 _PLAYING, _ARRAY = Status.PLAYING, np.ndarray
+_SCALARS = frozenset([float, int, str, bool])
 
 
 class Life:
@@ -179,7 +179,11 @@ class Episode:
 
 
 def copy_value(value: Any) -> Any:
-    """Of a value of any space."""
-    if type(value) is _ARRAY:
+    """Of a value of any space, or of an info. It is deep, and far cheaper than `deepcopy`."""
+    if isinstance(value, _ARRAY):
         return value.copy()
-    return copy.deepcopy(value) if isinstance(value, dict | tuple) else copy.copy(value)
+    if isinstance(value, dict):
+        return {k: v if type(v) in _SCALARS else copy_value(v) for k, v in value.items()}
+    if isinstance(value, tuple | list):
+        return type(value)([v if type(v) in _SCALARS else copy_value(v) for v in value])
+    return value

@@ -89,11 +89,12 @@ class Play:
                         next_observation=copy_value(observation),
                         terminated=ends[0],
                         truncated=ends[1],
-                        info=info,
+                        info=copy_value(info),
                     )
                 )
             if goes_on:
-                self._open[key] = [copy_value(observation), dict(info), None]
+                self._open[key] = [copy_value(observation), info, None]
+                info = copy_value(info)
         if goes_on:
             decision = Decision(episode=self.episode, node=node, observation=observation, info=info)
             batch.decisions.append(decision)
@@ -114,7 +115,7 @@ class Play:
 
     def _taken(self, node: str, data: bytes | None, info: Mapping[str, Any]) -> Any:
         if "forced_action" in info:
-            return info["forced_action"]
+            return copy_value(info["forced_action"])
         return None if data is None else self._catalog.find_life(node).action.decode(data, 0)
 
     def mark_timeline(self) -> None:
