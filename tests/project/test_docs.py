@@ -10,6 +10,7 @@ from support.cli import ROOT
 from support.needs import need_modules
 from support.pages import BLOCK, PAGES, SHELL, activate, blocks, commands
 
+import cosimbridge as cb
 from cosimbridge import limits
 from cosimbridge.settings.agent import AgentSettings
 from cosimbridge.settings.federation import FederationSettings
@@ -35,6 +36,10 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
             subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
         elif not test and language == "console":
             subprocess.run([*SHELL, commands(code)], cwd=tmp_path, check=True)
+        # Also where the test that runs it skips for want of a simulator.
+        if language == "ini" and "[simulator]" in code:
+            (tmp_path / "block.ini").write_text(code)
+            cb.Scenario.load(tmp_path / "block.ini")
 
 
 @pytest.fixture(scope="module")
