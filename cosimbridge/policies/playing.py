@@ -16,8 +16,9 @@ def play_episode(
     observation, info = env.reset(seed=seed)
     steps, total, over = 0, info["early_reward"], False
     while not over:
-        # Copies, since a policy may write into its input.
-        seen, known = copy_value(observation), copy_value(info)
+        if learn:
+            # Copies, since a policy may write into its input.
+            seen, known = copy_value(observation), copy_value(info)
         decision = Decision(episode=number, node=env.node, observation=observation, info=info)
         (action,) = policy.act([decision], explore=learn)
         observation, reward, terminated, truncated, info = env.step(action)
