@@ -1,14 +1,13 @@
 """Follows the docs' steps for C++, OMNeT++ and Veins."""
 
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from support.cli import cosim, rows
 from support.confined import run_confined
-from support.pages import SHELL, changed
+from support.pages import SHELL, changed, shell
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("sdk_home")]
 
@@ -22,10 +21,6 @@ with started(".", command=[sys.executable, sys.argv[1], "--command=sumo"]):
     eventually(lambda: is_listening(9999))
     subprocess.run(sys.argv[2:], check=True)
 """
-
-
-def shell(folder, script):
-    subprocess.run([*SHELL, script], cwd=folder, check=True)
 
 
 def test_the_cpp_example_of_the_docs_builds_as_they_say(cpp, tmp_path, examples):

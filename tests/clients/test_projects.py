@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from support import native
-from support.cli import COSIM, cosim, rows
+from support.cli import COSIM, cosim, rows, trained_and_random
 from support.confined import run_confined
 
 from cosimbridge.launch.sdk import write_makefrag
@@ -46,10 +46,7 @@ def test_trained_agents_beat_random_ones_on_unseen_seeds(request, tmp_path, kind
     request.getfixturevalue(f"{kind}_installed")
     cosim(tmp_path, "init", "p", "--kind", kind)
     run(tmp_path, kind, "--out=a")
-    own = [row for row in rows(tmp_path / "a") if row["agent"] and row["phase"] != "train"]
-    trained, chance = (
-        sum(float(r["return"]) for r in own if r["baseline"] == b) for b in ("", "random")
-    )
+    trained, chance = trained_and_random(tmp_path / "a")
     assert trained > chance
 
 

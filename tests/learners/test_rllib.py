@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.cli import ROOT
 from support.confined import run_confined
-from support.highway import ROOT
 from support.pages import changed, examples_of
 
 pytestmark = pytest.mark.skipif(

@@ -2,7 +2,8 @@
 
 import gymnasium
 import pytest
-from support.highway import ROOT, random_return, unseen_return
+from support.cli import ROOT
+from support.highway import random_return, unseen_return
 from support.models import ROUNDS
 from support.pages import changed, examples_of
 from support.traffic import TRAFFIC

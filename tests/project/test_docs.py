@@ -8,7 +8,7 @@ import sys
 import pytest
 from support.cli import ROOT
 from support.needs import need_modules
-from support.pages import BLOCK, PAGES, SHELL, activate, blocks, commands
+from support.pages import BLOCK, PAGES, activate, blocks, commands, shell
 
 import cosimbridge as cb
 from cosimbridge import limits
@@ -35,7 +35,7 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
         elif not test and language == "python":
             subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
         elif not test and language == "console":
-            subprocess.run([*SHELL, commands(code)], cwd=tmp_path, check=True)
+            shell(tmp_path, commands(code))
         # Also where the test that runs it skips for want of a simulator.
         if language == "ini" and "[simulator]" in code:
             (tmp_path / "block.ini").write_text(code)

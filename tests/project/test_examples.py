@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from support.cli import cosim, line_with, rows, started
 from support.needs import need_modules, need_program
-from support.pages import SHELL, changed, copy_checkout, shorten_highway
+from support.pages import SHELL, changed, copy_checkout, shell, shorten_highway
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -60,7 +60,7 @@ def test_simulators_that_connect_by_themselves_train_a_policy(tmp_path, examples
     short = ["--episodes=2", "--set=simulator.parameters.duration=5"]
     with started(tmp_path, "run", ".", *short, "--out=a") as run:
         port = line_with(run, "COSIM_ADDRESS").rpartition(":")[2]
-        subprocess.run([*SHELL, changed(command, {"5555": port})], cwd=tmp_path, check=True)
+        shell(tmp_path, changed(command, {"5555": port}))
         assert run.wait(60) == 0
     assert trained(tmp_path / "a", "sb3-dqn") == RSUS
 
@@ -70,7 +70,7 @@ def test_the_highways_benchmark_compares_five_methods(tmp_path, examples):
     (command,) = examples
     copy_checkout(tmp_path)
     shorten_highway(tmp_path / "scenarios/highway")
-    subprocess.run([*SHELL, command], cwd=tmp_path, check=True)
+    shell(tmp_path, command)
     summary = json.loads((tmp_path / "runs/federation/summary.json").read_text())
     seeds = {result["method"]: result["seeds"] for result in summary["results"]}
     methods = ["independent", "fedavg", "fedprox", "shared", "simulator"]

@@ -5,9 +5,9 @@ import subprocess
 import uuid
 
 import pytest
-from support.cli import ROOT, rows
+from support.cli import ROOT, trained_and_random
 from support.needs import need_program
-from support.pages import SHELL, copy_checkout
+from support.pages import copy_checkout, shell
 
 
 def docker_answers(*words):
@@ -32,13 +32,10 @@ def test_the_two_containers_train_the_highway(tmp_path, monkeypatch, examples):
     copy_checkout(tmp_path)
     monkeypatch.setenv("COMPOSE_PROJECT_NAME", f"cosim-test-{uuid.uuid4().hex}")
     try:
-        subprocess.run([*SHELL, script], cwd=tmp_path, check=True)
+        shell(tmp_path, script)
     finally:
         down = ["docker", "compose", "-f", "docker/compose.yaml", "down", "--rmi", "local"]
         subprocess.run(down, cwd=tmp_path, check=True)
     (run,) = tmp_path.glob("docker/runs/*")
-    judged = [row for row in rows(run) if row["agent"] and row["phase"] != "train"]
-    trained, chance = (
-        sum(float(row["return"]) for row in judged if row["baseline"] == b) for b in ("", "random")
-    )
+    trained, chance = trained_and_random(run)
     assert trained > chance

@@ -2,11 +2,10 @@
 
 import contextlib
 import shutil
-import subprocess
 
 import pytest
 from support.cli import cosim, rows, started
-from support.pages import SHELL, changed, commands, shorten_highway
+from support.pages import SHELL, changed, commands, shell, shorten_highway
 
 pytestmark = pytest.mark.timeout(300)
 
@@ -51,7 +50,7 @@ def test_an_agent_on_another_host_needs_only_its_own_key(tmp_path, hosts, exampl
     keys, script = examples
     serve, run = changed(script, {"HOST": "10.9.0.1"}).splitlines()
     near, far = project(tmp_path / "near"), project(tmp_path / "far")
-    subprocess.run([*SHELL, commands(keys)], cwd=near, check=True)
+    shell(near, commands(keys))
     shutil.move(near / "keys/north.key", far)
     with terminal(near, hosts[0], serve), terminal(far, hosts[1], run) as agent:
         succeeds(agent)

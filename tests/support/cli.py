@@ -84,3 +84,9 @@ def rows(run, table="episodes"):
 
 def record(run):
     return json.loads((run / "run.json").read_text())
+
+
+def trained_and_random(run):
+    """The agents' summed return on unseen seeds, and that of the baseline `random`."""
+    own = [row for row in rows(run) if row["agent"] and row["phase"] != "train"]
+    return [sum(float(r["return"]) for r in own if r["baseline"] == b) for b in ("", "random")]

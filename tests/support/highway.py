@@ -1,13 +1,10 @@
 """How well a policy does on the highway."""
 
-from pathlib import Path
-
 import numpy as np
 
 import cosimbridge as cb
 from cosimbridge.core.seeds import evaluation_seed
-
-ROOT = Path(__file__).parents[2]
+from support.cli import ROOT
 
 
 def unseen_return(nodes, act, episodes=10):

@@ -50,6 +50,10 @@ def commands(console):
     return "\n".join(line[2:] for line in console.splitlines() if line.startswith("$ "))
 
 
+def shell(folder, script):
+    subprocess.run([*SHELL, script], cwd=folder, check=True)
+
+
 def activate(monkeypatch):
     """Puts `cosim` and `python` on the PATH, as a reader of the docs has them."""
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
