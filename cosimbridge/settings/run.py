@@ -26,3 +26,4 @@ class RunSettings:
     eval_episodes: int = key(values.integer(0), 0)
     baselines: tuple[str, ...] = key(_baselines, ())
     agent_timeout: float | None = key(values.duration, None)
+    team: str | None = key(values.pattern, None)
