@@ -55,7 +55,8 @@ class Access:
         self._view: Catalog | None = None
 
     def sees(self, node: str) -> bool:
-        return self._nodes is None or self._nodes.matches(node)
+        """The empty name is the whole network's, though a pattern like `*, !n[1]` matches it."""
+        return self._nodes is None or (bool(node) and self._nodes.matches(node))
 
     def view(self, catalog: Catalog) -> Catalog:
         """The global state tells of all nodes, so a key that is held to some does not get it."""

@@ -191,7 +191,7 @@ def write_result(result: EpisodeResult, visible: Callable[[str], bool]) -> pb.Re
         if visible(node):
             message.nodes.add(name=node, **dataclasses.asdict(life))
     for node, figures in result.metrics.items():
-        if not node or visible(node):
+        if visible(node):
             for name, metric in figures.items():
                 message.metrics.add(node=node, name=name, **dataclasses.asdict(metric))
     return message
