@@ -74,7 +74,7 @@ class Play:
         if batch is None:
             batch = batches[unit] = Batch([], [], [])
         goes_on = not (ends[0] or ends[1])
-        if unit.training and unit.learns:
+        if unit.training and unit.sampled and unit.learns:
             key = unit if unit.joint else node
             # Copies, so that a policy that writes into its input learns as it would in a process.
             if before := self._open.pop(key, None):

@@ -56,7 +56,7 @@ class Rounds:
         for agent, federation in self._federations.items():
             sampled = federation.begin_round()
             for name, unit in self._members[agent].items():
-                unit.training, unit.expendable, unit.samples = name in sampled, True, 0
+                unit.sampled, unit.expendable, unit.samples = name in sampled, True, 0
 
     def note(self, result: EpisodeResult) -> None:
         for node, metrics in result.metrics.items():

@@ -57,6 +57,16 @@ class Trainer:
                 f"eval_every ({run.eval_every}) must be a multiple of episodes_per_round "
                 f"({self.rounds.length}), since it is a round's global model that is evaluated"
             )
+        key = "episodes_per_round" if self.rounds else "eval_every"
+        at_once = self.rounds.length if self.rounds else run.eval_every
+        if 0 < at_once < self.lanes:
+            log.warning(
+                "only %d of the %d simulators can train at a time, since %s is %d; raise that",
+                at_once,
+                self.lanes,
+                key,
+                at_once,
+            )
         self.save()
         while progress.trained < episodes:
             self.watcher.stage("train", progress.trained, episodes)

@@ -26,8 +26,10 @@ class Unit:
         self.joint = JointSpaces(post) if self.agent.control == "joint" else None
         self.is_class = True
         self.methods: frozenset[str] = frozenset()
-        #: It explores and observes in the episodes at hand.
+        #: The episodes at hand are training episodes, so it explores.
         self.training = False
+        #: It also learns from them. A client that a round has left out does not.
+        self.sampled = True
         #: If its process dies in training, the run goes on without it, and then this says why.
         self.expendable = False
         self.lost: ConnectionLost | None = None
