@@ -98,3 +98,5 @@ class EpisodeResult:
     sim_time: float = 0.0
     #: terminated, truncated, stopped or crashed; empty while it runs.
     end: str = ""
+    #: Empty if the scenario has no conditions.
+    condition: str = ""

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.settings.agent import AgentSettings, read_agent
+from cosimbridge.settings.conditions import apply_condition, choose_conditions
 from cosimbridge.settings.federation import FederationSettings, read_federation
 from cosimbridge.settings.run import RunSettings
 from cosimbridge.settings.sections import Overrides, Sections, dict_lines, gather, override, pair
@@ -30,6 +31,9 @@ class Scenario:
     run: RunSettings = field(compare=False, repr=False)
     federation: FederationSettings | None = field(compare=False, repr=False)
     name: str = field(compare=False)
+    #: For each [condition.NAME], a scenario of just the simulator under that condition.
+    _conditions: dict[str, "Scenario"] = field(default_factory=dict, compare=False, repr=False)
+    _is_condition: bool = field(default=False, compare=False, repr=False)
 
     @classmethod
     def load(
@@ -109,4 +113,30 @@ class Scenario:
             (title, tuple((word, value.text) for word, value in section.values.items()))
             for title, section in sections.items()
         )
-        return cls(folder, frozen, simulator, tuple(agents), run, federation, run.name or name)
+        name = run.name or name
+        conditions = cls._check_conditions(sections, simulator, folder, name)
+        simulators = [varied.simulator for varied in conditions.values()] or [simulator]
+        if not any(each.lists_conditions for each in simulators):
+            choose_conditions(run, {known: [known] for known in conditions})
+        return cls(folder, frozen, simulator, tuple(agents), run, federation, name, conditions)
+
+    @classmethod
+    def _check_conditions(
+        cls, sections: Sections, simulator: SimulatorSettings, folder: Path, name: str
+    ) -> dict[str, "Scenario"]:
+        conditions = {}
+        keys = [key.name for key in fields(simulator)]
+        for title, section in sections.items():
+            if not title.startswith("condition."):
+                continue
+            if not getattr(simulator, "launch", True):
+                raise ScenarioError(
+                    f"{section.origin}: no condition can reach a veins-gym simulator that is "
+                    "started by hand (launch = no)"
+                )
+            # What a condition did to the simulator is in its recordings.
+            own = Section(section.origin) if simulator.kind == "replay" else section
+            varied = apply_condition(sections, own, keys)
+            checked = cls._check(varied, folder, name, section.origin)
+            conditions[title.removeprefix("condition.")] = replace(checked, _is_condition=True)
+        return conditions

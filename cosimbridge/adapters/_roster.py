@@ -42,6 +42,8 @@ class Roster:
             raise UsageError(f"{', '.join(settings)} cannot apply to a master that exists already")
         else:
             self.master = source
+        if isinstance(self.master, MasterEnv):
+            self.master._engine.stream.serves_env = True
         self._owns_master = self.master is not source
         try:
             self._catalog = self.master._catalog()

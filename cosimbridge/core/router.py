@@ -8,6 +8,7 @@ from typing import Any
 
 from cosimbridge.core.barrier import Barrier, agree
 from cosimbridge.core.claim import Claim, Status
+from cosimbridge.core.conditions import ConditionPicker
 from cosimbridge.core.episode import Episode
 from cosimbridge.core.seeds import SeedStream
 from cosimbridge.errors import ScenarioError
@@ -26,6 +27,8 @@ class Start:
     index: int
     seed: int
     options: str
+    condition: str
+    likely_next: str
 
 
 @dataclass(slots=True)
@@ -62,6 +65,7 @@ class Router:
     def __init__(self, seed: int, *, max_absences: int = 20, has_fallback: bool = False) -> None:
         self.barrier = Barrier()
         self.seeds = SeedStream(seed)
+        self.conditions = ConditionPicker()
         self.phase = Phase.BETWEEN
         #: The running episode, or else the latest.
         self.episode: Episode | None = None
@@ -92,6 +96,7 @@ class Router:
         return claim
 
     def ready(self, claim: Claim, seed: int | None = None, options: str | None = None) -> None:
+        self.conditions.split(options)  # An unknown one raises, before anything has changed.
         claim.mail.clear()
         claim.seed, claim.options, claim.absences = seed, options, 0
         self._move(claim, Status.READY)
@@ -156,12 +161,15 @@ class Router:
             claim.has_decided, claim.alive = False, 0
             claim.yet_to_leave = set(claim.pattern.names)
         result = EpisodeResult(self.episodes, self.seeds.take(seed))
+        asked, options = self.conditions.split(options)
+        result.condition = self.conditions.take(asked, self.seeds.count - 1)
         self.episode = Episode(result, self.barrier.holder, self.warn_once)
         self.episode.fixed = self._fixed
         self.barrier.expected.clear()
         self.episodes += 1
         self.phase, self._playing = Phase.RUNNING, len(claims)
-        self.orders.append(Start(result.index, result.seed, options or "{}"))
+        conditions = result.condition, self.conditions.likely_next
+        self.orders.append(Start(result.index, result.seed, options or "{}", *conditions))
 
     # What the simulator does
 

@@ -26,14 +26,19 @@ def testing_seed(seed: int, count: int) -> int:
 
 class SeedStream:
     def __init__(self, seed: int) -> None:
-        self._seed, self._count = seed, 0
+        self.restart(seed)
+
+    def restart(self, seed: int) -> None:
+        self._seed = seed
+        #: How many seeds were taken since.
+        self.count = 0
 
     def peek(self) -> int:
-        return episode_seed(self._seed, self._count)
+        return episode_seed(self._seed, self.count)
 
     def take(self, seed: int | None) -> int:
         if seed is not None:
-            self._seed, self._count = seed, 0
+            self.restart(seed)
         result = self.peek()
-        self._count += 1
+        self.count += 1
         return result

@@ -14,10 +14,13 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from cosimbridge.core.claim import Claim, Status
+from cosimbridge.core.conditions import ConditionPicker
 from cosimbridge.core.router import Phase, Router
 from cosimbridge.envs.holdups import Holdups, Presence
 from cosimbridge.envs.reader import Fallback, Reader
+from cosimbridge.envs.streams import StreamUse
 from cosimbridge.errors import UsageError
+from cosimbridge.launch.conditions import list_conditions
 from cosimbridge.launch.kinds.base import Kind
 from cosimbridge.messages import News
 from cosimbridge.nodes import Pattern
@@ -47,9 +50,14 @@ class Engine:
         self.lock = threading.RLock()
         absences = kind.scenario.simulator.max_absences
         self.router = Router(seed, max_absences=absences, has_fallback=fallback is not None)
+        self.conditions = conditions = list_conditions(kind)
+        self.router.conditions = ConditionPicker(conditions.kinds, conditions.names("train"))
+        self.stream = StreamUse(self.router.seeds, kind.scenario.folder)
         self._presence: dict[Claim, Presence] = {}
         self._holdups = Holdups(self.router, self._presence, agent_timeout)
-        self.reader = Reader(kind, output, fallback, self.router, self._holdups, self.lock)
+        self.reader = Reader(
+            kind, conditions, output, fallback, self.router, self._holdups, self.lock
+        )
         self._reading: Waiter | None = None
         self._resident: Waiter | None = None
         # Those that wait for one claim's mail, and those that wait for anything else.
@@ -76,6 +84,7 @@ class Engine:
             if error:
                 claim.mail.clear()
                 raise error
+            self.stream.begin(seed)
             self.router.ready(claim, seed, options)
             self.dispatch()
 
@@ -205,6 +214,7 @@ class Engine:
             return
         with self.lock:
             self.reader.closing = True
+            self.stream.end()
             # All at once, or the first to close could open the barrier for the rest.
             self.router.limit = 0, UsageError("the master was closed")
             for claim in list(self.router.barrier.claims):

@@ -53,6 +53,7 @@ class MasterEnv:
         output: str | os.PathLike[str] | None = None,
     ) -> None:
         self.scenario = scenario if isinstance(scenario, Scenario) else Scenario.load(scenario)
+        seed_from_scenario = seed is None and self.scenario.run.seed is not None
         seed = check_seed(self.scenario.run.seed if seed is None else seed)
         agent_timeout = self.scenario.run.agent_timeout if agent_timeout is None else agent_timeout
         if agent_timeout is not None and not 0 < agent_timeout < math.inf:
@@ -67,10 +68,15 @@ class MasterEnv:
             agent_timeout=agent_timeout,
             output=None if output is None else Path(output).absolute(),
         )
+        self._engine.stream.seed_from_scenario = seed_from_scenario
         self._finalizer = weakref.finalize(self, self._engine.close)
 
     def _kind(self) -> Kind:
         return load_kind(self.scenario)
+
+    def conditions(self, phase: str = "train") -> tuple[str, ...]:
+        """The names in `train_on`, `eval_on` or `test_on`. Empty if the scenario has none."""
+        return self._engine.conditions.names(phase)
 
     # What the simulator has declared. The first of these to be asked launches it.
 
@@ -106,6 +112,12 @@ class MasterEnv:
             return copy.deepcopy(episode.result.metrics) if episode else {}
 
     @property
+    def condition(self) -> str:
+        """Empty before the first episode, or if the scenario has no conditions."""
+        episode = self._engine.router.episode
+        return episode.result.condition if episode else ""
+
+    @property
     def address(self) -> str | None:
         """Where a simulator of `kind = external` must connect."""
         return self._engine.reader.address
@@ -113,6 +125,7 @@ class MasterEnv:
     # Claims
 
     def proxy(self, node: str) -> Proxy:
+        self._engine.stream.serves_env = True
         return Proxy(self._seat(one_node(node)))
 
     def group(self, nodes: str | Sequence[str]) -> Group:

@@ -36,6 +36,7 @@ def open_masters(
     if not isinstance(count, int) or count < 1:
         raise UsageError(f"the number of simulators is a whole number from 1 on, not {count!r}")
     scenario = scenario if isinstance(scenario, Scenario) else Scenario.load(scenario)
+    seed_from_scenario = seed is None and scenario.run.seed is not None
     seed = check_seed(scenario.run.seed if seed is None else seed)
     kind = load_kind(scenario)
     masters: list[MasterEnv] = []
@@ -51,6 +52,7 @@ def open_masters(
                 master: MasterEnv = _SharingMaster(scenario, line, masters, **own)
             else:
                 master = MasterEnv(scenario, **own)
+            master._engine.stream.seed_from_scenario = seed_from_scenario
             masters.append(stack.enter_context(master))
         yield list(masters)
 

@@ -21,6 +21,7 @@ from cosimbridge.errors import (
     ProtocolError,
     SimulatorError,
 )
+from cosimbridge.launch.conditions import Conditions
 from cosimbridge.launch.conversation import Conversation, Plan
 from cosimbridge.launch.kinds.base import Kind
 from cosimbridge.launch.supervisor import Declared, Event, Failed, Finished, Supervisor
@@ -48,6 +49,7 @@ class Reader:
     def __init__(
         self,
         kind: Kind,
+        conditions: Conditions,
         output: Path | None,
         fallback: Fallback | None,
         router: Router,
@@ -77,7 +79,7 @@ class Reader:
         try:
             bell = self._bell.fileno()  # type: ignore[attr-defined,unused-ignore]
             self._ringing.register(bell, select.POLLIN)
-            self._supervisor = Supervisor(kind, output, self._warn, bell)
+            self._supervisor = Supervisor(kind, conditions, output, self._warn, bell)
         except BaseException:
             self._bell.close()
             self._pipe.close()
@@ -195,7 +197,8 @@ class Reader:
         if isinstance(order, Answer):
             self._supervisor.answer(order.actions)
         elif isinstance(order, Start):
-            self._supervisor.start(Plan(order.index, order.seed, order.options))
+            plan = Plan(order.index, order.seed, order.options, order.condition, order.likely_next)
+            self._supervisor.start(plan)
         elif isinstance(order, Stop):
             self._supervisor.stop(_PATIENCE if self.closing else None)
         elif isinstance(order, AskFallback):
@@ -240,7 +243,8 @@ class Reader:
         elif self.probing and self.catalog is None and supervisor.idle:
             with self._lock:
                 if router.phase is Phase.BETWEEN and self.probing:
-                    supervisor.probe(Plan(router.episodes, router.seeds.peek(), "{}"))
+                    condition = router.conditions.at(router.seeds.count)
+                    supervisor.probe(Plan(router.episodes, router.seeds.peek(), "{}", condition))
         return False
 
     def _close(self) -> None:

@@ -29,6 +29,7 @@ class TeamEnv(gymnasium.Env[Any, Any]):
         self.master = (
             scenario if isinstance(scenario, MasterEnv) else MasterEnv(scenario, **settings)
         )
+        self.master._engine.stream.serves_env = True
         self._news = NO_NEWS
         self._seat: Seat | None = None
         try:

@@ -13,6 +13,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
+from cosimbridge.envs.group import check_seed
 from cosimbridge.envs.joint import JointEnv
 from cosimbridge.envs.master import ScenarioLike
 from cosimbridge.envs.pool import open_masters
@@ -72,7 +73,9 @@ class TeamVectorEnv(VectorEnv[Any, Any, Any]):
             seed = [None if seed is None else seed + i for i in range(self.num_envs)]
         if len(seed) != self.num_envs:
             raise UsageError(f"expected {self.num_envs} seeds, got {len(seed)}")
-        pairs = zip(self.envs, seed, strict=True)
+        pairs = list(zip(self.envs, map(check_seed, seed), strict=True))
+        for env, own in pairs:  # Here, since threads would take free seeds in any order.
+            env.master._engine.stream.begin(own)
         observations, *_, infos = self._run([functools.partial(_begin, *p, options) for p in pairs])
         return observations, infos
 

@@ -5,7 +5,7 @@ import enum
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -42,6 +42,9 @@ class Plan:
     index: int
     seed: int
     options: str
+    condition: str = ""
+    #: The condition that a standby is started with.
+    likely_next: str = field(default="", compare=False)
 
 
 class Conversation:
@@ -50,7 +53,8 @@ class Conversation:
     def __init__(self, site: Site, plan: Plan, previous: "Conversation | None") -> None:
         self.plan = plan
         self.stage = Stage.CONNECTING
-        self._site, self._settings = site, site.kind.scenario.simulator
+        self._site, self._scenario = site, site.kinds[plan.condition].scenario
+        self._settings = self._scenario.simulator
         self._peer: Peer | None = None
         self.dialect: Dialect | None = None
         self._owes_reply = self._stopping = self._may_restart = self._is_end = False
@@ -68,11 +72,11 @@ class Conversation:
             self.lobby: Lobby = site.lobby
             if not self.lobby.waiting:
                 log.info("waiting for a simulator at %s", self.lobby.listener.address)
-        elif previous and (process := previous.hand_over()):
+        elif previous and (process := previous.hand_over(plan)):
             self.lobby, self.process, self.reused = previous.lobby, process, True
             process.begin_log(site.log_in(self.folder))
         else:
-            self.lobby, self.process = site.launch(plan.seed, self.folder)
+            self.lobby, self.process = site.launch(plan.seed, plan.condition, self.folder)
         self._set_deadline(self._settings.timeout)
 
     @property
@@ -139,8 +143,8 @@ class Conversation:
 
     def _welcome(self) -> None:
         peer, dialect, greeting = self.lobby.waiting.popleft()
-        parameters = self._site.kind.scenario.parameters
-        terms = Terms(self.plan.seed, parameters, self.plan.options, str(self.folder))
+        plan, parameters = self.plan, self._scenario.parameters
+        terms = Terms(plan.seed, parameters, plan.options, str(self.folder), plan.condition)
         self.lobby.listener.follow(peer)
         if self.lobby.listener.lost() or not self.lobby.send(peer, dialect.welcome(terms)):
             self.lobby.release()
@@ -309,7 +313,8 @@ class Conversation:
 
     def _crash(self, what: str) -> SimulatorError:
         self.close()
-        text = f"the simulator (seed {self.plan.seed}) {what}"
+        condition = f", condition {self.plan.condition}" if self.plan.condition else ""
+        text = f"the simulator (seed {self.plan.seed}{condition}) {what}"
         if self.process:
             text += f"\nIts command: {self.process.command}{self.process.last_output()}"
         return SimulatorError(text)
@@ -318,12 +323,16 @@ class Conversation:
     def resting(self) -> bool:
         return bool(self.process and not self.process.gone and self.lobby.waiting)
 
-    def hand_over(self) -> Process | None:
-        """The process, if it has greeted again and is still there. Else all is closed."""
-        if self.process and self.resting and self.process.is_alive():
+    def can_serve(self, plan: Plan) -> bool:
+        """Whether it has greeted again. Another condition needs another command line."""
+        return self.resting and plan.condition == self.plan.condition
+
+    def hand_over(self, plan: Plan) -> Process | None:
+        """The process, if it can serve the plan and is still there. Else all is closed."""
+        if self.process and self.can_serve(plan) and self.process.is_alive():
             process, self.process = self.process, None
             return process
-        self.close()
+        self.dismiss()
         return None
 
     def dismiss(self) -> None:

@@ -86,6 +86,8 @@ class Lobby:
 class Site:
     def __init__(self, kind: Kind, output: Path | None, warn: WarnOnce) -> None:
         self.kind, self.warn = kind, warn
+        #: By condition.
+        self.kinds = {"": kind}
         #: The seconds spent waiting for simulators.
         self.waited = 0.0
         self._output = output
@@ -205,16 +207,16 @@ class Site:
     def log_in(self, folder: Path) -> Path | None:
         return folder / LOG_NAME if self._output else None
 
-    def launch(self, seed: int, folder: Path) -> tuple[Lobby, Process]:
+    def launch(self, seed: int, condition: str, folder: Path) -> tuple[Lobby, Process]:
         """Each launch has a socket and a token of its own, so none can pass for another."""
-        listener = self._listen()
+        kind, listener = self.kinds[condition], self._listen()
         try:
             local = listener.local_path if isinstance(listener, LocalListener) else ""
             launch = Launch(listener.address, secrets.token_hex(16), seed, folder, local)
             process = Process(
-                self.kind.command(launch),
+                kind.command(launch),
                 folder=self.kind.scenario.folder,
-                environment=self.kind.environment(launch),
+                environment=kind.environment(launch),
                 log=self.log_in(folder),
                 echo=self.kind.echo,
                 remove=[listener.address[6:]] if listener.address.startswith("ipc://") else [],

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from cosimbridge.core.seeds import episode_seed
 from cosimbridge.errors import CosimError, ProtocolError, ScenarioError, SimulatorError
+from cosimbridge.launch.conditions import Conditions
 from cosimbridge.launch.conversation import Conversation, Plan, Stage
 from cosimbridge.launch.kinds.base import Kind
 from cosimbridge.launch.process import Process
@@ -50,8 +51,11 @@ class Supervisor:
     started. That is how a launch that was made to learn the spaces can serve the first episode.
     """
 
-    def __init__(self, kind: Kind, output: Path | None, warn: WarnOnce, wake: int) -> None:
+    def __init__(
+        self, kind: Kind, conditions: Conditions, output: Path | None, warn: WarnOnce, wake: int
+    ) -> None:
         self._site = Site(kind, output, warn)
+        self._site.kinds |= conditions.kinds
         self._settings = kind.scenario.simulator
         self._warn, self._wake = warn, wake
         self.address = self._site.lobby.listener.address if self._site.lobby else None
@@ -174,11 +178,11 @@ class Supervisor:
 
     def _take_standby(self, plan: Plan) -> bool:
         standby, self._standby = self._standby, None
-        if standby and self._talk and self._talk.resting:
+        if standby and self._talk and self._talk.can_serve(plan):
             standby.discard()
         elif standby and (found := standby.take(plan)):
             if self._talk:
-                self._talk.close()
+                self._talk.dismiss()
             talk, reports = found
             self._talk = talk
             self._held += reports[:-1]
@@ -193,8 +197,11 @@ class Supervisor:
     def _launch_standby(self) -> None:
         plan, talk = self._plan, self._talk
         # A simulator that starts over within its process needs none.
-        if plan and talk and talk.process and not talk.reused and not self._standby:
-            following = Plan(plan.index + 1, episode_seed(plan.seed, 1), plan.options)
+        if plan and talk and talk.process and not self._standby:
+            if talk.reused and plan.likely_next == plan.condition:
+                return
+            seed = episode_seed(plan.seed, 1)
+            following = Plan(plan.index + 1, seed, plan.options, plan.likely_next)
             with contextlib.suppress(CosimError, OSError):
                 self._standby = Standby(self._site, following)
 
@@ -233,7 +240,13 @@ class Supervisor:
                 catalog.check_within(self._catalog)
                 return
         except ValueError as error:
-            raise ProtocolError(f"the simulator broke the protocol: {error}") from None
+            text = f"the simulator broke the protocol: {error}"
+            if self._catalog and self._plan and self._plan.condition:
+                text += (
+                    f". This is the condition {self._plan.condition}; conditions share their "
+                    "spaces, and the first of train_on must declare the nodes of all"
+                )
+            raise ProtocolError(text) from None
         if not catalog.fixed and not catalog.open_ended:
             raise ScenarioError("the simulator ended its episode without declaring any node")
         self._catalog = catalog

@@ -35,6 +35,8 @@ class Tap:
 
     def welcome(self, terms: Terms) -> bytes:
         header = {"seed": terms.seed, "options": terms.options, "simulator": self._keys}
+        if terms.condition:
+            header["condition"] = terms.condition
         self._recorder = Recorder(Path(terms.result_dir, FILE), header)
         if self._first is not None:
             self._heard(self._first)

@@ -12,6 +12,10 @@ def _baselines(value: str) -> tuple[str, ...]:
     return tuple(map(values.choice(*BASELINES), values.names(value)))
 
 
+def _conditions(value: str) -> tuple[str, ...]:
+    return tuple(" ".join(name.split()) for name in values.names(value))
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
     name: str | None = key(values.text, None)
@@ -27,3 +31,6 @@ class RunSettings:
     baselines: tuple[str, ...] = key(_baselines, ())
     agent_timeout: float | None = key(values.duration, None)
     team: str | None = key(values.pattern, None)
+    train_on: tuple[str, ...] = key(_conditions, ())
+    eval_on: tuple[str, ...] = key(_conditions, ())
+    test_on: tuple[str, ...] = key(_conditions, ())

@@ -15,7 +15,10 @@ from cosimbridge.settings.values import text
 Sections = dict[str, Section]
 Overrides = Mapping[str, Any] | Iterable[str]
 
-_SINGLE = ("simulator", "simulator.parameters", "run", "federation", "federation.options")
+PARAMETERS = "simulator.parameters"
+
+_SINGLE = ("simulator", PARAMETERS, "run", "federation", "federation.options")
+_CONDITION = re.compile(r"condition\.(\w[\w.+-]*)", re.IGNORECASE)
 _AGENT = re.compile(r"agent\.([\w-]+)(\.options)?", re.IGNORECASE)
 
 
@@ -43,7 +46,7 @@ def pair(sections: Sections, path: Path) -> None:
     for name in [name for name in sections if name.startswith(("agent.", "federation"))]:
         del sections[name]
     for name, section in theirs.items():
-        if name.startswith("simulator"):
+        if name.startswith(("simulator", "condition.")):
             raise ScenarioError(
                 f"{section.origin}: a file of agents has no [{name}]; the scenario says what runs"
             )
@@ -71,9 +74,15 @@ def dict_lines(given: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, st
 
 
 def override(sections: Sections, overrides: Overrides) -> None:
+    parameters: dict[str, dict[str, Value]] = {}
     for target, value in _pairs(overrides):
+        if match := re.match(r"(condition\..+?)\.simulator\.", target, re.IGNORECASE):
+            # An override may add a condition, as it may add a key.
+            origin = f"the override of {target}"
+            sections.setdefault(_section_name(match[1], origin, sections), Section(origin))
         agents = [name for name in sections if name.startswith("agent.") and name.count(".") == 1]
         known = [*_SINGLE, *agents, *(f"{name}.options" for name in agents)]
+        known += [name for name in sections if name.startswith("condition.")]
         fitting = [name for name in known if target.lower().startswith(f"{name.lower()}.")]
         origin = f"the override of {target}"
         if not fitting:
@@ -82,7 +91,23 @@ def override(sections: Sections, overrides: Overrides) -> None:
         name = max(fitting, key=len)
         word = _key_name(name, target[len(name) + 1 :])
         section = sections.setdefault(name, Section(origin))
-        section.values[word] = Value(_as_text(name, word, value), origin)
+        given = Value(_as_text(name, word, value), origin)
+        if _is_parameter(name, word):
+            parameters.setdefault(name, {})[word] = given
+        else:
+            section.values[word] = given
+    for name, values in parameters.items():
+        put_parameters(sections, name, values)
+
+
+def put_parameters(sections: Sections, name: str, given: Mapping[str, Value]) -> None:
+    """Puts parameters into a section, where they beat those that it has."""
+    section = sections[name]
+    kind = sections.get("simulator", section).values.get("kind", Value("", ""))
+    if kind.text.strip("\"' ").lower() in ("omnetpp", "veins-gym"):
+        # In OMNeT++ the first line that matches wins. On a command line the last one does.
+        section.values = {**given, **section.values}
+    section.values.update(given)
 
 
 def _pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:
@@ -104,23 +129,45 @@ def _section_name(written: str, origin: str, sections: Sections) -> str:
         names = (name.split(".")[1] for name in sections if name.startswith("agent."))
         agent = next((name for name in names if name.lower() == match[1].lower()), match[1])
         return f"agent.{agent}{'.options' if match[2] else ''}"
+    if match := _CONDITION.fullmatch(written):
+        name = f"condition.{match[1]}"
+        if match[1].lower() == "none" or re.search(r"\.(simulator|parameters)\b", match[1], re.I):
+            raise ScenarioError(
+                f"{origin}: a condition cannot be called {match[1]}; write [condition.NAME], "
+                f"and in it {PARAMETERS}.KEY = VALUE"
+            )
+        return next((other for other in sections if other.lower() == name.lower()), name)
+    if written.lower().startswith("condition."):
+        raise ScenarioError(f"{origin}: a condition's name has only letters, digits and _ . + -")
     middle = [*written.split("."), "NAME"][1]
-    hint = suggest(written.lower(), [*_SINGLE, f"agent.{middle}", f"agent.{middle}.options"])
+    named = [f"agent.{middle}", f"agent.{middle}.options", f"condition.{middle}"]
+    hint = suggest(written.lower(), [*_SINGLE, *named])
     raise ScenarioError(f"{origin}: there is no section [{written}]; {hint}")
 
 
 def _is_free(section: str) -> bool:
     """Whether the section's keys are the user's, and not ours."""
-    return section in ("simulator.parameters", "federation.options") or section.count(".") == 2
+    is_options = section.startswith("agent.") and section.count(".") == 2
+    return is_options or section in (PARAMETERS, "federation.options")
+
+
+def _is_parameter(section: str, word: str) -> bool:
+    in_condition = section.startswith("condition.") and word.lower().startswith(f"{PARAMETERS}.")
+    return in_condition or section == PARAMETERS
 
 
 def _key_name(section: str, word: str) -> str:
+    if section != PARAMETERS and _is_parameter(section, word):
+        return PARAMETERS + word[len(PARAMETERS) :]
     return word if _is_free(section) else word.lower()
 
 
 def _as_text(section: str, word: str, value: Any) -> str:
     if isinstance(value, str):
         return value
+    if section.lower().startswith("condition."):
+        section = PARAMETERS if _is_parameter(section.lower(), word) else "simulator"
+        word = word.partition(".")[2]
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple) and not _is_free(section.lower()):

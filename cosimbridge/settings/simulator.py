@@ -31,6 +31,11 @@ class SimulatorSettings:
     max_crashes: int = key(values.integer(0), 3)
     max_absences: int = key(values.integer(1), 20)
 
+    @property
+    def lists_conditions(self) -> bool:
+        """Whether it stands for conditions that are not known from the scenario alone."""
+        return False
+
     def check(self, section: Section) -> None:
         """Raises ScenarioError for keys that do not go together."""
         if self.kind in ("python", "command", "ns3") and not self.command:

@@ -31,6 +31,8 @@ class Terms:
     #: A JSON object.
     options: str
     result_dir: str
+    #: Only a recording keeps it.
+    condition: str = ""
 
 
 class Dialect(Protocol):

@@ -187,6 +187,7 @@ def write_result(result: EpisodeResult, visible: Callable[[str], bool]) -> pb.Re
     message = pb.Result(
         index=result.index, seed=result.seed, sim_time=result.sim_time, end=result.end
     )
+    message.condition = result.condition
     for node, life in result.nodes.items():
         if visible(node):
             message.nodes.add(name=node, **dataclasses.asdict(life))
@@ -199,6 +200,7 @@ def write_result(result: EpisodeResult, visible: Callable[[str], bool]) -> pb.Re
 
 def read_result(message: pb.Result) -> EpisodeResult:
     result = EpisodeResult(message.index, message.seed, sim_time=message.sim_time, end=message.end)
+    result.condition = message.condition
     for node in message.nodes:
         result.nodes[node.name] = NodeResult(node.steps, node.total, node.end, node.late_reward)
     for m in message.metrics:

@@ -174,7 +174,7 @@ class News(_message.Message):
     def __init__(self, nodes: _Optional[_Iterable[str]] = ..., observations: _Optional[bytes] = ..., rewards: _Optional[_Iterable[float]] = ..., ends: _Optional[_Iterable[_Union[News.End, str]]] = ..., times: _Optional[_Iterable[float]] = ..., elapsed: _Optional[_Iterable[float]] = ..., decisions: _Optional[_Iterable[int]] = ..., details: _Optional[_Iterable[_Union[News.Detail, _Mapping]]] = ..., due: _Optional[_Iterable[str]] = ..., team_reward: _Optional[float] = ..., state: _Optional[bytes] = ..., over: bool = ..., truncated: bool = ..., crashed: bool = ..., seed: _Optional[int] = ..., time: _Optional[float] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ["end", "index", "metrics", "nodes", "seed", "sim_time"]
+    __slots__ = ["condition", "end", "index", "metrics", "nodes", "seed", "sim_time"]
     class Metric(_message.Message):
         __slots__ = ["count", "last", "max", "min", "name", "node", "sum"]
         COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -205,16 +205,18 @@ class Result(_message.Message):
         steps: int
         total: float
         def __init__(self, name: _Optional[str] = ..., steps: _Optional[int] = ..., total: _Optional[float] = ..., end: _Optional[str] = ..., late_reward: _Optional[float] = ...) -> None: ...
+    CONDITION_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
     INDEX_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
     SIM_TIME_FIELD_NUMBER: _ClassVar[int]
+    condition: str
     end: str
     index: int
     metrics: _containers.RepeatedCompositeFieldContainer[Result.Metric]
     nodes: _containers.RepeatedCompositeFieldContainer[Result.Node]
     seed: int
     sim_time: float
-    def __init__(self, index: _Optional[int] = ..., seed: _Optional[int] = ..., nodes: _Optional[_Iterable[_Union[Result.Node, _Mapping]]] = ..., metrics: _Optional[_Iterable[_Union[Result.Metric, _Mapping]]] = ..., sim_time: _Optional[float] = ..., end: _Optional[str] = ...) -> None: ...
+    def __init__(self, index: _Optional[int] = ..., seed: _Optional[int] = ..., nodes: _Optional[_Iterable[_Union[Result.Node, _Mapping]]] = ..., metrics: _Optional[_Iterable[_Union[Result.Metric, _Mapping]]] = ..., sim_time: _Optional[float] = ..., end: _Optional[str] = ..., condition: _Optional[str] = ...) -> None: ...

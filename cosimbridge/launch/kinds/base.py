@@ -37,11 +37,17 @@ class Kind:
     default_address: str | None = None
     #: In place of a listener of its own, where several masters share an address.
     line: Line | None = None
+    #: The name of the condition that it launches.
+    condition = ""
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         #: Whether the simulator's output is also copied to the master's.
         self.echo = scenario.simulator.echo
+
+    def split(self) -> dict[str, "Kind"]:
+        """The conditions that its own settings stand for, by name. Empty if it is just one."""
+        return {}
 
     def build_commands(self) -> list[Sequence[str]]:
         """What runs once, in the scenario's folder, before the first launch."""

@@ -1,12 +1,13 @@
 """kind = replay: a process that says again what a recorded simulator said."""
 
+import copy
 import os
 import sys
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-from cosimbridge.errors import ScenarioError
+from cosimbridge.errors import ScenarioError, suggest
 from cosimbridge.launch.kinds import veins_gym
 from cosimbridge.launch.kinds.base import Kind, Launch
 from cosimbridge.links.recording import FILE, read_header
@@ -26,17 +27,30 @@ class Launcher(Kind):
         paths = sorted(found, key=lambda path: natural_key(str(path)))
         if not paths:
             raise ScenarioError(f"there is no recording at {home}; `cosim run --record` makes them")
-        self._by_seed: dict[int, deque[Path]] = defaultdict(deque)
+        #: By condition, then by seed.
+        self._recordings: dict[str, dict[int, deque[Path]]] = {}
         for path in paths:
-            self._by_seed[read_header(path)["seed"]].append(path)
+            header = read_header(path)
+            by_seed = self._recordings.setdefault(str(header.get("condition", "")), {})
+            by_seed.setdefault(header["seed"], deque()).append(path)
         keys = read_header(paths[0])["simulator"]
         self._foreign: Kind | None = None
         if str(keys.get("kind")).strip("\"'").lower() == "veins-gym":
             self._foreign = veins_gym.Launcher(Scenario.from_dict({"simulator": keys}))
 
+    def split(self) -> dict[str, Kind]:
+        """Without sections of its own, a scenario has the conditions that were recorded."""
+        if self.scenario._is_condition:
+            return {}
+        return {name: copy.copy(self) for name in self._recordings if name}
+
     def command(self, launch: Launch) -> Sequence[str]:
         """Several recordings with one seed, as of an evaluation and its baselines, take turns."""
-        paths = self._by_seed.get(launch.seed) or next(iter(self._by_seed.values()))
+        by_seed = self._recordings.get(self.condition)
+        if by_seed is None:
+            hint = suggest(self.condition, filter(None, self._recordings))
+            raise ScenarioError(f"no recording has the condition {self.condition}; {hint}")
+        paths = by_seed.get(launch.seed) or next(iter(by_seed.values()))
         paths.rotate(-1)
         how = ["foreign" if self._foreign else "native", self.settings.on_difference]
         return [sys.executable, "-P", "-m", "cosimbridge.sim.replay", str(paths[-1]), *how]

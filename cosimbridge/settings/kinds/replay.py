@@ -11,3 +11,7 @@ from cosimbridge.settings.values import key
 class Settings(SimulatorSettings):
     recording: str = key(values.text)
     on_difference: str = key(values.choice("raise", "warn"), "raise")
+
+    @property
+    def lists_conditions(self) -> bool:
+        return True

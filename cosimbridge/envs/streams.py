@@ -1,0 +1,63 @@
+"""Keeps envs that take their seed from one scenario from playing the same episodes."""
+
+import multiprocessing
+import os
+import threading
+import weakref
+from pathlib import Path
+
+from cosimbridge.core.seeds import MODULUS, SeedStream
+
+# How far apart the seeds of worker processes lie, which leaves room for the envs within each.
+_WORKER_STEP = 100
+
+_lock = threading.RLock()
+_in_use: "weakref.WeakSet[StreamUse]" = weakref.WeakSet()
+os.register_at_fork(after_in_child=_in_use.clear)
+
+
+class StreamUse:
+    """One master's hold on a stream of seeds, from its first reset until it closes."""
+
+    def __init__(self, stream: SeedStream, folder: Path) -> None:
+        self._stream, self._folder = stream, folder
+        self._seed: int | None = None
+        #: The stream moves to a free seed only if both hold: the seed came from [run], and the
+        #: master serves a Gymnasium or PettingZoo env.
+        self.seed_from_scenario = self.serves_env = False
+
+    def begin(self, seed: int | None) -> None:
+        """Before each reset, with the seed that it was given."""
+        with _lock:
+            if seed is not None:
+                self._seed = seed % MODULUS
+            elif self._seed is None:
+                self._seed = self._stream.peek()
+                if self.seed_from_scenario and self.serves_env:
+                    self._seed = self._free_seed(self._seed)
+                    self._stream.restart(self._seed)
+            _in_use.add(self)
+
+    def end(self) -> None:
+        with _lock:
+            _in_use.discard(self)
+
+    def _free_seed(self, seed: int) -> int:
+        taken = {other._seed for other in _in_use if other._folder == self._folder}
+        seed = (seed + _WORKER_STEP * _worker_number()) % MODULUS
+        while seed in taken:
+            seed = (seed + 1) % MODULUS
+        return seed
+
+
+def _worker_number() -> int:
+    """0, or the number that a vector env's worker process has among its program's processes.
+
+    Vector envs make their workers daemons. A process of a pool, or an ordinary one, is taken for
+    an experiment of its own, whose seeds must not depend on which process runs it.
+    """
+    process = multiprocessing.current_process()
+    is_worker = process.daemon and "PoolWorker" not in process.name
+    if is_worker or process.name.startswith("Worker<"):
+        return process._identity[-1]
+    return 0

@@ -1,0 +1,44 @@
+"""A scenario's conditions, with those that only its simulator can list."""
+
+from dataclasses import dataclass
+
+from cosimbridge.errors import UsageError, suggest
+from cosimbridge.launch.kinds import load_kind
+from cosimbridge.launch.kinds.base import Kind
+from cosimbridge.scenario import Scenario
+from cosimbridge.settings.conditions import PHASES, choose_conditions
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How each condition is launched, and which conditions each phase plays."""
+
+    kinds: dict[str, Kind]
+    phases: dict[str, tuple[str, ...]]
+
+    def names(self, phase: str) -> tuple[str, ...]:
+        if phase not in PHASES:
+            raise UsageError(f"there is no phase {phase}; {suggest(phase, PHASES)}")
+        return self.phases[phase]
+
+
+def list_conditions(kind: Kind) -> Conditions:
+    """It may have to build the simulator and ask it."""
+    kinds: dict[str, Kind] = {}
+    known: dict[str, list[str]] = {}
+    sections = {name: load_kind(varied) for name, varied in kind.scenario._conditions.items()}
+    for section, whole in (sections or {"": kind}).items():
+        parts = {f"{section} {label}".strip(): part for label, part in whole.split().items()}
+        if section:
+            parts = parts or {section: whole}
+            known[section] = list(parts)
+        known |= {name: [name] for name in parts}
+        kinds |= parts
+    for name, part in kinds.items():
+        part.condition = name
+    return Conditions(kinds, choose_conditions(kind.scenario.run, known))
+
+
+def condition_names(scenario: Scenario, phase: str) -> tuple[str, ...]:
+    """Those of "train", "eval" or "test". Empty if the scenario has no conditions."""
+    return list_conditions(load_kind(scenario)).names(phase)
