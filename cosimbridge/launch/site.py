@@ -213,14 +213,17 @@ class Site:
         try:
             local = listener.local_path if isinstance(listener, LocalListener) else ""
             launch = Launch(listener.address, secrets.token_hex(16), seed, folder, local)
+            invocation = kind.prepare(launch)
+            sockets = [listener.address[6:]] if listener.address.startswith("ipc://") else []
             process = Process(
-                kind.command(launch),
+                invocation.words,
                 folder=self.kind.scenario.folder,
                 environment=kind.environment(launch),
                 log=self.log_in(folder),
                 echo=self.kind.echo,
-                remove=[listener.address[6:]] if listener.address.startswith("ipc://") else [],
+                remove=[*sockets, *invocation.temporary],
             )
+            process.command = invocation.by_hand or process.command
         except BaseException:
             listener.close()
             raise

@@ -28,6 +28,17 @@ class Launch:
     local_address: str = ""
 
 
+@dataclass(frozen=True)
+class Invocation:
+    """A command that is ready to run."""
+
+    words: Sequence[str]
+    #: What a user would type to see the same episode, if that is not just the words.
+    by_hand: str = ""
+    #: Files that were made for it, to be removed when it has ended.
+    temporary: Sequence[str] = ()
+
+
 class Kind:
     #: False if someone else starts the simulator.
     launches = True
@@ -57,6 +68,9 @@ class Kind:
     def command(self, launch: Launch) -> Sequence[str]:
         """Raises ScenarioError if there is no such program."""
         raise NotImplementedError
+
+    def prepare(self, launch: Launch) -> Invocation:
+        return Invocation(self.command(launch))
 
     def environment(self, launch: Launch) -> dict[str, str]:
         return os.environ | {
