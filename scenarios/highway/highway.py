@@ -66,7 +66,7 @@ class Parameters:
         return cls(**values)
 
 
-@dataclass
+@dataclass(eq=False)
 class Task:
     work: float
     size: float
@@ -74,6 +74,19 @@ class Task:
     deadline: float  # Seconds after `born`.
     car: str
     car_decision: int = 0
+    rsu: str | None = None
+    rsu_decision: int = 0
+    # When it will be done. On its way to an RSU: when that would have it done, as things stand.
+    done_at: float = 0.0
+
+    @property
+    def delay(self) -> float:
+        return self.done_at - self.born
+
+    @property
+    def reward(self) -> float:
+        """Up to 1 for being early, and -1 for being late."""
+        return -1.0 if self.delay > self.deadline else 1 - self.delay / self.deadline
 
 
 class Server:
@@ -104,12 +117,16 @@ class Highway:
         self.rsus = [Server(self.env, parameters.rsu_cpu) for _ in range(RSUS)]
         self.backhaul = Server(self.env, parameters.backhaul)
         self.on_road: set[str] = set()
+        self.unfinished: list[Task] = []
 
     def run(self) -> None:
         self.gym.declare(f"rsu[0..{RSUS - 1}]", RSU_OBSERVATION, Discrete(3))
         self.gym.declare("car[*]", CAR_OBSERVATION, Discrete(2))
         self.env.process(self.arrivals())
         self.env.run(until=self.parameters.duration)
+        # These count too, or the longest queue would hide the most late tasks.
+        for task in list(self.unfinished):
+            self.finish(task)
         self.gym.end_episode(time=self.env.now, truncated=True)
 
     def arrivals(self) -> Steps:
@@ -135,6 +152,9 @@ class Highway:
                 task = Task(work, size, env.now, own.uniform(0.4, 1.0), car)
                 env.process(self.at_vehicle(task, cpu, rsu))
             yield env.timeout(max(border - env.now, 0))
+        for task in self.unfinished:
+            if task.car == car:  # No reward can reach it later.
+                self.gym.reward(car, task.reward, decision=task.car_decision)
         self.on_road.remove(car)
         self.gym.leave(car, time=env.now)
 
@@ -142,14 +162,15 @@ class Highway:
         seen = [task.work, task.size, task.deadline, cpu.backlog, self.rsus[rsu].backlog]
         action = self.gym.decide(task.car, clip(seen), time=self.env.now)
         task.car_decision = self.gym.last_decision(task.car)
+        self.unfinished.append(task)
         if action is None:  # The model's own rule: keep what will surely be in time.
             action = LOCAL if cpu.time_for(task.work) < 0.6 * task.deadline else OFFLOAD
         if action == LOCAL:
-            yield cpu.serve(task.work)
-            self.finish(task)
+            yield from self.compute(task, cpu)
         else:
-            yield self.env.timeout(task.size / self.parameters.uplink)
+            yield self.send(task, self.rsus[rsu], task.size / self.parameters.uplink)
             yield from self.at_rsu(task, rsu)
+        self.finish(task)
 
     def at_rsu(self, task: Task, rsu: int) -> Steps:
         env, node, here = self.env, f"rsu[{rsu}]", self.rsus[rsu]
@@ -158,7 +179,7 @@ class Highway:
         left = task.born + task.deadline - env.now
         seen = [task.work, task.size, left, here.backlog, neighbour.backlog, self.backhaul.backlog]
         action = self.gym.decide(node, clip(seen), time=env.now)
-        decision = self.gym.last_decision(node)
+        task.rsu, task.rsu_decision = node, self.gym.last_decision(node)
         in_cloud = CLOUD_ROUND_TRIP + task.work / CLOUD_CPU
         if action is None:  # The model's own rule: wherever the task will finish first.
             times = [
@@ -168,27 +189,33 @@ class Highway:
             ]
             action = times.index(min(times))
         if action == COMPUTE:
-            yield here.serve(task.work)
+            yield from self.compute(task, here)
         elif action == PASS:
-            yield env.timeout(HOP)
-            yield neighbour.serve(task.work)
+            yield self.send(task, neighbour, HOP)
+            yield from self.compute(task, neighbour)
         else:
+            task.done_at = env.now + self.backhaul.time_for(task.size) + in_cloud
             yield self.backhaul.serve(task.size)
             yield env.timeout(in_cloud)
-        self.finish(task, node, decision)
 
-    def finish(self, task: Task, rsu: str | None = None, decision: int | None = None) -> None:
-        """A task earns up to 1 for being early, and costs 1 for being late."""
-        gym, delay = self.gym, self.env.now - task.born
-        missed = delay > task.deadline
-        reward = -1.0 if missed else 1 - delay / task.deadline
-        if rsu:
-            gym.reward(rsu, reward, decision=decision)
+    def send(self, task: Task, rsu: Server, seconds: float) -> simpy.Event:
+        task.done_at = self.env.now + seconds + rsu.time_for(task.work)
+        return self.env.timeout(seconds)
+
+    def compute(self, task: Task, cpu: Server) -> Steps:
+        task.done_at = self.env.now + cpu.time_for(task.work)
+        yield cpu.serve(task.work)
+
+    def finish(self, task: Task) -> None:
+        gym = self.gym
+        self.unfinished.remove(task)
+        if task.rsu:
+            gym.reward(task.rsu, task.reward, decision=task.rsu_decision)
         if task.car in self.on_road:
-            gym.reward(task.car, reward, decision=task.car_decision)
-        for node in [None, task.car, rsu] if rsu else [None, task.car]:
-            gym.metric("delay", delay, node=node)
-            gym.metric("missed", missed, node=node)
+            gym.reward(task.car, task.reward, decision=task.car_decision)
+        for node in [None, task.car, task.rsu] if task.rsu else [None, task.car]:
+            gym.metric("delay", task.delay, node=node)
+            gym.metric("missed", task.delay > task.deadline, node=node)
 
 
 def clip(values: list[float]) -> list[float]:

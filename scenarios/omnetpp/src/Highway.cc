@@ -21,9 +21,23 @@ struct Task : cMessage {
     std::string car, rsu;
     int carModule = -1;
     std::int64_t carDecision = 0, rsuDecision = 0;
+    /// When it will be done. On its way to an RSU: when that would have it done, as things stand.
+    simtime_t doneAt;
 
     double age() const { return (simTime() - getCreationTime()).dbl(); }
+    double delay() const { return (doneAt - getCreationTime()).dbl(); }
+    /// Up to 1 for being early, and -1 for being late.
+    double reward() const { return delay() > deadline ? -1 : 1 - delay() / deadline; }
 };
+
+std::vector<const Task*> unfinishedTasks()
+{
+    std::vector<const Task*> tasks;
+    cFutureEventSet& events = *getSimulation()->getFES();
+    for (int i = 0; i < events.getLength(); ++i)
+        if (const auto* task = dynamic_cast<const Task*>(events.get(i))) tasks.push_back(task);
+    return tasks;
+}
 
 /// A processor or a link that serves first come, first served.
 struct Server {
@@ -67,31 +81,55 @@ public:
 protected:
     void initialize() override { backhaul.rate = par("backhaul"); }
 
-    /// A task earns up to 1 for being early, and costs 1 for being late.
     void handleMessage(cMessage* message) override
     {
-        const Task& task = *check_and_cast<Task*>(message);
-        const bool missed = task.age() > task.deadline;
-        const double reward = missed ? -1 : 1 - task.age() / task.deadline;
+        judge(*check_and_cast<Task*>(message));
+        delete message;
+    }
+
+    /// These count too, or the longest queue would hide the most late tasks.
+    void finish() override
+    {
+        for (const Task* task : unfinishedTasks())
+            judge(*task);
+    }
+
+    void judge(const Task& task)
+    {
         std::vector<std::string> measured = {"", task.car};
         if (!task.rsu.empty()) {
-            gym().reward(task.rsu, reward, task.rsuDecision);
+            gym().reward(task.rsu, task.reward(), task.rsuDecision);
             measured.push_back(task.rsu);
         }
         if (getSimulation()->getModule(task.carModule))
-            gym().reward(task.car, reward, task.carDecision);
+            gym().reward(task.car, task.reward(), task.carDecision);
         for (const std::string& node : measured) {
-            gym().metric("delay", task.age(), node);
-            gym().metric("missed", missed, node);
+            gym().metric("delay", task.delay(), node);
+            gym().metric("missed", task.delay() > task.deadline, node);
         }
-        delete message;
     }
 };
 
-class Rsu : public cSimpleModule {
+/// What vehicles and RSUs share: a processor, and the ways on for a task.
+class Computer : public cSimpleModule {
 public:
     Server cpu;
 
+protected:
+    void sendTo(Computer& rsu, Task* task, double seconds)
+    {
+        task->doneAt = simTime() + seconds + rsu.cpu.timeFor(task->work);
+        sendDirect(task, seconds, 0, &rsu, "in");
+    }
+
+    void completeIn(double seconds, Task* task)
+    {
+        task->doneAt = simTime() + seconds;
+        sendDirect(task, seconds, 0, &find<Cloud>("cloud"), "done");
+    }
+};
+
+class Rsu : public Computer {
 protected:
     enum Choice { Compute, Pass, ToCloud };
 
@@ -109,12 +147,11 @@ protected:
         const Choice choice = task->passedOn ? Compute : decide(*task, neighbour, cloud);
         if (choice == Pass) {
             task->passedOn = true;
-            sendDirect(task, par("hop"), 0, &neighbour, "in");
+            sendTo(neighbour, task, par("hop"));
         } else if (choice == Compute) {
-            sendDirect(task, cpu.serve(task->work), 0, &cloud, "done");
+            completeIn(cpu.serve(task->work), task);
         } else {
-            const double wait = cloud.backhaul.serve(task->size) + cloud.timeBeyondBackhaul(*task);
-            sendDirect(task, wait, 0, &cloud, "done");
+            completeIn(cloud.backhaul.serve(task->size) + cloud.timeBeyondBackhaul(*task), task);
         }
     }
 
@@ -142,7 +179,7 @@ protected:
     }
 };
 
-class Car : public cSimpleModule {
+class Car : public Computer {
 public:
     ~Car() override { cancelAndDelete(timer); }
 
@@ -166,7 +203,7 @@ protected:
 
     void handleMessage(cMessage*) override
     {
-        if (leaving) return deleteModule(); // Its agent gets a last transition by itself.
+        if (leaving) return leave();
         auto* task = new Task();
         task->work = uniform(0.2, 1.4);
         task->size = uniform(0.3, 3.0);
@@ -183,13 +220,20 @@ protected:
         task->carDecision = gym().lastDecision(task->car);
         // The model's own rule: keep what will surely be in time.
         if (action ? action->asInt() == 0 : cpu.timeFor(task->work) < 0.6 * task->deadline)
-            sendDirect(task, cpu.serve(task->work), 0, &find<Cloud>("cloud"), "done");
+            completeIn(cpu.serve(task->work), task);
         else
-            sendDirect(task, task->size / par("uplink").doubleValue(), 0, &rsu, "in");
+            sendTo(rsu, task, task->size / par("uplink").doubleValue());
+    }
+
+    void leave()
+    {
+        for (const Task* task : unfinishedTasks()) // No reward can reach it later.
+            if (task->carModule == getId())
+                gym().reward(task->car, task->reward(), task->carDecision);
+        deleteModule(); // Its agent gets a last transition by itself.
     }
 
 private:
-    Server cpu;
     cMessage* timer = nullptr;
     bool leaving = false;
 };

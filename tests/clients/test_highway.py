@@ -1,0 +1,58 @@
+"""The highway scores every task, in Python and in OMNeT++."""
+
+import pytest
+from support.cli import ROOT, cosim, rows
+
+pytestmark = pytest.mark.timeout(600)
+
+# Vehicles with an even number compute their tasks themselves. All other tasks go to the cloud.
+AGENTS = """
+[agent.rsus]
+nodes = rsu[*]
+policy = constant
+[agent.rsus.options]
+action = 2
+[agent.even]
+nodes = car[*0], car[*2], car[*4], car[*6], car[*8]
+policy = constant
+[agent.odd]
+nodes = car[*]
+policy = constant
+[agent.odd.options]
+action = 1
+[run]
+seed = 0
+"""
+TOO_SLOW = {
+    "python": "duration = 20\nbackhaul = 0.1\ncar_cpu = 0.1\nrsu_cpu = 0.1",
+    "omnetpp": "sim-time-limit = 20s\n**.backhaul = 0.1Mbps\n*.car[*].cpu = 0.1\n*.rsu[*].cpu = 0.1",
+}
+
+
+@pytest.mark.parametrize("kind", TOO_SLOW)
+def test_where_no_task_can_be_in_time_each_decision_costs_one(request, tmp_path, kind):
+    folder = tmp_path
+    head = f"[simulator]\nkind = python\ncommand = {ROOT}/scenarios/highway/highway.py\n"
+    if kind == "omnetpp":
+        request.getfixturevalue("omnetpp_installed")
+        request.getfixturevalue("sdk_home")
+        cosim(tmp_path, "init", folder := tmp_path / "p", "--kind", kind)
+        head = (folder / "scenario.ini").read_text().partition("[simulator.parameters]")[0]
+    (folder / "scenario.ini").write_text(f"{head}[simulator.parameters]\n{TOO_SLOW[kind]}{AGENTS}")
+    cosim(tmp_path, "run", folder / "scenario.ini", "--out=a")
+    lives = rows(tmp_path / "a")
+    assert {"terminated", "truncated"} == {life["end"] for life in lives}
+    assert [float(life["return"]) for life in lives] == [-int(life["steps"]) for life in lives]
+    tasks = sum(int(life["steps"]) for life in lives if life["declared"] == "car[*]")
+    whole = {r["name"]: r for r in rows(tmp_path / "a", "metrics") if not r["node"]}
+    assert float(whole["missed"]["sum"]) == int(whole["delay"]["count"]) == tasks > 100
+
+
+def test_always_cloud_is_the_worst_constant(tmp_path):
+    words = ["--policy=simulator", "--set=run.baselines=constant", "--set=run.eval_episodes=1"]
+    cosim(tmp_path, "run", ROOT / "scenarios/highway", *words, "--episodes=1", "--out=a")
+    totals = dict.fromkeys(["constant 0", "constant 1", "constant 2"], 0.0)
+    for life in rows(tmp_path / "a"):
+        if life["baseline"] and life["agent"]:
+            totals[life["baseline"]] += float(life["return"])
+    assert min(totals, key=totals.get) == "constant 2"
