@@ -25,7 +25,7 @@ seed = 0
 """
 TOO_SLOW = {
     "python": "duration = 20\nbackhaul = 0.1\ncar_cpu = 0.1\nrsu_cpu = 0.1",
-    "omnetpp": "sim-time-limit = 20s\n**.backhaul = 0.1Mbps\n*.car[*].cpu = 0.1\n*.rsu[*].cpu = 0.1",
+    "omnetpp": "sim-time-limit = 20s\n**.backhaul = 0.1Mbps\n**.cpu = 0.1",
 }
 
 
