@@ -8,7 +8,11 @@ from typing import Any
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.settings.agent import AgentSettings, read_agent
-from cosimbridge.settings.conditions import apply_condition, choose_conditions
+from cosimbridge.settings.conditions import (
+    apply_condition,
+    choose_conditions,
+    warn_of_hidden_overrides,
+)
 from cosimbridge.settings.federation import FederationSettings, read_federation
 from cosimbridge.settings.run import RunSettings
 from cosimbridge.settings.sections import Overrides, Sections, dict_lines, gather, override, pair
@@ -124,6 +128,7 @@ class Scenario:
     def _check_conditions(
         cls, sections: Sections, simulator: SimulatorSettings, folder: Path, name: str
     ) -> dict[str, "Scenario"]:
+        warn_of_hidden_overrides(sections)
         conditions = {}
         keys = [key.name for key in fields(simulator)]
         for title, section in sections.items():

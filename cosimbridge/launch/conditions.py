@@ -26,9 +26,15 @@ def list_conditions(kind: Kind) -> Conditions:
     """It may have to build the simulator and ask it."""
     kinds: dict[str, Kind] = {}
     known: dict[str, list[str]] = {}
+    groups: dict[str, list[str]] = {}
     sections = {name: load_kind(varied) for name, varied in kind.scenario._conditions.items()}
     for section, whole in (sections or {"": kind}).items():
-        parts = {f"{section} {label}".strip(): part for label, part in whole.split().items()}
+        split = whole.split()
+        parts = {f"{section} {label}".strip(): part for label, part in split.items()}
+        # `load=0.3` stands for all runs with that value.
+        for label, name in zip(split, parts, strict=True):
+            for word in label.split():
+                groups.setdefault(word, []).append(name)
         if section:
             parts = parts or {section: whole}
             known[section] = list(parts)
@@ -36,7 +42,12 @@ def list_conditions(kind: Kind) -> Conditions:
         kinds |= parts
     for name, part in kinds.items():
         part.condition = name
-    return Conditions(kinds, choose_conditions(kind.scenario.run, known))
+    return Conditions(
+        kinds,
+        choose_conditions(
+            kind.scenario.run, known | {w: groups[w] for w in groups if w not in known}
+        ),
+    )
 
 
 def condition_names(scenario: Scenario, phase: str) -> tuple[str, ...]:

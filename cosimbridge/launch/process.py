@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import os
 import re
 import select
@@ -19,6 +20,7 @@ import psutil
 from cosimbridge import limits
 
 _GUARDIAN = str(Path(__file__).with_name("guardian.py"))
+_LOCKED = str(Path(__file__).with_name("locked.py"))
 _TAIL_LINES = 15
 # How OMNeT++, ns-3, compilers and sanitizers begin to tell of a fatal error.
 _CAUSE = re.compile(r'^<!> |^(assert failed|aborted)\. |^msg="|: (fatal )?error: |^==\d+==ERROR')
@@ -169,6 +171,17 @@ class Process:
             lines = [cause, "...", *lines]
         safe = ["".join(c if c.isprintable() else " " for c in line)[:300] for line in lines]
         return "\nIts last output:\n" + "\n".join(f"  | {s}" for s in safe) if safe else ""
+
+
+def start_build(
+    words: Sequence[str], folder: Path, environment: Mapping[str, str], log: Path | None = None
+) -> Process:
+    """Builds in one folder take turns."""
+    locked = [sys.executable, "-I", "-S", _LOCKED, str(folder), *words]
+    process = Process(locked, folder=folder, environment=environment, log=log)
+    process.command = shlex.join(words)
+    logging.getLogger("cosimbridge").info("building with `%s`", process.command)
+    return process
 
 
 def _signal_name(number: int) -> str | None:

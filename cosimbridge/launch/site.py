@@ -2,12 +2,9 @@
 
 import contextlib
 import itertools
-import logging
 import os
 import secrets
-import shlex
 import shutil
-import sys
 import tempfile
 from collections import deque
 from collections.abc import Sequence
@@ -16,7 +13,7 @@ from pathlib import Path
 from cosimbridge import limits
 from cosimbridge.errors import ProtocolError, ScenarioError, UsageError
 from cosimbridge.launch.kinds.base import Kind, Launch
-from cosimbridge.launch.process import Process
+from cosimbridge.launch.process import Process, start_build
 from cosimbridge.launch.tap import Tap
 from cosimbridge.links.address import MAX_SOCKET_PATH, check_address
 from cosimbridge.links.context import end_context, new_context
@@ -27,11 +24,8 @@ from cosimbridge.links.local import LocalListener
 from cosimbridge.links.switchboard import Line
 from cosimbridge.wire.dialect import Dialect, Greeting, WarnOnce
 
-log = logging.getLogger("cosimbridge")
-
 LOG_NAME = "simulator.log"
 _WARNING_BYTES = 1 << 14
-_LOCKED = str(Path(__file__).with_name("locked.py"))
 _HINT = "name their folder with keys in [simulator]. On a trusted network, say insecure = yes"
 
 
@@ -171,15 +165,9 @@ class Site:
             return None
         if self._output:
             self._output.mkdir(parents=True, exist_ok=True)
-        process = Process(
-            [sys.executable, "-I", "-S", _LOCKED, str(self.kind.scenario.folder), *self._builds[0]],
-            folder=self.kind.scenario.folder,
-            environment=self.kind.build_environment(),
-            log=self._output / "build.log" if self._output else None,
-        )
-        process.command = shlex.join(self._builds[0])
-        log.info("building with `%s`", process.command)
-        return process
+        folder, environment = self.kind.scenario.folder, self.kind.build_environment()
+        log = self._output / "build.log" if self._output else None
+        return start_build(self._builds[0], folder, environment, log)
 
     def episode_folder(self, index: int) -> Path:
         """A new folder. Without `output`, only those of the latest two launches are kept."""

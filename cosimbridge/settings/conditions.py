@@ -1,8 +1,11 @@
 """[condition.NAME], and the keys of [run] that list conditions."""
 
+import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from cosimbridge.errors import ScenarioError, suggest
+from cosimbridge.errors import CosimWarning, ScenarioError, suggest
+from cosimbridge.settings.omnetpp_ini import may_overlap
 from cosimbridge.settings.run import RunSettings
 from cosimbridge.settings.sections import PARAMETERS, Sections, put_parameters
 from cosimbridge.settings.syntax import Section
@@ -40,6 +43,28 @@ def apply_condition(sections: Sections, condition: Section, known: Sequence[str]
     return varied
 
 
+def warn_of_hidden_overrides(sections: Sections) -> None:
+    """A condition beats [simulator], even where --set has changed that."""
+    conditions = {name: s for name, s in sections.items() if name.startswith("condition.")}
+    for name in sections.keys() & {"simulator", PARAMETERS}:
+        for word, value in sections[name].values.items():
+            target = f"{name}.{word}"
+            if value.origin.lower() != f"the override of {target}".lower():
+                continue
+            hiding = [
+                title
+                for title, section in conditions.items()
+                if any(may_overlap(target, key) for key in section.values)
+            ]
+            if hiding:
+                warnings.warn(
+                    f"{value.origin} loses to a line in [{'], ['.join(hiding)}]; to change it "
+                    f"there, override {hiding[0]}.{target}",
+                    CosimWarning,
+                    stacklevel=2,
+                )
+
+
 def choose_conditions(
     run: RunSettings, known: Mapping[str, Sequence[str]]
 ) -> dict[str, tuple[str, ...]]:
@@ -54,7 +79,7 @@ def choose_conditions(
                     f"{phase}_on in [run]: there is no condition {name}; {suggest(name, known)}"
                 )
             listed += known[found]
-        if twice := next((name for name in listed if listed.count(name) > 1), None):
+        if twice := next((name for name, count in Counter(listed).items() if count > 1), None):
             raise ScenarioError(f"{phase}_on in [run] has the condition {twice} twice")
         chosen = phases[phase] = tuple(listed) or chosen
     return phases

@@ -3,17 +3,30 @@
 configparser cannot: it takes indented keys for continued values, and cuts at a `#` in quotes.
 """
 
-import codecs
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from charset_normalizer import from_bytes
+
 from cosimbridge import limits
 from cosimbridge.errors import ScenarioError
 
 T = TypeVar("T")
+#: The lines that are yet to be read, with their numbers.
+_Lines = deque[tuple[int, str]]
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_NEWLINE = re.compile(r"\r\n|\r|\n")
+_OMNETPP_KIND = re.compile(r"""(?im)^[^\S\n]*kind\s*=\s*["']?(omnetpp|veins-gym)\b""")
+# A key and its =, a section's name, or an include.
+_BEGINS_ENTRY = re.compile(
+    r"""(?:[^\s="'(,$]|\$(?!\{))+\s*(?<![<>!])=(?!=)"""
+    r"|\[\s*[A-Za-z][\w .+-]*\]$|include\s"
+)
 
 
 @dataclass(frozen=True)
@@ -68,42 +81,82 @@ def _read_text(path: Path) -> str:
         raise ScenarioError(f"cannot read the scenario {path}: {error.strerror}") from None
     if len(data) > limits.SCENARIO_BYTES:
         raise ScenarioError(f"{path} has more than {limits.SCENARIO_BYTES:,} bytes")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text
+    # However odd a reading looks, it counts: these files are mostly signs, and not prose.
+    found = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # Other text is hardly ever valid UTF-8 by chance, so that beats a reading that scores better.
+    for reading in sorted(found, key=lambda each: "utf_8" not in each.could_be_from_charset):
+        if "\0" not in str(reading):
+            return str(reading)
     raise ScenarioError(f"{path} is no text in UTF-8, UTF-16 or Windows-1252")
+
+
+def omnetpp_lines(text: str) -> Iterator[tuple[int, str]]:
+    """The lines of one of OMNeT++'s own files, as `_logical_lines` gives a scenario's."""
+    lines = deque(enumerate(_NEWLINE.split(text), 1))
+    while lines:
+        number = lines[0][0]
+        if line := _take_omnetpp_line(lines)[0]:
+            yield number, line
 
 
 def _logical_lines(text: str, path: Path) -> Iterator[tuple[int, str]]:
     """Without comments, and with continued lines joined."""
+    lines = deque(enumerate(_NEWLINE.split(text), 1))
+    for_omnetpp, section = _OMNETPP_KIND.search("\n".join(line for _, line in lines)), ""
+    while lines:
+        number, start = lines[0][0], lines[0][1].strip().lower()
+        is_parameter = section == "simulator.parameters" or (
+            section.startswith("condition.") and start.startswith("simulator.parameters.")
+        )
+        take = _take_omnetpp_line if for_omnetpp and is_parameter else _take_line
+        line, quote = take(lines)
+        if quote:
+            raise ScenarioError(f"{path}, line {number}: a {quote} is not closed")
+        if line.startswith("["):
+            section = line[1:-1].strip().lower()
+        if line:
+            yield number, line
+
+
+def _take_line(lines: _Lines, *, keep_indent: bool = False) -> tuple[str, str]:
+    """A line with those that a backslash joins to it, and the quote that it leaves open."""
     parts: list[str] = []
-    quote, first = "", 0
-    for number, raw in enumerate([*re.split(r"\r\n|\r|\n", text), ""], 1):
+    quote = ""
+    while lines:
+        raw = lines.popleft()[1]
         line, quote = _cut_comment(raw, quote)
-        if not parts:
-            first = number
-        elif raw.strip() and not line.strip():
+        if parts and raw.strip() and not line.strip():
             continue  # A comment between continued lines.
         gap = " " if parts and line[:1].isspace() and not parts[-1][-1:].isspace() else ""
-        line = gap + line.strip()
-        if line.endswith("\\"):
-            parts.append(line[:-1])
-            continue
-        if quote:
-            raise ScenarioError(f"{path}, line {first}: a {quote} is not closed")
-        whole, parts = "".join([*parts, line]).strip(), []
-        if whole:
-            yield first, whole
+        line = line.rstrip() if keep_indent else gap + line.strip()
+        parts.append(line.removesuffix("\\"))
+        if not line.endswith("\\"):
+            break
+    return "".join(parts).strip(), quote
+
+
+def _take_omnetpp_line(lines: _Lines) -> tuple[str, str]:
+    """As in OMNeT++ 6, a value also goes on in indented lines. An indented key is still a key."""
+    depth = _indent(lines[0][1])
+    line, quote = _take_line(lines, keep_indent=True)
+    parts, brackets = [line], _open_brackets(line)
+    while "=" in line and not quote and lines and _indent(lines[0][1]) > depth:
+        following = _cut_comment(lines[0][1], "")[0].strip()
+        if not lines[0][1].strip() or (brackets <= 0 and _BEGINS_ENTRY.match(following)):
+            break
+        more, quote = _take_line(lines, keep_indent=True)
+        parts.append(more)
+        brackets += _open_brackets(more)
+    return "\n".join(filter(None, parts)), quote
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _open_brackets(line: str) -> int:
+    bare = re.sub(r'"(?:\\.|[^"\\])*"?', "", line)
+    return sum(map(bare.count, "([{")) - sum(map(bare.count, ")]}"))
 
 
 def _cut_comment(line: str, quote: str) -> tuple[str, str]:

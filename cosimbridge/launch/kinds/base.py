@@ -15,6 +15,8 @@ from cosimbridge.scenario import Scenario
 from cosimbridge.wire.dialect import Dialect, WarnOnce
 from cosimbridge.wire.native import NativeDialect
 
+_BY_HAND = ("COSIM_SEED", "NS_GLOBAL_VALUE", "SUMO_HOME")
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -70,7 +72,23 @@ class Kind:
         raise NotImplementedError
 
     def prepare(self, launch: Launch) -> Invocation:
-        return Invocation(self.command(launch))
+        words = self.command(launch)
+        return Invocation(words, self.by_hand(launch, shlex.join(words)))
+
+    def by_hand(self, launch: Launch, line: str) -> str:
+        """A shell's line, with the folder and the variables that it needs with no master."""
+        environment = self.environment(launch)
+        pairs = [
+            f"{name}={shlex.quote(environment[name])}" for name in _BY_HAND if name in environment
+        ]
+        folder = shlex.quote(str(self.scenario.folder))
+        return f"(cd {folder} && export {' '.join(pairs)} && {line})"
+
+    def warn(self, launch: Launch, texts: Sequence[str]) -> None:
+        """The master passes each on once, with those of the simulator itself."""
+        for text in texts:
+            with (launch.result_dir / "warnings.txt").open("a", errors="replace") as file:
+                print(text, file=file)
 
     def environment(self, launch: Launch) -> dict[str, str]:
         return os.environ | {

@@ -1,20 +1,38 @@
 """kind = omnetpp: exactly one run of one configuration, with the episode's seed and folder."""
 
+import contextlib
+import copy
 import os
 import re
+import secrets
 import shutil
-from collections.abc import Sequence
+import tempfile
 from pathlib import Path
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.launch.kinds.base import Kind, Launch
+from cosimbridge.launch.kinds.base import Invocation, Kind, Launch
+from cosimbridge.launch.kinds.omnetpp_options import ConfigOptions
+from cosimbridge.launch.kinds.omnetpp_overrides import OmnetppCall
+from cosimbridge.launch.kinds.omnetpp_runs import name_runs
+from cosimbridge.launch.process import Process, start_build
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.kinds.omnetpp import Settings
+from cosimbridge.settings.omnetpp_ini import config_entries, read_configs
 
 # Without SUMO_HOME, SUMO looks its schemas up on the web.
 _SUMO_HOMES = ("/usr/share/sumo", "/usr/local/share/sumo", "/opt/homebrew/opt/sumo/share/sumo")
 _OURS = ("seed-set", "result-dir")
 _PROGRAMS = (b"\x7fELF", b"\xcf\xfa\xed\xfe")
+_QUIET = {
+    # Any error would else become SIGTRAP, and its text be lost among other output.
+    "debug-on-errors": "false",
+    "print-undisposed": "false",
+    "cmdenv-redirect-output": "false",
+    "cmdenv-autoflush": "true",
+}
+
+# The runs that models have listed, by all that they depend on.
+_listed: dict[str, dict[str, int]] = {}
 
 
 class Launcher(Kind):
@@ -24,27 +42,81 @@ class Launcher(Kind):
         self.settings = scenario.simulator
         for name in scenario.parameters.keys() & _OURS:
             raise ScenarioError(f"{name} in [simulator.parameters]: each episode gets its own")
+        self._run = self.settings.run
 
-    def command(self, launch: Launch) -> Sequence[str]:
-        settings = self.settings
-        if not (self.scenario.folder / settings.ini).is_file():
-            raise self.missing("ini", settings.ini)
+    def prepare(self, launch: Launch) -> Invocation:
+        settings, parameters = self.settings, self.scenario.parameters
+        options = ConfigOptions(settings.ini, self._entries(), parameters)
+        overrides = _QUIET | parameters | options.seeds(launch.seed) | options.result_files()
+        overrides["seed-set"] = str(launch.seed)
+        several = ", ".join(dict.fromkeys(options.iterations()))
+        if several and "run" not in self.scenario.to_dict()["simulator"]:
+            options.warnings.append(
+                f"the config {settings.config} has a run for each value of {several}, and only "
+                "run 0 is played; in [simulator], say run = all to take them in turn, or run = 0"
+            )
+        self.warn(launch, options.warnings)
+        # With these, the model seeds SUMO even where it has no master.
+        sumo = f"--**.cosimSeed={launch.seed}"
+        if keys := [key for key in parameters if key.endswith(("seed", "*"))]:
+            overrides = {"**.cosimSeedOverrides": f'"{" ".join(keys)}"'} | overrides
+        call = self._call(overrides, "-u", settings.ui.capitalize(), "-r", str(self._run), sumo)
+        made = call.invocation(launch.token, launch.result_dir)
+        results, link = _plain_path(launch.result_dir)
+        # A run by hand must not write over the episode's results, so it gets no result-dir.
+        return Invocation(
+            [*made.words, f"--result-dir={results}"],  # OMNeT++ 5.7 would keep quotes in the path.
+            self.by_hand(launch, made.by_hand),
+            [*made.temporary, *link],
+        )
+
+    def _entries(self) -> list[tuple[str, str]]:
+        path = self.scenario.folder / self.settings.ini
+        if not path.is_file():
+            raise self.missing("ini", self.settings.ini)
+        return config_entries(read_configs(path), self.settings.config)
+
+    def _call(self, overrides: dict[str, str], *arguments: str) -> OmnetppCall:
+        settings, folder = self.settings, self.scenario.folder
         program = self.find_program(settings.command) if settings.command else self._guess()
-        options = {
-            "seed-set": str(launch.seed),
-            "result-dir": str(launch.result_dir),  # OMNeT++ 5.7 would keep quotes in the path.
-            # Any error would else become SIGTRAP, and its text be lost among other output.
-            "debug-on-errors": "false",
-            "print-undisposed": "false",
-            "cmdenv-redirect-output": "false",
-            "cmdenv-autoflush": "true",
-        }
-        return [
-            *program,
-            *("-u", settings.ui.capitalize(), "-f", settings.ini),
-            *("-c", settings.config, "-r", str(settings.run)),
-            *(f"--{key}={value}" for key, value in (options | self.scenario.parameters).items()),
-        ]
+        return OmnetppCall(folder, program, settings.ini, settings.config, overrides, arguments)
+
+    def split(self) -> dict[str, Kind]:
+        if not self.settings.lists_conditions:
+            return {}
+        asked = repr(
+            (self.scenario.folder, self.settings, self.scenario.parameters, self._entries())
+        )
+        if asked not in _listed:
+            _listed[asked] = self._list_runs()
+        parts: dict[str, Kind] = {}
+        for name, number in _listed[asked].items():
+            parts[name] = part = copy.copy(self)
+            part._run = number
+        return parts
+
+    def _list_runs(self) -> dict[str, int]:
+        """Only the model knows all options that its ini file may have, so it is built and asked."""
+        settings, folder = self.settings, self.scenario.folder
+        for words in self.build_commands():
+            with contextlib.closing(start_build(words, folder, self.build_environment())) as build:
+                build.wait()
+            self.check_build(build)
+        chosen = [] if settings.run == "all" else ["-r", str(settings.run)]
+        call = self._call(self.scenario.parameters, "-u", "Cmdenv", "-q", "runs", *chosen)
+        with tempfile.TemporaryDirectory(prefix="cosim-") as private:
+            made, log = call.invocation(secrets.token_hex()), Path(private, "runs")
+            process = Process(made.words, folder=folder, log=log, remove=made.temporary)
+            with contextlib.closing(process):
+                ended = process.wait(settings.timeout)
+            runs = name_runs(log.read_text(errors="replace")) if log.exists() else {}
+        about = f"run = {settings.run} in the config {settings.config}"
+        if process.status or process.error or not ended:
+            fate = process.fate() if ended else "did not answer in time"
+            raise ScenarioError(f"asked for {about}, the model {fate}{process.last_output()}")
+        if not runs:
+            raise ScenarioError(f"{about} matches no run{process.last_output()}")
+        return runs
 
     def _guess(self) -> list[str]:
         folder = self.scenario.folder
@@ -59,10 +131,8 @@ class Launcher(Kind):
                 )
             if found:
                 return [str(found[0])]
-        ini = (folder / self.settings.ini).read_bytes()
-        if re.search(rb"^\s*load-libs\b", ini, re.MULTILINE) and (
-            runner := shutil.which("opp_run")
-        ):
+        loads = "load-libs" in dict(self._entries()) | self.scenario.parameters
+        if loads and (runner := shutil.which("opp_run")):
             return [runner]
         raise ScenarioError(
             f"there is no ./run and no built model in {folder}; build it, or name it as command "
@@ -74,6 +144,18 @@ class Launcher(Kind):
 
     def build_environment(self) -> dict[str, str]:
         return _sumo_home() | super().build_environment()
+
+
+def _plain_path(folder: Path) -> tuple[Path, list[str]]:
+    """A path to the folder that nothing splits or expands, and what to remove afterwards."""
+    odd = re.compile(r"\s|\$\{")
+    if not odd.search(str(folder)):
+        return folder, []
+    home = tempfile.mkdtemp(
+        prefix="cosim-", dir="/tmp" if odd.search(tempfile.gettempdir()) else None
+    )
+    (link := Path(home, "results")).symlink_to(folder)
+    return link, [home]
 
 
 def _is_model(path: Path) -> bool:

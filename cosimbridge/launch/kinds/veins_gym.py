@@ -1,10 +1,13 @@
 """kind = veins-gym: a simulation that was written for veins-gym, launched as that launches it."""
 
-from collections.abc import Sequence
+import dataclasses
 
-from cosimbridge.launch.kinds.base import Kind, Launch
+from cosimbridge.launch.kinds.base import Invocation, Kind, Launch
+from cosimbridge.launch.kinds.omnetpp_options import ConfigOptions
+from cosimbridge.launch.kinds.omnetpp_overrides import OmnetppCall
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.kinds.veins_gym import Settings
+from cosimbridge.settings.omnetpp_ini import config_entries, may_overlap, read_configs
 from cosimbridge.wire.dialect import Dialect, WarnOnce
 from cosimbridge.wire.veins_gym import VeinsGymDialect
 
@@ -20,21 +23,30 @@ class Launcher(Kind):
         # 5555 is the default in the simulators' NED files.
         self.default_address = f"tcp://127.0.0.1:{0 if self.launches else 5555}"
 
-    def command(self, launch: Launch) -> Sequence[str]:
-        return [
-            *self.find_program(self.settings.command),
-            f"-u{self.settings.ui}",
-            f"-c{self.settings.config}",
-            f"--seed-set={launch.seed}",
-            f"--*.manager.seed={launch.seed}",
-            f"--*.gym_connection.port={launch.address.rpartition(':')[2]}",
-            *self.parameter_flags(),
-        ]
-
-    def parameter_flags(self) -> list[str]:
+    def prepare(self, launch: Launch) -> Invocation:
+        settings, folder = self.settings, self.scenario.folder
         # The keys of veins_kwargs bring their own dashes.
-        pairs = self.scenario.parameters.items()
-        return [f"{'' if key.startswith('-') else '--'}{key}={value}" for key, value in pairs]
+        given = {key.removeprefix("--"): value for key, value in self.scenario.parameters.items()}
+        short = [f"{key}={given.pop(key)}" for key in list(given) if key.startswith("-")]
+        entries = config_entries(read_configs(folder / "omnetpp.ini"), settings.config)
+        options = ConfigOptions("omnetpp.ini", entries, given)
+        overrides = given | options.seeds(launch.seed)
+        ours = {
+            "seed-set": str(launch.seed),
+            "*.manager.seed": str(launch.seed),
+            "*.gym_connection.port": launch.address.rpartition(":")[2],
+        }
+        pinned: list[str] = [key for key in ("seed-set", "*.manager.seed") if key in given]
+        pinned += [f"<seed> in {name}" for name in options.launch_files_with_seed(folder)]
+        options.warnings += [f"{each} takes the place of the episode's seed" for each in pinned]
+        self.warn(launch, options.warnings)
+        if any(may_overlap(key, "*.manager.seed") for key in given):
+            overrides.setdefault("*.manager.seed", ours.pop("*.manager.seed"))  # The user's win.
+        flags = [*(f"--{key}={value}" for key, value in ours.items()), *short]
+        program = [*self.find_program(settings.command), f"-u{settings.ui}"]
+        call = OmnetppCall(folder, program, None, settings.config, overrides, flags, gap="")
+        made = call.invocation(launch.token, launch.result_dir)
+        return dataclasses.replace(made, by_hand=self.by_hand(launch, made.by_hand))
 
     def dialect(self, warn: WarnOnce) -> Dialect:
         return VeinsGymDialect(self.settings, warn)

@@ -1,5 +1,6 @@
 """The keys of `kind = omnetpp`."""
 
+import re
 from dataclasses import dataclass
 
 from cosimbridge.settings import values
@@ -7,9 +8,26 @@ from cosimbridge.settings.simulator import SimulatorSettings
 from cosimbridge.settings.values import key
 
 
+def _run(value: str) -> int | str:
+    """A run's number, or a filter for OMNeT++'s -r. Scripts would split that at its spaces."""
+    text = "".join(re.findall(r'"[^"]*"|\S', values.text(value)))
+    if text.lower() == "all":
+        return "all"
+    if re.fullmatch(r"\+?\d{1,30}", values.text(value), re.ASCII):
+        return int(text)
+    numbers = re.fullmatch(r"\d+((\.\.|-|,)\d+)+", text, re.ASCII)
+    if "$" not in text and (not numbers or re.search(r"\d\s+\d", value)):
+        raise ValueError("expected a run's number, several as in 0..5, all, or $load > 0.3")
+    return text
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings(SimulatorSettings):
     ini: str = key(values.text, "omnetpp.ini")
     config: str = key(values.text, "General")
-    run: int = key(values.integer(0), 0)
+    run: int | str = key(_run, 0)
     ui: str = key(values.choice("cmdenv", "qtenv"), "cmdenv")
+
+    @property
+    def lists_conditions(self) -> bool:
+        return isinstance(self.run, str)
