@@ -64,7 +64,8 @@ class _Stderr(logging.Handler):
     """Looks sys.stderr up each time, since a live display replaces it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
+        lead = "warning: " if record.levelno >= logging.WARNING else ""
+        print(lead + record.getMessage(), file=sys.stderr)
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *where: Any, **_: Any) -> None:

@@ -1,6 +1,6 @@
 """cosim benchmark"""
 
-from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,12 +13,11 @@ from cosimbridge.experiment.benchmark.conduct import conduct
 @click.option("--out", type=shared.PATH, help="The benchmark's folder. Default: runs/NAME.")
 @click.option("--processes", type=click.IntRange(1), metavar="N", help="Runs at a time, here.")
 @click.option("--ray", metavar="ADDRESS", help="Run on this Ray cluster, or on a new one: local.")
+@click.option("--test", is_flag=True, help="Also test each run's best checkpoint on new seeds.")
 @shared.overrides
-def command(
-    file: Path, out: Path | None, overrides: tuple[str, ...], processes: int | None, ray: str | None
-) -> None:
+def command(**arguments: Any) -> None:
     """Run scenarios with several methods, values and seeds.
 
-    Run it again to do only what is missing.
+    Run it again to do only what is missing or out of date.
     """
-    conduct(file, out, overrides, processes, ray)
+    conduct(**arguments)

@@ -5,8 +5,11 @@ from pathlib import Path
 import click
 
 from cosimbridge.cli import _options as shared
-from cosimbridge.experiment.comparison import Comparison, find_runs
+from cosimbridge.experiment.comparison import compare
+from cosimbridge.experiment.naming import Naming
 from cosimbridge.experiment.report.page import write_report
+from cosimbridge.experiment.report.size import Size
+from cosimbridge.experiment.text import printable
 
 
 @click.command()
@@ -14,10 +17,33 @@ from cosimbridge.experiment.report.page import write_report
 @click.option("--out", type=shared.PATH, help="Default: RUN/report, or ./report for several.")
 @click.option("--format", "form", type=click.Choice(["png", "pdf"]), default="png",
               show_default=True, help="Of the separate figures.")  # fmt: skip
-def command(runs: tuple[Path, ...], out: Path | None, form: str) -> None:
+@click.option("--reference", metavar="METHOD", help="Pair the other methods with this one.")
+@click.option("--size", metavar="SIZE", help="Of the figures: column, page, 8.4cm or 3.5x2.4in.")
+@click.option("--figures", metavar="NAMES", help="Show only these, as return,delay.")
+@click.option("--label", "labels", multiple=True, metavar="NAME=TEXT",
+              help="Show a method, figure, swept key or condition as TEXT.")  # fmt: skip
+@click.option("--unit", "units", multiple=True, metavar="NAME=UNIT",
+              help="As delay=s, or delay=ms*1000 to multiply the values too.")  # fmt: skip
+def command(
+    *,
+    runs: tuple[Path, ...],
+    out: Path | None,
+    form: str,
+    reference: str | None,
+    size: str | None,
+    figures: str | None,
+    labels: tuple[str, ...],
+    units: tuple[str, ...],
+) -> None:
     """Draw figures and write a web page.
 
     Each of RUNS is a run folder, or a folder that holds some.
     """
     out = out or (runs[0] if len(runs) == 1 else Path()) / "report"
-    click.echo(f"The report is {write_report(Comparison(find_runs(runs)), out, form)}")
+    sides = Size.read(size) if size else Size()
+    comparison = compare(runs, reference)
+    naming = Naming(comparison, figures, labels, units)
+    page = write_report(comparison, naming, sides, out, form)
+    for note in comparison.notes:
+        click.echo(f"{printable(note)}.")
+    click.echo(f"The report is {page}")

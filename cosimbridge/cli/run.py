@@ -9,11 +9,12 @@ import click
 
 from cosimbridge.cli import _options as shared
 from cosimbridge.experiment.board import Board
+from cosimbridge.experiment.comparison import Comparison
 from cosimbridge.experiment.display import display
 from cosimbridge.experiment.job import Watcher
 from cosimbridge.experiment.request import Request
 from cosimbridge.experiment.runner import run
-from cosimbridge.experiment.summary import print_repeats, print_summary
+from cosimbridge.experiment.summary import print_comparison, print_summary
 
 
 @click.command()
@@ -62,4 +63,4 @@ def command(*, tensorboard: bool, no_display: bool, **arguments: Any) -> None:
         print_summary(job.out)
         click.echo(f"\nThe run is in {job.out}")
     if len(folders) > 1:
-        print_repeats(folders)
+        print_comparison(Comparison(folders))

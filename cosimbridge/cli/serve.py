@@ -1,5 +1,6 @@
 """cosim serve"""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 from cosimbridge.cli import _options as shared
 from cosimbridge.experiment.request import open_scenario
 from cosimbridge.experiment.serving import serve_scenario
+from cosimbridge.experiment.unused import unused_keys
 
 
 @click.command()
@@ -25,4 +27,7 @@ def command(
     scenario: Path, overrides: tuple[str, ...], config: str | None, **settings: Any
 ) -> None:
     """Run the simulator side alone, for agents elsewhere."""
-    serve_scenario(open_scenario(scenario, overrides, config=config), str(scenario), **settings)
+    opened = open_scenario(scenario, overrides, config=config)
+    for text in unused_keys(opened, overrides, "serve"):
+        logging.getLogger("cosimbridge").warning("%s", text)
+    serve_scenario(opened, str(scenario), **settings)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.adapters._extras import require
-from cosimbridge.experiment.digest import estimates
+from cosimbridge.experiment.estimates import estimates
 from cosimbridge.experiment.job import Outcome, Watcher
 from cosimbridge.experiment.player import Effort
 
@@ -17,7 +17,7 @@ class Board(Watcher):
         self._library = require("tensorboardX", "tensorboard")
         self._folder, self._inner = folder / "tensorboard", inner
         self._writer: Any = None
-        self._left: int | None = None
+        self._left = 0
         self._samples: list[dict[str, float]] = []
 
     def started(self, effort: Effort, simulator_seconds: Callable[[], float | None]) -> None:
@@ -29,12 +29,14 @@ class Board(Watcher):
             self._writer = self._library.SummaryWriter(
                 str(self._folder), purge_step=done + 1 if done else None, flush_secs=5
             )
-        self._left, self._samples = total, []
+        self._left, self._samples = total or 0, []
         self._inner.stage(title, done, total)
 
     def episode(self, outcome: Outcome) -> None:
-        self._samples.append({**outcome.metrics, "return": outcome.team_return})
-        if outcome.phase == "train" or len(self._samples) == self._left:
+        if not outcome.crashed:
+            self._samples.append({**outcome.metrics, "return": outcome.team_return})
+        self._left -= 1
+        if outcome.phase == "train" or not self._left:
             means = {name: found.mean for name, found in estimates(self._samples).items()}
             self._write(outcome.baseline or outcome.phase, outcome.trained, means)
             self._samples = []

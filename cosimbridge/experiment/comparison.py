@@ -1,133 +1,243 @@
-"""Sorts runs into groups that differ only in their seed, and compares those."""
+"""Sorts runs into methods and points, so that only like is compared with like."""
 
+import contextlib
 import dataclasses
-import functools
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from cosimbridge.errors import UsageError
-from cosimbridge.experiment.digest import Digest, Estimate, estimates, means
-from cosimbridge.experiment.folder import RECORD
+from cosimbridge.errors import UsageError, suggest
+from cosimbridge.experiment.digest import Digest, StoredEpisode
+from cosimbridge.experiment.folder import RECORD, SUMMARY, TEST, read_json, read_record
+from cosimbridge.experiment.results import Point, Result
 from cosimbridge.experiment.resume import essential_keys
-from cosimbridge.experiment.text import estimate
+from cosimbridge.experiment.team import CommonTeam
+from cosimbridge.experiment.text import listed, plural
+from cosimbridge.nodes import natural_key
 
-_FIGURES = 7
+_WORLD = ("simulator.", "condition.")
 
 
 @dataclass
-class Result:
-    """One method at one point of a sweep. Each seed counts once, with its mean."""
+class Series:
+    """The runs of one method at one point of a sweep, by their seed."""
 
     scenario: str
-    values: dict[str, str]
+    values: tuple[tuple[str, str], ...]
     method: str
-    #: It is a baseline that some runs have played beside their own method.
-    baseline: bool = False
-    runs: list[Digest] = field(default_factory=list)
-    samples: dict[int, dict[str, float]] = field(default_factory=dict)
-
-    @functools.cached_property
-    def figures(self) -> dict[str, Estimate]:
-        """Ask only once all samples are in."""
-        return estimates(self.samples.values())
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "scenario": self.scenario,
-            "values": self.values,
-            "method": self.method,
-            "seeds": sorted(self.samples),
-            "figures": {name: dataclasses.asdict(e) for name, e in self.figures.items()},
-        }
+    runs: dict[int, Digest] = field(default_factory=dict)
 
 
-def find_runs(paths: Iterable[Path]) -> list[Path]:
-    """Each path is a run folder, or holds some."""
+def compare(paths: Sequence[Path], reference: str | None) -> "Comparison":
+    """All runs in these folders. A benchmark's folder knows its reference."""
+    comparison = Comparison(_find_runs(paths))
+    for file in (path / SUMMARY for path in paths if (path / SUMMARY).is_file()):
+        with contextlib.suppress(UsageError):
+            comparison.pair_with(read_json(file).get("reference"))
+    if reference:
+        comparison.pair_with(reference)
+    return comparison
+
+
+def _find_runs(paths: Iterable[Path]) -> list[Path]:
+    """Each path is a run folder, or holds some. Hidden folders are passed over."""
     found: dict[Path, Path] = {}
     for path in paths:
-        below = [path] if (path / RECORD).exists() else sorted(p.parent for p in path.rglob(RECORD))
+        below = [path]
+        if not (path / RECORD).exists():
+            below = [record.parent for record in path.rglob(RECORD)]
+            below = [p for p in below if not any(n[0] == "." for n in p.relative_to(path).parts)]
         if not below:
             raise UsageError(f"there is no run folder in {path}")
-        found |= {folder.resolve(): folder for folder in below}
-    return list(found.values())
+        found |= {p.resolve(): p for p in sorted(below, key=lambda p: natural_key(str(p)))}
+    # A benchmark's test is read with the run that it tests.
+    return [
+        given
+        for real, given in found.items()
+        if not (real.name == TEST and real.parent in found and read_record(real)["labels"])
+    ]
 
 
 class Comparison:
+    """The results of some runs. Each is paired with the first method, until `pair_with`."""
+
     def __init__(self, folders: Sequence[Path]) -> None:
-        self.runs = [run for run in map(Digest, folders) if run.episodes]
-        self._groups: dict[str, Result] = {}
-        for run, (scenario, values, method) in zip(self.runs, self._labels(), strict=True):
-            seed = run.record["seed"]
-            own = self._group(scenario, values, method, baseline=False)
-            # A run that repeats a seed adds nothing to an interval over seeds.
-            if seed not in own.samples and run.final():
-                own.runs.append(run)
-                own.samples[seed] = means(run.final())
-            for label, episodes in run.baselines().items():
-                other = self._group(scenario, values, label, baseline=True)
-                other.samples.setdefault(seed, means(episodes))
-        self.swept = list(dict.fromkeys(k for r in self._groups.values() for k in r.values))
+        #: What was left out, and what a reader must know.
+        self.notes: list[str] = []
+        self.runs = self._read(folders)
+        self.series = self._sort(self._usable())
+        self.swept = list(dict.fromkeys(key for one in self.series for key, _ in one.values))
+        #: Point by point, with the baselines last.
+        self.results = _results(self.series, tested=True)
+        #: With one seed, intervals are over its episodes, and leave out how training varies.
+        self.over_episodes = all(len(result.episodes) == 1 for result in self.results)
+        self.pair_with(None)
+        self.notes += self._doubts()
 
-    def _group(
-        self, scenario: str, values: dict[str, str], method: str, *, baseline: bool
-    ) -> Result:
-        key = json.dumps([scenario, values, method, baseline])
-        return self._groups.setdefault(key, Result(scenario, values, method, baseline))
+    def untested(self) -> list[Result]:
+        """The results as they were before a benchmark's test."""
+        return _results(self.series, tested=False)
 
-    def _labels(self) -> list[tuple[str, dict[str, str], str]]:
-        """A benchmark has labelled its runs. Others are told apart by the keys that differ."""
-        keys = {}
-        by_name, by_method = defaultdict(list), defaultdict(list)
-        for run in self.runs:
-            own = keys[run] = essential_keys(run.record["scenario"])
-            own["run.episodes"] = run.record["scenario"].get("run", {}).get("episodes", "")
-            if not run.record["labels"]:
-                by_name[run.record["name"]].append(own)
-                by_method[run.record["name"], run.method, run.record["mode"]].append(own)
-        labels = []
-        for run in self.runs:
-            name, mode, own = run.record["name"], run.record["mode"], keys[run]
-            if given := run.record["labels"]:
-                labels.append((given["scenario"], given["values"], given["method"] or run.method))
-                continue
-            world = [k for k in _differing(by_name[name]) if k.startswith("simulator.")]
-            rest = [k for k in _differing(by_method[name, run.method, mode]) if k not in world]
-            notes = [f"{short(key)}={own[key]}" for key in rest if own.get(key)]
-            method = ", ".join([run.method, *notes, *(["test"] if mode == "test" else [])])
-            labels.append((name, {key: own.get(key, "default") for key in world}, method))
-        return labels
+    def _read(self, folders: Sequence[Path]) -> list[Digest]:
+        records, by_scenario = list(map(read_record, folders)), defaultdict(list)
+        for record in records:
+            by_scenario[record["name"]].append(record)
+        teams = {name: CommonTeam(some) for name, some in by_scenario.items()}
+        for team in teams.values():
+            if len(team.given) > 1:
+                self.notes.append(f"The runs name different teams, so all sum {listed(team.given)}")
+        return [Digest(f, teams[r["name"]].matches) for f, r in zip(folders, records, strict=True)]
 
-    def results(self) -> list[Result]:
-        """Point by point, with the baselines last."""
-        points = defaultdict(list)
-        for result in self._groups.values():
-            if result.samples:
-                points[json.dumps([result.scenario, result.values])].append(result)
-        return [r for some in points.values() for r in sorted(some, key=lambda r: r.baseline)]
+    def _usable(self) -> list[Digest]:
+        """Unfinished runs are shown only where there is nothing else."""
+        finished = [run for run in self.runs if run.record["status"] == "finished"]
+        if unfinished := len(self.runs) - len(finished):
+            count = plural(unfinished, "unfinished run")
+            self.notes.append(f"Left out: {count}" if finished else f"These are from {count}")
+        return [run for run in finished or self.runs if run.episodes or run.cut_short]
 
-    def table(self) -> tuple[list[str], list[list[str]], int]:
-        """The header, the rows, and how many columns are labels."""
-        results = self.results()
-        names = list(dict.fromkeys(name for r in results for name in r.figures))[:_FIGURES]
-        several = len({result.scenario for result in results}) > 1
-        labels = [*(["scenario"] if several else []), *map(short, self.swept), "method"]
-        rows = []
-        for result in results:
-            point = [result.values.get(key, "") for key in self.swept]
-            row = [*([result.scenario] if several else []), *point, result.method]
-            figures = [estimate(result.figures.get(name)) for name in names]
-            rows.append([*row, str(len(result.samples)), *figures])
-        return [*labels, "seeds", *names], rows, len(labels)
+    def _sort(self, runs: Sequence[Digest]) -> list[Series]:
+        found: dict[object, Series] = {}
+        for run, label in zip(runs, _labels(runs), strict=True):
+            series = found.setdefault((label, run.record["mode"]), Series(*label))
+            series.runs.setdefault(run.record["seed"], run)
+        if repeats := len(runs) - sum(len(series.runs) for series in found.values()):
+            self.notes.append(
+                f"Left out: {plural(repeats, 'run')} with the settings and the seed of another"
+            )
+        return list(found.values())
+
+    def pair_with(self, name: str | None) -> None:
+        names = list(dict.fromkeys(n for r in self.results for n in (r.method, r.name)))
+        if name and names and name not in names:
+            raise UsageError(f"the reference {name} is none of the methods; {suggest(name, names)}")
+        self.reference = name = name or next(iter(names), None)
+        references = defaultdict(list)
+        for result in self.results:
+            if name in (result.method, result.name):
+                references[result.point].append(result)
+        for result in self.results:
+            fitting = references[result.point]
+            if result in fitting:
+                fitting = []
+            # A baseline says nothing of a method that ran in another setting, nor the reverse.
+            if result.baseline or any(other.baseline for other in fitting):
+                fitting = [other for other in fitting if other.setting == result.setting]
+            result.reference = next(iter(fitting), None)
+
+    @property
+    def team_nodes(self) -> list[str]:
+        return sorted({node for run in self._counted() for node in run.team_nodes}, key=natural_key)
+
+    def _counted(self) -> list[Digest]:
+        own = [run for series in self.series for run in series.runs.values()]
+        return [*own, *(run.test for run in own if run.test)]
+
+    def _doubts(self) -> Iterator[str]:
+        if cut := [episode for run in self._counted() for episode in run.cut_short]:
+            phases = [episode.phase for episode in cut]
+            parts = ", ".join(f"{phases.count(p)} {p}" for p in dict.fromkeys(phases))
+            yield f"Left out: {plural(len(cut), 'crashed or stopped episode')} ({parts})"
+        alike = defaultdict(list)
+        for result in self.results:
+            if not result.baseline and result.point.values:
+                rest = dataclasses.replace(result.point, values=())
+                alike[rest, result.method, repr(result.episodes)].append(result.point.values)
+        for (_, method, _), points in alike.items():
+            if len(points) > 1:
+                keys = [k for k in self.swept if len({dict(p).get(k) for p in points}) > 1]
+                yield f"{method} has exactly the same results for several values of {listed(keys)}"
+
+    def short(self, key: str) -> str:
+        """A swept key's last part, unless another has that too."""
+        return short(key, self.swept)
 
 
-def short(key: str) -> str:
-    return key.rpartition(".")[2]
+def short(key: str, others: Iterable[str]) -> str:
+    last = key.rpartition(".")[2]
+    return key if any(k != key and k.rpartition(".")[2] == last for k in others) else last
+
+
+def _labels(runs: Sequence[Digest]) -> Iterator[tuple[str, tuple[tuple[str, str], ...], str]]:
+    """A benchmark has labelled its runs. Others are told apart by the keys that differ."""
+    keys = {}
+    by_name, by_method = defaultdict(list), defaultdict(list)
+    for run in runs:
+        record = run.record
+        own = keys[run] = essential_keys(record["scenario"])
+        own["run.episodes"] = record["scenario"].get("run", {}).get("episodes", "")
+        own["--nodes"] = record["nodes"] or ""
+        if not record["labels"]:
+            by_name[record["name"]].append(own)
+            by_method[record["name"], run.method, record["mode"]].append(own)
+    for run in runs:
+        name, own = run.record["name"], keys[run]
+        if given := run.record["labels"]:
+            yield given["scenario"], tuple(given["values"].items()), given["method"] or run.method
+            continue
+        world = [key for key in _differing(by_name[name]) if key.startswith(_WORLD)]
+        rest = _differing(by_method[name, run.method, run.record["mode"]])
+        notes = [f"{short(k, rest)}={own[k]}" for k in rest if own.get(k) and k not in world]
+        values = tuple((key, own.get(key, "default")) for key in world)
+        yield name, values, ", ".join([run.method, *notes])
 
 
 def _differing(runs: Sequence[dict[str, str]]) -> list[str]:
     keys = dict.fromkeys(key for run in runs for key in run if key != "run.seed")
     return [key for key in keys if len({run.get(key) for run in runs}) > 1]
+
+
+def _results(all_series: Sequence[Series], *, tested: bool) -> list[Result]:
+    points: dict[Point, dict[object, Result]] = defaultdict(dict)
+    owners: dict[Result, dict[str, None]] = defaultdict(dict)
+    for series in all_series:
+        for seed, trained in series.runs.items():
+            run = (tested and trained.test) or trained
+            setting, final = _setting(run), run.final()
+            played = [(series.method, False, run.phase, final)]
+            phase = "test" if run.record["mode"] == "test" else "eval"
+            played += [(name, True, phase, some) for name, some in run.baselines().items()]
+            for method, baseline, phase, episodes in played:
+                for condition, some in _by_condition(run, episodes):
+                    point = Point(series.scenario, series.values, phase, condition)
+                    key = method, baseline and setting
+                    result = points[point].setdefault(key, Result(point, method, baseline, setting))
+                    figures = {(e.seed, e.condition): e.figures() for e in some}
+                    result.episodes.setdefault(seed, figures)
+                    owners[result][series.method] = None
+    for results in points.values():
+        names = [result.method for result in results.values()]
+        for result in results.values():
+            apart = any(other.setting != result.setting for other in results.values())
+            if result.baseline and (apart or names.count(result.method) > 1):
+                result.suffix = f" (beside {', '.join(owners[result])})"
+    return [r for some in points.values() for r in sorted(some.values(), key=lambda r: r.baseline)]
+
+
+def _by_condition(
+    run: Digest, episodes: list[StoredEpisode]
+) -> Iterator[tuple[str, list[StoredEpisode]]]:
+    """Each condition, and first all together if the phase has several."""
+    phases = {episode.phase for episode in episodes}
+    met = [e.condition for e in [*run.episodes, *run.cut_short] if e.phase in phases]
+    conditions = list(dict.fromkeys(met))
+    if len(conditions) > 1:
+        yield "", episodes
+    for condition in conditions:
+        if some := [episode for episode in episodes if episode.condition == condition]:
+            yield condition, some
+
+
+def _setting(run: Digest) -> str:
+    """The simulator, the episodes, the nodes that a baseline takes over, and the other agents."""
+    record = run.record
+    judged = tuple(f"agent.{agent}." for agent in record.get("team", ()))
+    keys = essential_keys(record["scenario"])
+    same = {k: v for k, v in keys.items() if k.startswith(_WORLD)}
+    same |= {k: v for k, v in keys.items() if k.startswith("agent.") and not k.startswith(judged)}
+    taken = [keys.get(f"{agent}nodes") for agent in judged]
+    phase = [e for e in [*run.episodes, *run.cut_short] if e.phase == run.phase]
+    conditions = [e.condition for e in phase if e.trained == run.trained]
+    return json.dumps([same, taken, record["nodes"], conditions], sort_keys=True)

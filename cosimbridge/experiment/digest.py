@@ -1,49 +1,22 @@
 """Reads a run folder into the figures that summaries and reports show."""
 
-import math
-import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.experiment.folder import read_record
+from cosimbridge.experiment import checkpoints
+from cosimbridge.experiment.folder import RECORD, TEST, read_record
 from cosimbridge.experiment.tables import read_rows
+from cosimbridge.settings import values
 
 #: The name under which the team's return stands among the network's figures.
 RETURN = "return"
 
-# Student's t at 97.5%, by degrees of freedom from 1.
-_T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
-
-
-@dataclass(frozen=True)
-class Estimate:
-    mean: float
-    #: Half the width of the 95% confidence interval. None for a single value.
-    margin: float | None
-    count: int
-
-    @classmethod
-    def of(cls, values: Iterable[float]) -> "Estimate":
-        values = list(values)
-        count, mean = len(values), statistics.fmean(values)
-        if count < 2:
-            return cls(mean, None, count)
-        spread = math.sqrt(math.fsum((v - mean) ** 2 for v in values) / (count - 1))
-        return cls(mean, _student(count - 1) * spread / math.sqrt(count), count)
-
-
-def _student(freedom: int) -> float:
-    if freedom <= len(_T):
-        return _T[freedom - 1]
-    # The Cornish-Fisher series, which from here on is right to three decimals.
-    return 1.959964 + 2.372271 / freedom + 2.822499 / freedom**2 + 2.555850 / freedom**3
-
 
 @dataclass
-class Share:
+class NodeTotals:
     """What a fixed node, or all lives of an open-ended pattern, had of one episode."""
 
     lives: int = 0
@@ -54,14 +27,20 @@ class Share:
 
 
 @dataclass
-class Episode:
-    number: int
+class StoredEpisode:
+    """One episode, as the tables have it."""
+
     phase: str
     baseline: str
     trained: int
+    seed: int
+    condition: str
+    crashed: bool = False
+    #: Its agents gave up a node of the team before the end.
+    stopped: bool = False
     team_return: float = 0.0
     #: By declared node; "" has the whole network's metrics.
-    shares: dict[str, Share] = field(default_factory=lambda: defaultdict(Share))
+    shares: dict[str, NodeTotals] = field(default_factory=lambda: defaultdict(NodeTotals))
 
     def figures(self) -> dict[str, float]:
         """The team's return, and each metric's mean: over the network, or else over all nodes."""
@@ -78,92 +57,109 @@ class Episode:
 
 
 class Digest:
-    def __init__(self, folder: Path) -> None:
+    """One run's episodes. `in_team` says whose returns are summed."""
+
+    def __init__(self, folder: Path, in_team: Callable[[str], bool]) -> None:
         self.folder, self.record = folder, read_record(folder)
-        self.team: Sequence[str] = self.record.get("team", ())
         #: By declared node.
         self.policies: dict[str, str] = {}
         self.team_nodes: set[str] = set()
-        self._episodes: dict[int, Episode] = {}
         try:
-            self._read()
+            episodes = list(self._read(in_team).values())
         except ValueError as error:
             raise ScenarioError(f"a table in {folder} is damaged: {error}") from None
-        self.episodes = list(self._episodes.values())
+        self.trained = max((episode.trained for episode in episodes), default=0)
+        # Agents that always stop early have no other episodes to show.
+        stops_count = all(episode.crashed or episode.stopped for episode in episodes)
+        self.episodes: list[StoredEpisode] = []
+        #: These did not reach their end, and are in no mean.
+        self.cut_short: list[StoredEpisode] = []
+        for episode in episodes:
+            cut = episode.crashed or (episode.stopped and not stops_count)
+            (self.cut_short if cut else self.episodes).append(episode)
+        phases = {e.phase for e in episodes if e.phase != "eval" or e.trained == self.trained}
+        #: The phase whose episodes stand for the run's result.
+        self.phase = next((phase for phase in ("test", "eval") if phase in phases), "train")
+        #: A benchmark's test of this run.
+        self.test = Digest(folder / TEST, in_team) if is_tested(folder) else None
 
-    def _read(self) -> None:
+    def _read(self, in_team: Callable[[str], bool]) -> dict[int, StoredEpisode]:
+        episodes: dict[int, StoredEpisode] = {}
         declared: dict[str, str] = {}
         for row in read_rows(self.folder, "episodes"):
             number = int(row["episode"])
-            if number not in self._episodes:
-                where = row["phase"], row["baseline"], int(row["trained"])
-                self._episodes[number] = Episode(number, *where)
-            episode, node = self._episodes[number], row["declared"]
+            if number not in episodes:
+                where = row["phase"], row["baseline"], int(row["trained"]), int(row["seed"])
+                episodes[number] = StoredEpisode(*where, row["condition"])
+            episode, node = episodes[number], row["declared"]
+            episode.crashed |= "crashed" in (row["episode_end"], row["end"])
+            if not node:
+                continue
             declared[row["node"]] = node
             share = episode.shares[node]
             share.lives += 1
             share.steps += int(row["steps"])
             share.total += float(row["return"])
-            if row["agent"] in self.team:
+            if in_team(row["node"]):
                 episode.team_return += float(row["return"])
+                episode.stopped |= row["end"] == "stopped"
                 self.team_nodes.add(node)
             if not row["baseline"] and (row["agent"] or node not in self.policies):
                 self.policies[node] = row["policy"]
         for row in read_rows(self.folder, "metrics"):
-            if found := self._episodes.get(int(row["episode"])):
+            if found := episodes.get(int(row["episode"])):
                 share = found.shares[declared.get(row["node"], row["node"])]
                 entry = share.metrics.setdefault(row["name"], [0.0, 0.0])
                 entry[0] += float(row["sum"])
                 entry[1] += int(row["count"])
+        return episodes
 
-    def of_phase(self, phase: str) -> list[Episode]:
-        return [episode for episode in self.episodes if episode.phase == phase]
+    def of_phase(self, phase: str) -> list[StoredEpisode]:
+        found = [episode for episode in self.episodes if episode.phase == phase]
+        return found if phase == "train" else _once(found)
 
-    def final(self) -> list[Episode]:
-        """The episodes that stand for the result: the test, the last evaluation, or else the
-        last tenth of training."""
-        if tested := self.of_phase("test"):
-            return tested
-        trained = self.of_phase("train")
-        done = trained[-1].trained if trained else 0
-        if evaluated := [e for e in self.of_phase("eval") if e.trained == done]:
-            return evaluated
-        return trained[-max(len(trained) // 10, 5) :]
+    def final(self) -> list[StoredEpisode]:
+        """The test, the last evaluation, or else the last tenth of training."""
+        episodes = self.of_phase(self.phase)
+        if self.phase != "train":
+            return [episode for episode in episodes if episode.trained == self.trained]
+        count = max(len(episodes) // 10, 5, len({episode.condition for episode in episodes}))
+        return episodes[-count:]
 
-    def baselines(self) -> dict[str, list[Episode]]:
+    def baselines(self) -> dict[str, list[StoredEpisode]]:
         found = defaultdict(list)
         for episode in self.of_phase("baseline"):
             found[episode.baseline].append(episode)
         return dict(found)
 
-    def methods(self) -> list[tuple[str, list[Episode]]]:
-        """The run's own result, then each baseline's. Nothing if no episode has finished."""
-        final = self.final()
-        return [(self.method, final), *self.baselines().items()] if final else []
-
     @property
     def method(self) -> str:
-        """A short name for how the team's nodes are controlled."""
+        """A short name for how the judged agents' nodes are controlled."""
         sections, names = self.record["scenario"], []
-        for agent in self.team:
+        for agent in self.record.get("team", ()):
             keys = sections.get(f"agent.{agent}", {})
-            names.append(keys.get("policy", "simulator").strip("\"'"))
-            if keys.get("control", "").lower() == "joint":
+            names.append(values.text(keys.get("policy", "simulator")))
+            if values.text(keys.get("control", "separate")).lower() == "joint":
                 names[-1] += " (joint)"
-            elif keys.get("share", "").lower() in ("yes", "true", "on", "1"):
+            elif values.flag(keys.get("share", "no")):
                 names[-1] += " (shared)"
-        strategy = sections.get("federation", {"strategy": "none"}).get("strategy", "fedavg")
+        federation = sections.get("federation", {"strategy": "none"})
+        strategy = values.text(federation.get("strategy", "fedavg"))
         joined = " + ".join(dict.fromkeys(names)) or "simulator"
         return joined if strategy.lower() == "none" else f"{joined}, {strategy}"
 
 
-def estimates(samples: Iterable[dict[str, float]]) -> dict[str, Estimate]:
-    values = defaultdict(list)
-    for sample in samples:
-        for name, value in sample.items():
-            values[name].append(value)
-    return {name: Estimate.of(some) for name, some in values.items()}
+def is_tested(folder: Path) -> bool:
+    """Whether a benchmark has finished a test of the run's best checkpoint."""
+    if not (folder / TEST / RECORD).exists() or not checkpoints.latest(folder):
+        return False
+    test, best = read_record(folder / TEST), checkpoints.find(folder, best=True)
+    if not test["labels"] or test["status"] != "finished":
+        return False
+    same = test["scenario"] == read_record(folder)["scenario"]
+    return bool(same and Path(test["source"]).name == best.name)
 
 
-def means(episodes: Iterable[Episode]) -> dict[str, float]:
-    return {name: found.mean for name, found in estimates(e.figures() for e in episodes).items()}
+def _once(episodes: Iterable[StoredEpisode]) -> list[StoredEpisode]:
+    """After an episode in which no agent is asked, the next seed is played, and so twice."""
+    return list({(e.trained, e.baseline, e.seed, e.condition): e for e in episodes}.values())

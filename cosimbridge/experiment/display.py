@@ -48,6 +48,8 @@ class _Status(Watcher):
 
     def episode(self, outcome: Outcome) -> None:
         self._done += 1
+        if outcome.crashed:
+            return
         self._metrics = outcome.metrics
         (self._returns if outcome.phase == "train" else self._staged).append(outcome.team_return)
         if outcome.phase == "eval":
@@ -85,7 +87,9 @@ class _Lines(_Status):
     def episode(self, outcome: Outcome) -> None:
         super().episode(outcome)
         last, now = self._done == self._total, time.monotonic()
-        if outcome.phase == "train" and (last or now >= self._next_line):
+        if outcome.crashed:
+            self._print("crashed")
+        elif outcome.phase == "train" and (last or now >= self._next_line):
             self._next_line = now + 0.25
             parts = [
                 f"return {number(outcome.team_return)}",
@@ -93,7 +97,7 @@ class _Lines(_Status):
                 self._losses(),
             ]
             self._print(*parts, self._speed() if last or self._done % _WINDOW == 0 else "")
-        elif outcome.phase != "train" and last:
+        if outcome.phase != "train" and last and self._staged:
             self._print(f"mean return {number(statistics.fmean(self._staged))}")
 
     def _print(self, *parts: str) -> None:

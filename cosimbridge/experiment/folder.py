@@ -10,6 +10,7 @@ import platform
 import re
 import shutil
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,14 @@ from cosimbridge.scenario import Scenario
 FORMAT = 1
 RUNS = Path("runs")
 RECORD = "run.json"
+#: In a benchmark's run folder: the run that tests it.
+TEST = "test"
+SUMMARY = "summary.json"
 
 _DRAFT = f".{RECORD}.new"
 _OURS = ["checkpoints", "episodes", "tensorboard", "report", "build.log"]
 _OURS += [f"{table}.csv" for table in COLUMNS]
+_WARNINGS = 100
 _LIBRARIES = ("gymnasium", "numpy", "protobuf", "pyzmq", "stable-baselines3", "torch")
 
 
@@ -111,6 +116,7 @@ class RunFolder:
     def __init__(self, path: Path, *, resume: bool = False, overwrite: bool = False) -> None:
         self.path, self.tables = path, Tables(path)
         self.record: dict[str, Any] = {}
+        self._warnings: list[str] = []
         self.running = path / "episodes" / "running"
         if path.exists() and not path.is_dir():
             raise UsageError(f"{path} is a file; a run needs a folder")
@@ -147,6 +153,9 @@ class RunFolder:
         if not self.record:
             for name in _OURS:
                 _remove(self.path / name)
+            # A benchmark's test is of the run that is being replaced.
+            if (self.path / TEST / RECORD).exists() and read_record(self.path / TEST)["labels"]:
+                _remove(self.path / TEST)
         _remove(self.running)
         self.record = {"format": FORMAT, "started": _now()} | self.record
         self.update(
@@ -161,8 +170,13 @@ class RunFolder:
         )
 
     def update(self, **facts: Any) -> None:
-        self.record |= facts
+        self.warn(self.record.get("warnings", ()))
+        self.record |= {**facts, "warnings": self._warnings}
         write_json(self.path / RECORD, self.record)
+
+    def warn(self, texts: Iterable[str]) -> None:
+        """They are written with the next update."""
+        self._warnings = list(dict.fromkeys([*self._warnings, *texts]))[:_WARNINGS]
 
     def end(self, status: str, error: str | None = None) -> None:
         self.update(status=status, error=error, ended=_now())
@@ -171,12 +185,14 @@ class RunFolder:
         """Paths are stored from here on, so that a project's folder can be moved whole."""
         return os.path.relpath(path.resolve(), self.path.resolve()) if path else None
 
-    def keep_episode(self, lane: Path, index: int, number: int) -> None:
+    def keep_episode(self, lane: Path, index: int, number: int) -> list[Path]:
         """Moves what the simulator has written for the master's episode `index` to its place."""
+        kept = []
         for source in lane.glob(f"{index:05d}*"):
             count, dash, attempt = source.name.partition("-")
             if int(count) == index:
-                source.rename(self.path / "episodes" / f"{number:05d}{dash}{attempt}")
+                kept.append(source.rename(self.path / "episodes" / f"{number:05d}{dash}{attempt}"))
+        return kept
 
     def rewind(self, episode: int, sizes: dict[str, int]) -> None:
         """Drops what was written after a checkpoint, since those episodes are played again."""

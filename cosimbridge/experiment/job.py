@@ -47,6 +47,8 @@ class Outcome:
     #: The summed return of the team's nodes, and the means of the whole network's figures.
     team_return: float
     metrics: Mapping[str, float]
+    #: Its figures are of a part only, so they belong in no mean.
+    crashed: bool
 
 
 class Watcher:

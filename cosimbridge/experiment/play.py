@@ -1,5 +1,7 @@
 """One episode of one claim: its news become decisions and transitions, and actions go back."""
 
+import itertools
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +15,7 @@ from cosimbridge.policies.interface import Decision, Transition
 from cosimbridge.wire.catalog import Catalog
 
 TIMELINE_ROWS = 100_000
+_OPENING, _OPENING_NODES = 32, 4
 
 
 @dataclass(slots=True)
@@ -38,6 +41,8 @@ class Play:
         self.actions: dict[str, bytes | None] = {}
         #: If it is a list, it gets (time, node, decision, action, reward since the previous).
         self.timeline: list[tuple[float, str, int, Any, float]] | None = None
+        #: A checksum of the first observations, which tells episodes apart.
+        self.opening, self._taken_news = 0, 0
         self._units: dict[str, Unit | None] = {}
         self._views = {unit: JointView(unit.joint, unit.name) for unit in joint if unit.joint}
         # For learners, by trajectory: the observation, info and action that await their outcome.
@@ -45,6 +50,10 @@ class Play:
 
     def take(self, news: News, batches: dict[Unit, Batch]) -> None:
         self.news, self.actions = news, dict.fromkeys(news.due)
+        if self._taken_news < _OPENING:
+            self._taken_news += 1
+            first = list(itertools.islice(news.observations.items(), _OPENING_NODES))
+            self.opening = zlib.crc32(repr((news.time, first)).encode(), self.opening)
         units = self._units
         for node, observation in news.observations.items():
             unit = units[node] if node in units else units.setdefault(node, self._unit_of(node))

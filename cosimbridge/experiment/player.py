@@ -1,6 +1,7 @@
 """Plays episodes with class policies, on one simulator or on several side by side."""
 
 import functools
+import json
 import logging
 import queue
 import time
@@ -26,6 +27,12 @@ class Planned:
     #: None takes the master's next.
     seed: int | None
     timeline: bool = False
+    #: Empty leaves the choice to the master.
+    condition: str = ""
+
+    @property
+    def options(self) -> str | None:
+        return json.dumps({"condition": self.condition}) if self.condition else None
 
 
 @dataclass
@@ -35,6 +42,8 @@ class Played:
     #: More than one if the simulator first ran episodes in which these nodes did not decide.
     results: list[EpisodeResult]
     timeline: list[tuple[float, str, int, Any, float]] = field(default_factory=list)
+    #: A checksum of the first observations.
+    opening: int = 0
 
 
 @dataclass
@@ -87,14 +96,16 @@ class Player:
     def _alone(self, planned: Planned) -> Played:
         play, effort, (seat,) = self._begin(planned), self.effort, self._seats
         began = time.perf_counter() - effort.seconds
-        news = seat.reset(planned.seed, None)
+        news = seat.reset(planned.seed, planned.options)
         while True:
             batches: dict[Unit, Batch] = {}
             play.take(news, batches)
             self._exchange(batches)
             effort.seconds = time.perf_counter() - began
             if news.over:
-                return Played(planned, 0, self._hosts[0]._results(), play.timeline or [])
+                return Played(
+                    planned, 0, self._hosts[0]._results(), play.timeline or [], play.opening
+                )
             if planned.timeline:
                 play.mark_timeline()
             effort.decisions += len(play.actions)
@@ -110,7 +121,7 @@ class Player:
                 if waiting and lane not in lanes:
                     planned = waiting.popleft()
                     lanes[lane] = planned, self._begin(planned)
-                    self._ask(lane, seat.reset, planned.seed, None)
+                    self._ask(lane, seat.reset, planned.seed, planned.options)
             arrived = self._gather()
             batches: dict[Unit, Batch] = {}
             for lane, news in arrived:
@@ -121,7 +132,9 @@ class Player:
                 if news.over:
                     del lanes[lane]
                     results = self._hosts[lane]._results()
-                    finished[planned.number] = Played(planned, lane, results, play.timeline or [])
+                    finished[planned.number] = Played(
+                        planned, lane, results, play.timeline or [], play.opening
+                    )
                 else:
                     play.mark_timeline()
                     self.effort.decisions += len(play.actions)

@@ -1,6 +1,8 @@
 """Turns finished episodes into rows and folders."""
 
+import dataclasses
 import json
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,15 +14,22 @@ from cosimbridge.experiment.checkpoints import Progress
 from cosimbridge.experiment.folder import RunFolder
 from cosimbridge.experiment.job import Outcome, Watcher
 from cosimbridge.experiment.player import Played
+from cosimbridge.experiment.result_labels import label_results
 from cosimbridge.experiment.roster import Roster
 from cosimbridge.experiment.tables import COLUMNS
+from cosimbridge.experiment.team import Team
 from cosimbridge.experiment.units import Unit
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import natural_key
 
+log = logging.getLogger("cosimbridge")
+
+# So many episodes are remembered, to notice one that comes again under another seed.
+_REMEMBERED = 1000
+
 
 class Recorder:
-    """`team` names the agents whose return counts. `lanes` has each master's output folder."""
+    """Writes each episode down. `lanes` has each master's output folder."""
 
     def __init__(
         self,
@@ -29,12 +38,15 @@ class Recorder:
         progress: Progress,
         watcher: Watcher,
         *,
-        team: Sequence[str],
         lanes: Sequence[Path],
         unheld: str,
     ) -> None:
         self._folder, self._roster, self._progress = folder, roster, progress
-        self._watcher, self._team, self._lanes, self._unheld = watcher, team, lanes, unheld
+        self._watcher, self._lanes, self._unheld = watcher, lanes, unheld
+        self._judged, self._team = folder.record["team"], Team(folder.record)
+        policies = {post.agent.policy for post in roster.posts if post.agent.name in self._judged}
+        self._policy = "+".join(sorted(policies))
+        self._seeds: dict[int, int] | None = {}
         folder.tables.append({"episodes": [], "metrics": []})
 
     def played(self, played: Played, phase: str, baseline: str = "") -> list[Outcome]:
@@ -42,7 +54,22 @@ class Recorder:
         for result in played.results:
             timeline = played.timeline if result is played.results[-1] else []
             outcomes.append(self.episode(result, phase, baseline, played.lane, timeline))
+        if played.results and not outcomes[-1].crashed:
+            self._check_seed(played.results[-1], played.opening)
         return outcomes
+
+    def _check_seed(self, result: EpisodeResult, opening: int) -> None:
+        if self._seeds is None or len(self._seeds) >= _REMEMBERED:
+            return
+        content = hash((opening, repr(dataclasses.replace(result, index=0, seed=0))))
+        if (seed := self._seeds.setdefault(content, result.seed)) != result.seed:
+            self._seeds = None
+            log.warning(
+                "the seeds %d and %d gave the same episode. If the model is meant to be random, "
+                "it does not use its seed, and intervals are too narrow; try `cosim check`",
+                seed,
+                result.seed,
+            )
 
     def episode(
         self,
@@ -54,27 +81,30 @@ class Recorder:
     ) -> Outcome:
         progress = self._progress
         number, trained = progress.episodes, progress.trained + (phase == "train")
-        head, nodes, earned = (number, phase, result.seed), [], []
+        head, tail, nodes = (number, phase, result.seed), (result.condition, result.end), []
+        after = baseline, trained, result.sim_time, *tail
         for node in sorted(result.nodes, key=natural_key):
             life, post = result.nodes[node], self._roster.post_of(node)
             agent, policy = (post.agent.name, post.agent.policy) if post else ("", self._unheld)
-            if agent in self._team:
-                earned.append(life.total)
-                policy = baseline or policy
-            who = self._roster.declared(node), agent, policy, baseline
-            nodes.append(
-                (*head, node, life.steps, life.total, life.end, *who, trained, result.sim_time)
-            )
+            if baseline and agent in self._judged:
+                policy = baseline
+            who = self._roster.declared(node), agent, policy
+            nodes.append((*head, node, life.steps, life.total, life.end, *who, *after))
+        # An episode in which no node appears has a return too.
+        nodes = nodes or [(*head, "", 0, 0.0, "absent", "", "", "", *after)]
         metrics = [
-            (*head, node, name, m.count, m.mean, m.sum, m.min, m.max, m.last)
+            (*head, node, name, m.count, m.mean, m.sum, m.min, m.max, m.last, *tail)
             for node in sorted(result.metrics, key=natural_key)
             for name, m in sorted(result.metrics[node].items())
         ]
         marks = [(number, t, node, n, _show(action), r) for t, node, n, action, r in timeline]
         if self._lanes:
-            self._folder.keep_episode(self._lanes[lane], result.index, number)
+            for kept in self._folder.keep_episode(self._lanes[lane], result.index, number):
+                policy, condition = baseline or self._policy, result.condition
+                label_results(kept, episode=number, phase=phase, policy=policy, condition=condition)
         self._folder.tables.append({"episodes": nodes, "metrics": metrics, "timeline": marks})
         progress.episodes, progress.trained = number + 1, trained
+        earned = (life.total for node, life in result.nodes.items() if self._team.matches(node))
         outcome = Outcome(
             number=number,
             phase=phase,
@@ -82,6 +112,7 @@ class Recorder:
             trained=trained,
             team_return=math.fsum(earned),
             metrics={name: m.mean for name, m in result.metrics.get("", {}).items()},
+            crashed=result.end == "crashed",
         )
         self._watcher.episode(outcome)
         return outcome

@@ -1,6 +1,8 @@
 """From the arguments of `cosim run` to its jobs."""
 
+import contextlib
 import dataclasses
+import logging
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -21,7 +23,10 @@ from cosimbridge.experiment.folder import (
 )
 from cosimbridge.experiment.job import Connection, Job
 from cosimbridge.experiment.runner import check_policies
+from cosimbridge.experiment.unused import unused_keys
 from cosimbridge.scenario import Scenario
+
+log = logging.getLogger("cosimbridge")
 
 _OMNETPP = re.compile(rb"^\s*\[\s*(General|Config\s[^\]]+)\s*\]", re.MULTILINE)
 _OURS = re.compile(rb"^\s*\[\s*simulator\s*\]", re.MULTILINE | re.IGNORECASE)
@@ -72,6 +77,7 @@ class Request:
         out = self._out(scenario)
         if scenario is None:
             scenario = self._stored(out)
+        self._warn(scenario)
         connect = None
         if self.connect:
             connect = Connection(address=self.connect, key=self.key, insecure=self.insecure)
@@ -85,14 +91,21 @@ class Request:
             connect=connect,
             nodes=None if self.policy else self.nodes,
         )
-        if self.recover and self.nodes is None and (out / RECORD).exists():
-            job = dataclasses.replace(job, nodes=read_record(out)["nodes"])
+        stored = None if self.scenario or self.agents or self.policy else self._stored_run(out)
+        stored = out if self.recover and (out / RECORD).exists() else stored
+        if stored and self.nodes is None:
+            job = dataclasses.replace(job, nodes=read_record(stored)["nodes"])
         if self.repeat == 1:
             yield job
             return
-        first = scenario.run.seed or 0
+        first, sources = scenario.run.seed or 0, job.source
+        if self.test and not sources:
+            # Each seed's own run, and not the latest of them for all.
+            with contextlib.suppress(UsageError):
+                if (latest := latest_run(scenario.name)).name.startswith("seed-"):
+                    sources = latest.parent
         for seed in range(first, first + self.repeat):
-            source = job.source
+            source = sources
             if source and (source / f"seed-{seed}").is_dir():
                 source /= f"seed-{seed}"
             own = scenario._with({"run.seed": seed})
@@ -114,6 +127,13 @@ class Request:
         if not (self.scenario or self.recover or self.recover_from):
             raise UsageError("name a scenario file; `cosim init DIR` writes one to start from")
 
+    def _warn(self, scenario: Scenario) -> None:
+        use = ("test" if self.test else "train") + (" connect" if self.connect else "")
+        for text in unused_keys(scenario, self._overrides(), use):
+            log.warning("%s", text)
+        if self.overwrite and not (self.out or self.name_from_config):
+            log.warning("--overwrite has no effect without --out or --name-from-config")
+
     def _overrides(self) -> list[str]:
         keys: dict[str, Any] = {
             "run.test_episodes" if self.test else "run.episodes": self.episodes,
@@ -121,15 +141,16 @@ class Request:
             "simulator.echo": "yes" if self.verbose else None,
             "simulator.record": "yes" if self.record else None,
         }
-        return [*self.overrides, *(f"{k}={v}" for k, v in keys.items() if v is not None)]
+        config = [f"simulator.config={self.config}"] if self.config else []
+        return [*config, *self.overrides, *(f"{k}={v}" for k, v in keys.items() if v is not None)]
 
     def _scenario(self) -> Scenario | None:
         if self.scenario is None:
             return None
         if not self.policy:
             overrides = self._overrides()
-            return open_scenario(self.scenario, overrides, agents=self.agents, config=self.config)
-        return self._finish(open_scenario(self.scenario, (), config=self.config))
+            return open_scenario(self.scenario, overrides, agents=self.agents)
+        return self._finish(open_scenario(self.scenario, ()))
 
     def _finish(self, scenario: Scenario) -> Scenario:
         if not self.policy:
@@ -159,13 +180,17 @@ class Request:
         check_policies(scenario)
         return new_path(scenario.name + ("-test" if self.test else ""))
 
-    def _stored(self, out: Path | None) -> Scenario:
+    def _stored_run(self, out: Path | None) -> Path:
         start = out if self.recover and out else self.recover_from
+        if self.recover_from and start and not any([*start.glob(RECORD), *start.glob("seed-*")]):
+            start = self.recover_from
         assert start
         # From a checkpoint up to its run, or from a --repeat down to its first.
         places = [start, *start.resolve().parents[1:2], *sorted(start.glob("seed-*"))]
-        folder = next((place for place in places if (place / RECORD).is_file()), start)
-        stored = stored_scenario(folder)
+        return next((place for place in places if (place / RECORD).is_file()), start)
+
+    def _stored(self, out: Path | None) -> Scenario:
+        stored = stored_scenario(self._stored_run(out))
         if stored.simulator.echo:
             stored = stored._with({"simulator.echo": "no"})
         return self._finish(stored)

@@ -1,14 +1,16 @@
 """Whether a job may go on in a folder that holds a run."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from cosimbridge.errors import UsageError
 from cosimbridge.experiment.folder import RunFolder
 from cosimbridge.experiment.job import Job
+from cosimbridge.scenario import Scenario
 
 # These change how long a run is or where it runs, but not what comes of an episode.
 _FREE = {
-    "run": {"episodes", "test_episodes", "name", "serve", "keys", "agent_timeout"},
+    "run": {"episodes", "test_episodes", "test_on", "name", "serve", "keys", "agent_timeout"},
     "simulator": {
         "timeout",
         "stop_timeout",
@@ -32,23 +34,32 @@ def essential_keys(sections: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     return flat | ({"federation": "there"} if "federation" in sections else {})
 
 
+def changed_keys(record: Mapping[str, Any], scenario: Scenario) -> dict[str, tuple[str, str]]:
+    """The keys that would change the stored run's results, each as it was and as it is."""
+    then, now = essential_keys(record["scenario"]), essential_keys(scenario.to_dict())
+    # For OMNeT++ the first line that matches wins, and conditions take turns in their order.
+    ordered: tuple[str, ...] = ("condition.",)
+    if "files" in record and scenario.simulator.kind in ("omnetpp", "veins-gym"):
+        ordered += ("simulator.parameters.",)
+    if then.keys() == now.keys():
+        for keys in (then, now):
+            keys["the order of lines"] = ", ".join(key for key in keys if key.startswith(ordered))
+    pairs = {key: (then.get(key, ""), now.get(key, "")) for key in sorted({*then, *now})}
+    return {key: pair for key, pair in pairs.items() if pair[0] != pair[1] and key != "run.seed"}
+
+
 def check_same(job: Job, folder: RunFolder) -> None:
     record = folder.record
     if (record["mode"] == "test") != job.test:
         raise UsageError(f"{folder.path} holds a {record['mode']} run, so this cannot go on there")
-    then = essential_keys(record["scenario"]) | {
-        "--nodes": record["nodes"],
-        "run.seed": str(record["seed"]),
-    }
-    now = essential_keys(job.scenario.to_dict()) | {"--nodes": job.nodes}
-    now["run.seed"] = (
-        then["run.seed"] if job.scenario.run.seed is None else str(job.scenario.run.seed)
-    )
-    for key in sorted(then.keys() | now.keys()):
-        if then.get(key) != now.get(key):
-            raise UsageError(
-                f"the run in {folder.path} cannot go on, since {key} was "
-                f"{then.get(key) or 'not set'} and is now {now.get(key) or 'not set'}. Leave the "
-                "scenario out to take the stored one, "
-                "or begin a new run from its policies with --recover-from"
-            )
+    changes = changed_keys(record, job.scenario)
+    if (record["nodes"] or "") != (job.nodes or ""):
+        changes["--nodes"] = record["nodes"], job.nodes or ""
+    if job.scenario.run.seed not in (None, record["seed"]):
+        changes["run.seed"] = str(record["seed"]), str(job.scenario.run.seed)
+    for key, (then, now) in changes.items():
+        raise UsageError(
+            f"the run in {folder.path} cannot go on, since {key} was {then or 'not set'} and is "
+            f"now {now or 'not set'}. Leave the scenario out to take the stored one, "
+            "or begin a new run from its policies with --recover-from"
+        )

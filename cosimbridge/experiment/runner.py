@@ -2,10 +2,12 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from cosimbridge.core.seeds import MODULUS, episode_seed, testing_seed
 from cosimbridge.envs.host import Host
@@ -13,7 +15,7 @@ from cosimbridge.envs.master import MasterEnv
 from cosimbridge.envs.pool import open_masters, share_catalog
 from cosimbridge.envs.seat import read_pattern, select
 from cosimbridge.errors import ScenarioError, UsageError
-from cosimbridge.experiment import checkpoints
+from cosimbridge.experiment import checkpoints, inputs
 from cosimbridge.experiment.checkpoints import Progress
 from cosimbridge.experiment.folder import RunFolder, latest_run
 from cosimbridge.experiment.job import Connection, Job, Watcher
@@ -23,8 +25,10 @@ from cosimbridge.experiment.recorder import Recorder
 from cosimbridge.experiment.resume import check_same
 from cosimbridge.experiment.roster import Roster
 from cosimbridge.experiment.rounds import Rounds
+from cosimbridge.experiment.text import listed, plural
 from cosimbridge.experiment.trainer import Trainer
 from cosimbridge.experiment.units import Unit
+from cosimbridge.launch.conditions import condition_names
 from cosimbridge.launch.process import Process
 from cosimbridge.links.pipe import private_folder
 from cosimbridge.policies.loading import load_policy
@@ -52,7 +56,7 @@ def run(job: Job, watcher: Watcher | None = None) -> None:
             raise UsageError(f"{job.source} lies in {job.out}; write the new run elsewhere")
         job = dataclasses.replace(job, source=source)
     folder = RunFolder(job.out, resume=job.recover, overwrite=job.overwrite)
-    with contextlib.closing(folder):
+    with contextlib.closing(folder), _keeping_warnings(folder):
         work = _Run(job, folder, watcher or Watcher())
         try:
             with contextlib.ExitStack() as stack:
@@ -60,9 +64,31 @@ def run(job: Job, watcher: Watcher | None = None) -> None:
         except BaseException as error:
             stopped = isinstance(error, KeyboardInterrupt)
             with contextlib.suppress(OSError):
+                folder.record["files"] = inputs.without_outputs(folder.record, job.scenario)
                 folder.end("interrupted" if stopped else "failed", None if stopped else str(error))
             raise
+        folder.record["files"] = inputs.without_outputs(folder.record, job.scenario)
         folder.end("finished")
+
+
+class _WarningKeeper(logging.Handler):
+    """Copies the log's warnings into run.json, where a benchmark finds them."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        super().__init__(logging.WARNING)
+        self._folder = folder
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._folder.warn([record.getMessage()])
+
+
+@contextlib.contextmanager
+def _keeping_warnings(folder: RunFolder) -> Iterator[None]:
+    log.addHandler(keeper := _WarningKeeper(folder))
+    try:
+        yield
+    finally:
+        log.removeHandler(keeper)
 
 
 class _Run:
@@ -81,16 +107,29 @@ class _Run:
         )
         if record:
             folder.rewind(self.progress.episodes, self.progress.tables)
+            self._warn_on_resuming(record)
         origin = record["source"] if record else folder.relative(self.source)
         mode = "test" if job.test else "train"
         folder.begin(
-            job.scenario,
+            self.scenario,
+            files=record.get("files", {}) if self.progress.episodes else {},
             mode=mode,
             seed=self.seed,
             source=origin,
             nodes=job.nodes,
             labels=job.labels or record.get("labels"),
         )
+
+    def _warn_on_resuming(self, record: Mapping[str, Any]) -> None:
+        job, trained = self.job, self.progress.trained
+        if self.progress.episodes and (names := inputs.changed(record, job.scenario)):
+            log.warning("%s changed after %s", listed(names), plural(trained, "training episode"))
+        stored = record["source"] and (self.folder.path / record["source"]).resolve()
+        if job.source and job.source.resolve() != stored:
+            log.warning("--recover-from has no effect, since %s holds a run that goes on", job.out)
+        if (wanted := job.scenario.run.episodes) is not None and wanted < trained:
+            log.warning("%d episodes have no effect, since %d are trained already", wanted, trained)
+            self.scenario = job.scenario._with({"run.episodes": trained})
 
     def carry_out(self, stack: contextlib.ExitStack) -> None:
         job, scenario = self.job, self.scenario
@@ -100,6 +139,11 @@ class _Run:
         catalog, only = hosts[0]._catalog(), read_pattern(job.nodes) if job.nodes else None
         if only:
             select(catalog, only)
+        if scenario.run.team:
+            try:
+                catalog.select(read_pattern(scenario.run.team))
+            except ValueError as error:
+                raise ScenarioError(f"team in [run]: {error}") from None
         if len(hosts) > 1:
             share_catalog([host for host in hosts if isinstance(host, MasterEnv)])
         for host in hosts:
@@ -118,10 +162,14 @@ class _Run:
         outside = [post for post in self.roster.posts if post not in [u.post for u in classes]]
         learners = [*outside, *(unit.post for unit in classes if unit.learns)]
         active = [post for post in self.roster.posts if post.agent.policy != "simulator"]
-        self.team = list(
+        self.judged = list(
             dict.fromkeys(p.agent.name for p in learners or active or self.roster.posts)
         )
-        self.folder.update(team=self.team)
+        # Only now has the build made the model's program.
+        files = inputs.checksums(scenario) | self.folder.record["files"]
+        self.folder.update(team=self.judged, files=files)
+        if job.source and not any(unit.can_save for unit in classes) and not job.labels:
+            log.warning("no policy here can load a checkpoint, so --recover-from gives none")
         if outside and not (job.connect and len(units) == len(classes)):
             self._with_outsiders(stack, hosts, units)
         elif classes:
@@ -154,9 +202,8 @@ class _Run:
         return masters
 
     def _keep_warnings(self, masters: Sequence[MasterEnv]) -> None:
-        given = [text for master in masters for text in list(master._engine.reader.warnings)]
-        record = self.folder.record
-        record["warnings"] = list(dict.fromkeys([*record.get("warnings", ()), *given]))
+        for master in masters:
+            self.folder.warn(list(master._engine.reader.warnings))
 
     def _recorder(self, hosts: Sequence[Host], effort: Effort) -> Recorder:
         masters = [host for host in hosts if isinstance(host, MasterEnv)]
@@ -172,7 +219,6 @@ class _Run:
             self.roster,
             self.progress,
             self.watcher,
-            team=self.team,
             lanes=self.lanes,
             unheld="" if self.job.connect and self.job.nodes else "simulator",
         )
@@ -206,7 +252,8 @@ class _Run:
             folder=self.folder,
             progress=self.progress,
             units=units,
-            team=self.team,
+            judged=self.judged,
+            conditions=functools.cache(functools.partial(condition_names, scenario)),
             player=player,
             lanes=len(hosts),
             guest=job.connect is not None,
@@ -266,8 +313,8 @@ class _Run:
         }
         for what in filter(refused.get, refused):
             raise ScenarioError(f"{who} owns its loop, so {what} cannot work; write it as a class")
-        if settings.eval_episodes:
-            log.info("there is no evaluation and no baseline, since %s owns its loop", who)
+        if settings.eval_episodes or settings.baselines:
+            log.warning("there is no evaluation and no baseline, since %s owns its loop", who)
 
 
 def _private(stack: contextlib.ExitStack) -> str:

@@ -1,30 +1,36 @@
-"""The tables that end a run."""
+"""The tables that end a run or a benchmark."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from cosimbridge.experiment.comparison import Comparison
-from cosimbridge.experiment.digest import RETURN, Digest, Episode, Estimate, estimates
-from cosimbridge.experiment.text import estimate, number, plural, print_table
+from cosimbridge.experiment.digest import RETURN, Digest, StoredEpisode
+from cosimbridge.experiment.estimates import Estimate
+from cosimbridge.experiment.naming import Naming
+from cosimbridge.experiment.result_tables import footnotes, tables
+from cosimbridge.experiment.text import estimate, number, plural, print_table, printable
 from cosimbridge.nodes import natural_key
 
 _ROWS, _METRICS = 40, 6
-_SOURCES = {
-    "test": "{} on unseen seeds",
-    "eval": "{} on unseen seeds",
-    "train": "the last {} of training",
-}
 
 
 def print_summary(folder: Path) -> None:
-    digest = Digest(folder)
+    comparison = Comparison([folder])
+    (digest,) = comparison.runs
     if final := digest.final():
-        source = _SOURCES[final[0].phase].format(plural(len(final), "episode"))
-        _print_nodes(digest, final, source)
-        _print_methods(digest, final)
+        source = "the last {} of training" if digest.phase == "train" else "{} on unseen seeds"
+        _print_nodes(digest, final, source.format(plural(len(final), "episode")))
+    print_comparison(comparison)
 
 
-def _print_nodes(digest: Digest, episodes: Sequence[Episode], source: str) -> None:
+def print_comparison(comparison: Comparison) -> None:
+    naming = Naming(comparison)
+    for table in tables(comparison, naming) if comparison.results else ():
+        print_table(table.title, table.header, table.rows, labels=table.labels)
+    print("", *map(printable, footnotes(comparison, naming)), sep="\n")
+
+
+def _print_nodes(digest: Digest, episodes: Sequence[StoredEpisode], source: str) -> None:
     nodes = {node for episode in episodes for node in episode.shares} - {""}
     order = sorted(nodes, key=lambda node: (node not in digest.team_nodes, natural_key(node)))
     names = sorted({n for e in episodes for node in nodes for n in e.shares[node].metrics})
@@ -47,20 +53,3 @@ def _print_nodes(digest: Digest, episodes: Sequence[Episode], source: str) -> No
         print(f"and {plural(len(order) - _ROWS, 'more node')}, in episodes.csv")
     if len(names) > _METRICS:
         print(f"and {plural(len(names) - _METRICS, 'more figure')}, in metrics.csv")
-
-
-def _print_methods(digest: Digest, final: Sequence[Episode]) -> None:
-    results = [(label, estimates(e.figures() for e in some)) for label, some in digest.methods()]
-    title = f"The summed return of {', '.join(digest.team)}, and the network's figures"
-    _print_results(title + (" (95% intervals)" if len(final) > 1 else ""), results)
-
-
-def print_repeats(folders: Sequence[Path]) -> None:
-    header, rows, labels = Comparison(folders).table()
-    print_table("Means over seeds, with 95% intervals", header, rows, labels=labels)
-
-
-def _print_results(title: str, results: Sequence[tuple[str, dict[str, Estimate]]]) -> None:
-    names = list(results[0][1])[: _METRICS + 1]
-    rows = [[label, *(estimate(found.get(name)) for name in names)] for label, found in results]
-    print_table(title, ["policy", *names], rows)

@@ -12,8 +12,8 @@ from cosimbridge.errors import ScenarioError
 
 COLUMNS = {
     "episodes": "episode,phase,seed,node,steps,return,end,declared,agent,policy,baseline,trained,"
-    "sim_time",
-    "metrics": "episode,phase,seed,node,name,count,mean,sum,min,max,last",
+    "sim_time,condition,episode_end",
+    "metrics": "episode,phase,seed,node,name,count,mean,sum,min,max,last,condition,episode_end",
     "learning": "trained,agent,unit,name,value",
     "rounds": "round,trained,agent,client,status,samples,bytes_up,bytes_down,drift,age,"
     "eval_return,reason",
@@ -21,6 +21,9 @@ COLUMNS = {
 }
 #: The columns whose cells may carry a guard.
 TEXT = {"node", "declared", "agent", "policy", "baseline", "name", "unit", "client", "reason"}
+#: The last columns, which older tables lack. A run that goes on in such a table leaves them out.
+ADDED = ("condition", "episode_end")
+TEXT.update(ADDED)
 
 # A spreadsheet takes text that starts with one of these for a formula. The last is the guard.
 _GUARDED = tuple("=+-@\t\r\n '")
@@ -56,8 +59,10 @@ class Tables:
             for name, some in rows.items():
                 header = b"" if before[name] else f"{COLUMNS[name]}\n".encode()
                 if some or name in ("episodes", "metrics"):
-                    with naming(self._paths[name]), self._paths[name].open("ab") as file:
-                        file.write(header + to_csv(some))
+                    with naming(self._paths[name]), self._paths[name].open("a+b") as file:
+                        file.seek(0)
+                        width = (header or file.readline()).count(b",") + 1
+                        file.write(header + to_csv(row[:width] for row in some))
         except BaseException:
             with contextlib.suppress(OSError):
                 self.cut(before)
@@ -89,13 +94,14 @@ def read_rows(folder: Path, name: str) -> Iterator[dict[str, str]]:
     with path.open(newline="", encoding="utf-8-sig") as file:
         # A last line with no end is being written, or was cut off by a kill.
         reader = csv.DictReader(line for line in file if line.endswith("\n"))
-        if lacking := set(COLUMNS[name].split(",")) - set(reader.fieldnames or ()):
+        if lacking := set(COLUMNS[name].split(",")) - {*ADDED, *(reader.fieldnames or ())}:
             if reader.fieldnames:
                 raise ScenarioError(f"{path} lacks the column {min(lacking)}")
         for row in reader:
             if None in row or None in row.values():
                 raise ScenarioError(f"{path}, line {reader.line_num}: it does not fit the header")
-            yield {key: unguard(cell) if key in TEXT else cell for key, cell in row.items()}
+            cells = {key: unguard(cell) if key in TEXT else cell for key, cell in row.items()}
+            yield dict.fromkeys(ADDED, "") | cells
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from cosimbridge.experiment.digest import Estimate
+from cosimbridge.experiment.estimates import Estimate
 
 
 def printable(text: str) -> str:
@@ -34,11 +34,18 @@ def estimate(value: Estimate | None) -> str:
         return number(value.mean)
     if not 1e-4 <= abs(value.mean) < 1e9:
         return f"{number(value.mean)} ± {number(value.margin)}"
-    return f"{number(value.mean)} ± {value.margin:,.{_decimals(value.mean)}f}"
+    # A margin that is rounded to nothing would claim that there is no doubt.
+    decimals = max(_decimals(value.mean), min(_decimals(value.margin) - 2, 9))
+    return f"{value.mean:,.{decimals}f} ± {value.margin:,.{decimals}f}"
 
 
 def plural(count: int, word: str) -> str:
     return f"{count:,} {word}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
 
 
 def print_table(

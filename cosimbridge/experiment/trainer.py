@@ -20,7 +20,9 @@ from cosimbridge.experiment.job import Watcher
 from cosimbridge.experiment.player import Planned, Played, Player
 from cosimbridge.experiment.recorder import Recorder
 from cosimbridge.experiment.rounds import Rounds
+from cosimbridge.experiment.text import listed, plural
 from cosimbridge.experiment.units import Unit
+from cosimbridge.messages import EpisodeResult
 from cosimbridge.scenario import Scenario
 
 log = logging.getLogger("cosimbridge")
@@ -30,6 +32,7 @@ _STRETCH = 8
 # Between evaluations and rounds, checkpoints take at most this share of the time.
 _SAVING_SHARE = 0.05
 _CONSTANTS = 16
+_SEEDS = {"train": episode_seed, "eval": evaluation_seed, "test": testing_seed}
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -39,8 +42,10 @@ class Trainer:
     folder: RunFolder
     progress: Progress
     units: Sequence[Unit]
-    #: The agents that are judged, and that a baseline replaces.
-    team: Sequence[str]
+    #: The agents that a baseline replaces.
+    judged: Sequence[str]
+    #: The conditions of a phase, which its episodes take in turn.
+    conditions: Callable[[str], Sequence[str]]
     player: Player
     lanes: int
     #: The master is another process's, so it may report episodes that these policies missed.
@@ -67,6 +72,8 @@ class Trainer:
                 key,
                 at_once,
             )
+        self._check_turns("train", episodes)
+        self._check_turns("eval", run.eval_episodes)
         self.save()
         while progress.trained < episodes:
             self.watcher.stage("train", progress.trained, episodes)
@@ -79,23 +86,33 @@ class Trainer:
             )
             if parts:
                 self.recorder.round(parts, returns)
-            if parts or returns or last or time.monotonic() > self._save_due:
+            if (
+                parts
+                or progress.evaluated == progress.trained
+                or last
+                or time.monotonic() > self._save_due
+            ):
                 self.save(best=best)
         if run.eval_episodes and progress.evaluated != progress.trained:
             self.save(best=self._evaluate(True)[1])
         if run.baselines and not progress.baselines_done:
             if run.eval_episodes:
-                self._baselines(evaluation_seed, run.eval_episodes)
+                self._baselines("eval", run.eval_episodes)
                 progress.baselines_done = True
                 self.save()
             else:
                 log.warning("the baselines are left out, since eval_episodes in [run] is 0")
 
     def test(self, episodes: int) -> None:
+        self._check_turns("test", episodes)
         self.watcher.stage("test", 0, episodes)
-        for _ in self._judge("test", testing_seed, episodes, timeline=True):
-            pass
-        self._baselines(testing_seed, episodes)
+        self._judge("test", episodes, timeline=True)
+        self._baselines("test", episodes)
+
+    def _check_turns(self, phase: str, episodes: int) -> None:
+        if episodes and (left_out := self.conditions(phase)[episodes:]):
+            count, names = plural(episodes, f"{phase} episode"), listed(left_out)
+            log.warning("with %s, these conditions get no turn: %s", count, names)
 
     def _train_stretch(self, episodes: int) -> list[dict[str, Any]]:
         """Plays up to the next point at which a checkpoint can be made."""
@@ -112,9 +129,8 @@ class Trainer:
             unit.training = True
         if self.rounds:
             self.rounds.begin()
-        seeds = [episode_seed(self.seed, trained + i) for i in range(count)]
-        shown = count - 1 if trained + count == episodes and not run.eval_episodes else None
-        for played in self._play(seeds, shown):
+        shown = episodes - 1 if trained + count == episodes and not run.eval_episodes else None
+        for played in self._play("train", range(trained, trained + count), shown):
             self.recorder.played(played, "train")
             for result in played.results if self.rounds else ():
                 assert self.rounds
@@ -126,56 +142,62 @@ class Trainer:
         self.rounds.mend(checkpoints.latest(self.folder.path))
         return parts
 
-    def _play(self, seeds: Sequence[int], shown: int | None) -> Iterator[Played]:
-        first = self.progress.episodes
-        plan = [Planned(first + i, seed, timeline=i == shown) for i, seed in enumerate(seeds)]
+    def _play(self, phase: str, places: range, shown: int | None) -> Iterator[Played]:
+        """An episode's seed and condition depend only on the run's seed and its place."""
+        first, conditions = self.progress.episodes - places.start, self.conditions(phase) or [""]
+        plan = [
+            Planned(
+                first + i, _SEEDS[phase](self.seed, i), i == shown, conditions[i % len(conditions)]
+            )
+            for i in places
+        ]
         for played in self.player.play(plan):
             if self.guest:
                 del played.results[:-1]
+                _check_condition(played)
             yield played
 
     def _judge(
-        self,
-        phase: str,
-        stream: Callable[[int, int], int],
-        count: int,
-        *,
-        baseline: str = "",
-        timeline: bool = False,
-    ) -> Iterator[tuple[Played, float]]:
+        self, phase: str, count: int, *, baseline: str = "", timeline: bool = False
+    ) -> list[tuple[EpisodeResult, float]]:
+        """Plays without learning. Returns the episodes that count, with their team return."""
         for unit in self.units:
             unit.training = False
-        seeds = [stream(self.seed, i) for i in range(count)]
-        for played in self._play(seeds, 0 if timeline else None):
-            yield played, self.recorder.played(played, phase, baseline)[-1].team_return
+        counted = {}
+        for played in self._play(phase, range(count), 0 if timeline else None):
+            outcomes = self.recorder.played(played, "baseline" if baseline else phase, baseline)
+            for result, outcome in zip(played.results, outcomes, strict=True):
+                if not outcome.crashed:
+                    counted[result.seed, result.condition] = result, outcome.team_return
+        return list(counted.values())
 
     def _evaluate(self, last: bool) -> tuple[dict[str, float], bool]:
         """Each fixed node's mean return, and whether the team has never done better."""
         progress, count = self.progress, self.scenario.run.eval_episodes
         self.watcher.stage("eval", 0, count)
-        returns = {node: 0.0 for unit in self.units for node in unit.post.fixed} | {"": 0.0}
-        totals = []
         with self.rounds.global_model() if self.rounds else contextlib.nullcontext():
-            for played, total in self._judge("eval", evaluation_seed, count, timeline=last):
-                totals.append(total)
-                for node, life in played.results[-1].nodes.items():
-                    if node in returns:
-                        returns[node] += life.total / count
-        progress.evaluated, mean = progress.trained, statistics.fmean(totals)
+            counted = self._judge("eval", count, timeline=last)
+        progress.evaluated = progress.trained
+        if not counted:
+            return {}, False
+        returns = {node: 0.0 for unit in self.units for node in unit.post.fixed} | {"": 0.0}
+        for result, _ in counted:
+            for node in result.nodes.keys() & returns.keys():
+                returns[node] += result.nodes[node].total / len(counted)
+        mean = statistics.fmean(total for _, total in counted)
         best = progress.best_return is None or mean > progress.best_return
         if best:
             progress.best_return = mean
         return returns, best
 
-    def _baselines(self, stream: Callable[[int, int], int], count: int) -> None:
-        judged = [unit for unit in self.units if unit.agent.name in self.team]
+    def _baselines(self, phase: str, count: int) -> None:
+        judged = [unit for unit in self.units if unit.agent.name in self.judged]
         others = [unit for unit in self.units if unit not in judged]
         for label, policy, options in self._baseline_list(judged):
             self.watcher.stage(label, 0, count)
             stand_ins = [self._stand_in(unit, policy, options) for unit in judged]
             self.player.cast([*others, *stand_ins])
-            for _ in self._judge("baseline", stream, count, baseline=label):
-                pass
+            self._judge(phase, count, baseline=label)
         self.player.cast(self.units)
 
     def _baseline_list(self, judged: Sequence[Unit]) -> Iterator[tuple[str, str, dict[str, int]]]:
@@ -216,3 +238,13 @@ class Trainer:
         checkpoints.save_units(checkpoint, self.units)
         if self.rounds:
             self.rounds.save(checkpoint)
+
+
+def _check_condition(played: Played) -> None:
+    wanted = played.planned.condition
+    for result in played.results:
+        if wanted and result.condition != wanted:
+            raise ScenarioError(
+                f"the served master played {result.condition or 'no condition'}, not {wanted}; "
+                "give `cosim serve` and all agents the same conditions"
+            )

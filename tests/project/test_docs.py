@@ -17,7 +17,7 @@ from cosimbridge.settings.federation import FederationSettings
 from cosimbridge.settings.run import RunSettings
 from cosimbridge.settings.simulator import SimulatorSettings
 
-NEEDS = {"learners.md": ["pettingzoo"], "experiments.md": ["pandas", "matplotlib"]}
+NEEDS = {"learners.md": ["pettingzoo"], "results.md": ["pandas", "matplotlib"]}
 DIAGRAMS = ("mermaid", "text")
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -12,7 +12,6 @@ from support.confined import run_confined
 from support.needs import need_modules, need_program
 
 import cosimbridge as cb
-from cosimbridge.experiment.digest import Estimate
 
 SWEEP = """
 [benchmark]
@@ -52,7 +51,7 @@ def test_a_sweep_gives_one_summary_on_one_process_on_two_and_on_ray(tmp_path):
     assert [(r["figures"]["return"]["count"], r["seeds"]) for r in results] == [(3, [0, 1, 2])] * 6
     assert sorted(home.iterdir()) == before
     figures = {path.stem.partition("_")[0] for path in (tmp_path / "ray/report").glob("*.png")}
-    assert figures == {"learning", "sweep", "nodes", "rounds", "timeline"}
+    assert figures == {"learning", "sweep", "differences", "nodes", "rounds", "timeline"}
     cosim(tmp_path, "run", "--recover", "--episodes=3", "--out=ray/mine/length=4/alone/seed-0")
 
 
@@ -78,12 +77,6 @@ def test_a_bad_file_is_refused_before_any_run(tmp_path, line, complaint):
     (tmp_path / "b.ini").write_text(f"[benchmark]\nscenarios = .\n{line}")
     assert complaint in cosim(tmp_path, "benchmark", "b.ini", status=1).stderr
     assert not (tmp_path / "runs").exists()
-
-
-@pytest.mark.parametrize(("count", "student"), [(2, 12.706), (5, 2.776), (12, 2.201), (31, 2.042)])
-def test_intervals_follow_students_table(count, student):
-    found = Estimate.of([0.0] * (count - 1) + [float(count)])
-    assert (found.mean, found.margin) == (1, pytest.approx(student, abs=1e-3))
 
 
 def test_a_simulators_text_stays_text_in_tables_files_and_a_browser(tmp_path, leftovers):

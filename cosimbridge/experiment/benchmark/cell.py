@@ -7,12 +7,11 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from cosimbridge.errors import CosimError
-from cosimbridge.experiment import checkpoints
 from cosimbridge.experiment.benchmark.plan import Cell
-from cosimbridge.experiment.folder import RECORD, read_record, write_json
+from cosimbridge.experiment.benchmark.state import has_begun, is_trained
+from cosimbridge.experiment.folder import RECORD, TEST, read_record, write_json
 from cosimbridge.experiment.job import Job
 from cosimbridge.experiment.runner import run
 from cosimbridge.launch.process import Process
@@ -21,7 +20,8 @@ from cosimbridge.scenario import Scenario
 
 def describe(cell: Cell) -> str:
     scenario = cell.scenario
-    return json.dumps([scenario.to_dict(), str(scenario.folder), scenario.name, cell.labels])
+    facts = [scenario.to_dict(), str(scenario.folder), scenario.name, cell.labels, cell.test]
+    return json.dumps(facts)
 
 
 def start(description: str, out: Path) -> Process:
@@ -62,21 +62,29 @@ def unpack_folder(data: bytes, folder: Path, scenario: Scenario | None = None) -
     """With `scenario`, the run is made to point at it from its new place."""
     with tarfile.open(fileobj=io.BytesIO(data)) as archive:
         archive.extractall(folder, filter="data")
-    if scenario and (folder / RECORD).exists():
-        home = os.path.relpath(scenario.folder, folder.resolve())
-        write_json(folder / RECORD, read_record(folder) | {"scenario_folder": home})
+    for each in (folder, folder / TEST):
+        if scenario and (each / RECORD).exists():
+            home = os.path.relpath(scenario.folder, each.resolve())
+            write_json(each / RECORD, read_record(each) | {"scenario_folder": home})
 
 
 def _main(description: str, place: str) -> None:
-    labels: dict[str, Any]
-    sections, home, name, labels = json.loads(description)
+    sections, home, name, labels, test = json.loads(description)
     out, scenario = Path(place), Scenario.from_dict(sections, home)._named(name)
-    last = checkpoints.latest(out)
-    # What has failed before its first episode has nothing to keep, and may have been mended.
-    begun = bool(last and checkpoints.read_progress(last).episodes)
-    done = (out / RECORD).exists() and read_record(out)["status"] == "finished"
-    keep = begun or done
-    run(Job(scenario=scenario, out=out, recover=keep, overwrite=not keep, labels=labels))
+    if not is_trained(Cell(scenario, labels, out, test), out):
+        keep = has_begun(out)
+        run(Job(scenario=scenario, out=out, recover=keep, overwrite=not keep, labels=labels))
+    if test:
+        run(
+            Job(
+                scenario=scenario,
+                out=out / TEST,
+                test=True,
+                source=out,
+                overwrite=True,
+                labels=labels,
+            )
+        )
 
 
 if __name__ == "__main__":

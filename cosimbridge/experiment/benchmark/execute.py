@@ -1,37 +1,29 @@
 """Does the runs of a benchmark that are still missing."""
 
+import itertools
 import select
 import shutil
-from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 from cosimbridge.adapters._ray import map_on_ray
 from cosimbridge.experiment.benchmark import cell as one
 from cosimbridge.experiment.benchmark.plan import Cell
-from cosimbridge.experiment.folder import RECORD, read_record
+from cosimbridge.experiment.folder import RECORD
 from cosimbridge.launch.process import Process
 
 #: Each run as it ends, with the reason if it has failed.
 Endings = Generator[tuple[Cell, str | None], None, None]
 
 
-def is_done(cell: Cell, out: Path) -> bool:
-    if not (out / cell.place / RECORD).exists():
-        return False
-    record = read_record(out / cell.place)
-    same = record["scenario"] == cell.scenario.to_dict() and record["labels"] == cell.labels
-    return bool(same and record["status"] == "finished")
-
-
-def run_here(cells: Sequence[Cell], out: Path, processes: int) -> Endings:
-    waiting = deque(cells)
+def run_here(cells: Iterator[Cell], out: Path, processes: int) -> Endings:
     running: dict[Process, Cell] = {}
     try:
-        while waiting or running:
-            while waiting and len(running) < processes:
-                cell = waiting.popleft()
+        while True:
+            for cell in itertools.islice(cells, processes - len(running)):
                 running[one.start(one.describe(cell), out / cell.place)] = cell
+            if not running:
+                return
             poll = select.poll()
             for process in running:
                 poll.register(process.fd, select.POLLIN)

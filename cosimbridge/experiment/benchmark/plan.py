@@ -1,9 +1,10 @@
 """Reads a benchmark file into its runs: scenarios, by methods, by swept values, by seeds."""
 
 import itertools
+import logging
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,13 @@ from cosimbridge.errors import ScenarioError, suggest
 from cosimbridge.experiment.folder import safe_name
 from cosimbridge.experiment.request import open_scenario
 from cosimbridge.experiment.runner import check_policies
+from cosimbridge.experiment.unused import unused_keys
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings import values
-from cosimbridge.settings.syntax import Section, read_lines
+from cosimbridge.settings.syntax import Section, Value, read_lines
 from cosimbridge.settings.values import key
+
+log = logging.getLogger("cosimbridge")
 
 _METHOD = re.compile(r"method\.(.+)", re.IGNORECASE)
 _PIECE = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
@@ -30,6 +34,16 @@ class Cell:
     labels: dict[str, Any]
     #: Within the benchmark's folder.
     place: Path
+    #: Its best checkpoint is tested afterwards.
+    test: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A benchmark's runs, and the method that the others are paired with."""
+
+    cells: Sequence[Cell]
+    reference: str | None
 
 
 def split(text: str) -> tuple[str, ...]:
@@ -66,9 +80,13 @@ def _seeds(text: str) -> tuple[int, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class _Settings:
+    """The keys of [benchmark]."""
+
     scenarios: tuple[str, ...] = key(_files)
     agents: tuple[str, ...] = key(_files, ())
     seeds: tuple[int, ...] = key(_seeds, (0,))
+    reference: str | None = key(values.text, None)
+    test: bool = key(values.flag, False)
 
 
 def _read_sections(path: Path) -> dict[str, Section]:
@@ -118,15 +136,24 @@ def _sweep(section: Section | None) -> dict[str, tuple[str, ...]]:
     return {word: section.read(word, split) for word in section.values} if section else {}
 
 
-def read_plan(path: Path, overrides: Sequence[str] = ()) -> list[Cell]:
+def read_plan(path: Path, overrides: Sequence[str] = (), *, test: bool = False) -> Plan:
     """Every run's scenario is checked here, so that a misspelt key shows before any runs."""
     sections, home = _read_sections(path), path.parent
     settings = values.read_section(_Settings, "benchmark", sections["benchmark"])
     methods, swept = _methods(sections, settings, home), _sweep(sections.get("sweep"))
-    axes = [settings.scenarios, methods, settings.seeds, *swept.values()]
+    seeds, test = settings.seeds, test or settings.test
+    # An override of an axis leaves that one value, or all points would be the same run.
+    for target, _, value in (text.partition("=") for text in overrides):
+        swept |= {word: (value.strip(),) for word in swept if _same_key(word, target)}
+        if _same_key("run.seed", target):
+            seeds = Section("--set", {"run.seed": Value(value, "--set")}).read("run.seed", _seeds)
+    overrides = [text for text in overrides if not _same_key("run.seed", text.partition("=")[0])]
+    _warn_of_hidden_keys(sections, swept)
+    axes = [settings.scenarios, methods, seeds, *swept.values()]
     if math.prod(map(len, axes)) > limits.BENCHMARK_RUNS:
         raise ScenarioError(f"{path} asks for more than {limits.BENCHMARK_RUNS:,} runs")
     common, cells = _overrides(sections.get("set")), []
+    unused: dict[str, None] = {}
     for file, chosen in itertools.product(settings.scenarios, itertools.product(*swept.values())):
         point = dict(zip(swept, chosen, strict=True))
         for method, (agents, own) in methods.items():
@@ -136,16 +163,50 @@ def read_plan(path: Path, overrides: Sequence[str] = ()) -> list[Cell]:
                 check_policies(scenario)
             except ScenarioError as error:
                 raise ScenarioError(f"{path}{method and f', method {method}'}: {error}") from None
+            unused |= dict.fromkeys(unused_keys(scenario, keys, "train test" if test else "train"))
             labels = {"scenario": scenario.name, "method": method, "values": point}
             names = [f"{k.rpartition('.')[2]}={v}" for k, v in point.items()]
             place = Path(*map(_folder_name, filter(None, [scenario.name, *names, method])))
-            for seed in settings.seeds:
-                cells.append(
-                    Cell(scenario._with({"run.seed": seed}), labels, place / f"seed-{seed}")
-                )
+            for seed in seeds:
+                seeded = scenario._with({"run.seed": seed})
+                cells.append(Cell(seeded, labels, place / f"seed-{seed}", test))
     if len({cell.place for cell in cells}) < len(cells):
         raise ScenarioError(f"two scenarios of {path} have one name; give one a name in its [run]")
-    return cells
+    _check_comparable(path, cells, settings.reference)
+    for text in unused:
+        log.warning("%s", text)
+    return Plan(cells, settings.reference)
+
+
+def _same_key(a: str, b: str) -> bool:
+    """Our own keys take any letter case, but a user's parameters and options do not."""
+    free = re.search(r"\.(parameters|options)\.", a, re.IGNORECASE)
+    at, b = free.end() if free else len(a), b.strip()
+    return (a[:at].lower(), a[at:]) == (b[:at].lower(), b[at:])
+
+
+def _warn_of_hidden_keys(sections: dict[str, Section], swept: Collection[str]) -> None:
+    for name, section in sections.items():
+        for word, value in section.values.items():
+            if (name, word) == ("set", "agents"):
+                log.warning("%s: agents has no effect in [set]; see [benchmark]", value.origin)
+            if name != "sweep" and any(_same_key(other, word) for other in swept):
+                log.warning("%s: %s has no effect, since [sweep] sets it", value.origin, word)
+
+
+def _check_comparable(path: Path, cells: Sequence[Cell], reference: str | None) -> None:
+    teams = {(cell.scenario.name, cell.scenario.run.team) for cell in cells}
+    if len(teams) > len(dict(teams)):
+        raise ScenarioError(f"{path}: all methods must sum the same nodes; put run.team in [set]")
+    names = dict.fromkeys(n for c in cells for n in (c.labels["method"], *c.scenario.run.baselines))
+    # Methods without a name, and the constant baselines, get theirs as they run.
+    if (
+        reference
+        and "" not in names
+        and re.sub(r"^constant -?\d+$", "constant", reference) not in names
+    ):
+        hint = suggest(reference, names)
+        raise ScenarioError(f"{path}: the reference {reference} is none of the methods; {hint}")
 
 
 def _folder_name(text: str) -> str:

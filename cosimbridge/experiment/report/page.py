@@ -3,7 +3,8 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
 
@@ -11,8 +12,13 @@ from cosimbridge.adapters._extras import require
 from cosimbridge.errors import UsageError
 from cosimbridge.experiment.comparison import Comparison
 from cosimbridge.experiment.folder import slug
-from cosimbridge.experiment.report.canvas import STYLE, Chart
-from cosimbridge.experiment.report.charts import Charts
+from cosimbridge.experiment.naming import Naming
+from cosimbridge.experiment.report.canvas import PANELS, STYLE, Chart, Theme
+from cosimbridge.experiment.report.curves import Curves
+from cosimbridge.experiment.report.finals import Finals
+from cosimbridge.experiment.report.size import Size
+from cosimbridge.experiment.report.timeline import timeline
+from cosimbridge.experiment.result_tables import TextTable, footnotes, tables
 from cosimbridge.experiment.text import plural, printable
 
 PAGE = "report.html"
@@ -29,7 +35,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
 h2 { font-size: 1.15rem; margin: 2.2rem 0 .4rem }
 p, figcaption { color: #555; margin: .3rem 0 }
 figure { margin: 0 }
-img { width: 100% }
+img { max-width: 100% }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
 th, td { padding: .25rem 1.4rem .25rem 0; text-align: left; border-bottom: 1px solid #e6e6e6 }
@@ -42,14 +48,14 @@ def _text(text: object) -> str:
     return escape(printable(str(text)))
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int) -> str:
+def _table(table: TextTable) -> str:
     def line(tag: str, cells: Sequence[object]) -> str:
-        kinds = ["" if place < labels else ' class="number"' for place in range(len(cells))]
+        kinds = ["" if place < table.labels else ' class="number"' for place in range(len(cells))]
         parts = (f"<{tag}{k}>{_text(c)}</{tag}>" for k, c in zip(kinds, cells, strict=True))
         return f"<tr>{''.join(parts)}</tr>\n"
 
-    body = "".join(line("td", row) for row in rows)
-    return f'<div class="scroll"><table>\n{line("th", header)}{body}</table></div>'
+    body = line("th", table.header) + "".join(line("td", row) for row in table.rows)
+    return f'<h2>{_text(table.title)}</h2>\n<div class="scroll"><table>\n{body}</table></div>'
 
 
 def _figure(chart: Chart) -> str:
@@ -63,38 +69,52 @@ def _figure(chart: Chart) -> str:
     )
 
 
-def _runs(comparison: Comparison) -> str:
-    rows = []
+def _runs(comparison: Comparison) -> TextTable:
+    rows, counted = [], [run for series in comparison.series for run in series.runs.values()]
     for run in comparison.runs:
-        record, trained = run.record, len(run.of_phase("train"))
-        final = f"{len(run.final())} {run.final()[0].phase}" if run.final() else ""
-        version = record["versions"]["cosimbridge"]
-        rows.append([run.folder, record["status"], record["seed"], trained, final, version])
+        record, last = run.record, run.test or run
+        final = f"{len(last.final())} {last.phase}" if run in counted else "left out"
+        cells = run.folder, record["status"], record["seed"], run.trained, final
+        rows.append([*map(str, cells), record["versions"]["cosimbridge"]])
     header = ["folder", "status", "seed", "trained", "result from", "cosimbridge"]
-    return _table(header, rows, 2)
+    return TextTable("The runs", header, rows, 2)
 
 
-def write_report(comparison: Comparison, out: Path, form: str) -> Path:
+def draw_charts(comparison: Comparison, naming: Naming, size: Size) -> Iterator[Chart]:
+    methods = dict.fromkeys(series.method for series in comparison.series)
+    results = [*comparison.results, *comparison.untested()]
+    baselines = dict.fromkeys(result.name for result in results if result.baseline)
+    theme = Theme(size, naming, list(methods), list(baselines))
+    curves = Curves(comparison, theme)
+    yield from curves.learning()
+    yield from Finals(comparison, theme)
+    yield from curves.details()
+    yield from timeline(comparison, theme)
+
+
+def write_report(comparison: Comparison, naming: Naming, size: Size, out: Path, form: str) -> Path:
     """`form` is png or pdf. Returns the page."""
     matplotlib = require("matplotlib", "report")
-    results = comparison.results()
-    if not results:
-        raise UsageError("these runs have not finished an episode yet")
+    if not comparison.results:
+        raise UsageError(". ".join(["these runs have no finished episode", *comparison.notes]))
     out.mkdir(parents=True, exist_ok=True)
-    title = _text(", ".join(dict.fromkeys(result.scenario for result in results)))
-    unfinished = sum(run.record["status"] != "finished" for run in comparison.runs)
-    parts = [
-        f"{_HEAD}<title>{title}</title>\n<h1>{title}</h1>",
-        f"<p>{plural(len(comparison.runs), 'run')}"
-        + (f", of which <strong>{unfinished} unfinished</strong>" if unfinished else "")
-        + ". The table has means over seeds, with 95% intervals where there are several.</p>",
-        _table(*comparison.table()),
-    ]
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+    points = dict.fromkeys(result.point for result in comparison.results)
+    title = _text(", ".join(dict.fromkeys(naming.label(point.scenario) for point in points)))
+    notes = [f"{plural(len(comparison.runs), 'run')}.", *footnotes(comparison, naming)]
+    if len({(point.scenario, point.values, point.phase) for point in points}) > PANELS:
+        notes.append(f"Of each kind of figure, only the first {PANELS} are drawn.")
+    parts = [f"{_HEAD}<title>{title}</title>\n<h1>{title}</h1>"]
+    parts += [f"<p>{_text(note)}</p>" for note in notes]
+    parts += map(_table, tables(comparison, naming))
+    names: Counter[str] = Counter()
+    style = STYLE | ({"font.size": 8, "axes.titlesize": 8} if size.narrow else {})
+    with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|constrained_layout not applied")
-        for chart in Charts(comparison):
-            chart.figure.savefig(out / f"{slug(chart.name)}.{form}", dpi=150)
+        for chart in draw_charts(comparison, naming, size):
+            names[name := slug(chart.name)] += 1
+            name += f"-{names[name]}" if names[name] > 1 else ""
+            chart.figure.savefig(out / f"{name}.{form}", dpi=300 if size.narrow else 150)
             parts.append(_figure(chart))
-    parts.append(f"<h2>The runs</h2>\n{_runs(comparison)}\n</html>\n")
+    parts.append(f"{_table(_runs(comparison))}\n</html>\n")
     (out / PAGE).write_text("\n".join(parts), encoding="utf-8")
     return out / PAGE

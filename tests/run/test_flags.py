@@ -1,0 +1,115 @@
+"""Each flag and key takes effect, or is warned about."""
+
+import json
+import logging
+
+import pytest
+from support.cli import LEARNERS, cosim, record, rows, write_scenario
+
+import cosimbridge as cb
+from cosimbridge.experiment import inputs
+from cosimbridge.experiment.benchmark.plan import read_plan
+from cosimbridge.experiment.unused import unused_keys
+
+
+@pytest.fixture
+def trained(tmp_path):
+    cosim(tmp_path, "run", write_scenario(tmp_path), "--out=a", "--episodes=2", "--nodes=n[0]")
+    return tmp_path
+
+
+def test_flags_take_effect_on_a_stored_scenario(trained):
+    test = ["run", "--test", "--recover-from=a", "--episodes=1"]
+    assert "has no key config" in cosim(trained, *test, "--config=Dense", status=1).stderr
+    said = cosim(trained, *test, "--out=b", "--set=run.episodes=9").stderr
+    assert "warning: run.episodes has no effect, since a test does not train" in said
+    assert record(trained / "b")["nodes"] == "n[0]"
+    said = cosim(trained, *test, "--policy=random", "--overwrite").stderr
+    assert "no policy here can load a checkpoint" in said
+    assert "--overwrite has no effect" in said
+
+
+def test_resuming_says_what_it_cannot_do(trained):
+    cosim(trained, "run", "scenario.ini", "--out=other", "--episodes=0")
+    with (trained / "model.py").open("a") as file:
+        file.write("# Edited.\n")
+    words = ["--recover", "--out=a", "--episodes=1", "--recover-from=other"]
+    said = cosim(trained, "run", *words).stderr
+    assert "model.py changed after 2 training episodes" in said
+    assert "--recover-from has no effect" in said
+    assert "since 2 are trained already" in said
+    assert record(trained / "a")["scenario"]["run"]["episodes"] == "2"
+
+
+def test_a_repeated_test_takes_each_seeds_own_run(tmp_path):
+    words = ["run", write_scenario(tmp_path), "--repeat=2", "--episodes=1"]
+    cosim(tmp_path, *words)
+    cosim(tmp_path, *words, "--test", "--out=b")
+    for seed in (0, 1):
+        assert f"/seed-{seed}/" in record(tmp_path / f"b/seed-{seed}")["source"]
+        assert rows(tmp_path / f"b/seed-{seed}")[0]["phase"] == "test"
+
+
+@pytest.mark.parametrize(
+    ("use", "given", "unused"),
+    [
+        ("train", "run.eval_every=2", True),
+        ("train", "run.eval_every=20 run.eval_episodes=1 run.episodes=5", True),
+        ("train", "run.eval_every=5 run.eval_episodes=1 run.episodes=5", False),
+        ("train", "run.batching=eager", True),
+        ("train", "run.batching=eager run.simulators=2", False),
+        ("train", "run.test_episodes=3", True),
+        ("train test", "run.test_episodes=3 run.episodes=1", False),
+        ("train", "simulator.max_crashes=1", True),
+        ("train", "simulator.max_crashes=1 simulator.on_crash=truncate", False),
+        ("train", "simulator.insecure=yes", True),
+        ("train", "run.serve=tcp://127.0.0.1:0", True),
+        ("test", "federation.fraction=0.5", True),
+        ("test", "run.eval_episodes=3", False),
+        ("test", "run.eval_episodes=3 run.test_episodes=1", True),
+        ("train connect", "simulator.parameters.length=3", True),
+        ("serve", "run.episodes=3", True),
+        ("serve", "run.agent_timeout=3s simulator.parameters.length=3", False),
+    ],
+)
+def test_a_key_that_cannot_take_effect_is_named(tmp_path, use, given, unused):
+    overrides = given.split()
+    scenario = cb.Scenario.load(write_scenario(tmp_path), overrides)
+    named = [text.partition(" ")[0] for text in unused_keys(scenario, overrides, use)]
+    assert named == [given.partition("=")[0]] * unused
+
+
+def test_an_override_narrows_a_sweep_and_a_hidden_key_is_named(tmp_path, caplog):
+    write_scenario(tmp_path, LEARNERS)
+    key = "simulator.parameters.length"
+    text = f"[benchmark]\nscenarios = .\nseeds = 0..4\n[sweep]\n{key} = 1, 2\n[method.a]\n{key} = 7"
+    (tmp_path / "b.ini").write_text(text)
+    with caplog.at_level(logging.WARNING, "cosimbridge"):
+        (cell,) = read_plan(tmp_path / "b.ini", [f"{key}=3", "run.seed=9"]).cells
+    assert (cell.labels["values"], cell.scenario.run.seed) == ({key: "3"}, 9)
+    assert f"line 7: {key} has no effect, since [sweep] sets it" in caplog.text
+
+
+def test_the_files_of_an_omnetpp_project_are_all_watched(tmp_path):
+    files = {
+        "sim/run": "#!/bin/sh\n../bin/model -n ../src $*",
+        "bin/model": "\0binary",
+        "sim/omnetpp.ini": '[General]\ninclude ../common.ini\n*.c = xmldoc("my road.xml")',
+        "common.ini": "# include unused.ini\n",
+        "sim/my road.xml": '<copy file="road.sumocfg"/>',
+        "sim/road.sumocfg": '<route-files value="a.rou.xml,b.rou.xml"/>',
+        **dict.fromkeys(["sim/a.rou.xml", "sim/b.rou.xml", "sim/src/deep/App.cc", "sim/N.ned"], ""),
+    }
+    others = ["sim/unused.ini", "sim/README.md", "sim/src/Beacon_m.cc", "sim/out/copy.h"]
+    for name, text in (files | dict.fromkeys(others, "")).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    keys = {"simulator": {"kind": "omnetpp", "command": "./run"}}
+    scenario = cb.Scenario.from_dict(keys, tmp_path / "sim")
+    stored = json.loads(json.dumps({"files": inputs.checksums(scenario)}))
+    assert {(scenario.folder / name).resolve() for name in stored["files"]} == {
+        tmp_path / name for name in files
+    }
+    (tmp_path / "common.ini").write_text("**.load = 2")
+    (tmp_path / "sim/b.rou.xml").unlink()
+    assert inputs.changed(stored, scenario) == ["../common.ini", "b.rou.xml"]
