@@ -17,7 +17,7 @@ def command() -> None:
     for purpose, some in findings().items():
         click.echo(f"\n{purpose}")
         for found in some:
-            click.echo(f"  {found.name:<19}{found.version or f'missing; {found.cure}'}")
+            click.echo(f"  {found.name:<19}{found}")
     try:
         check_client_tools()
     except UsageError as error:

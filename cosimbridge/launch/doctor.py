@@ -20,6 +20,11 @@ _EXTRAS = {
     "report": "matplotlib",
     "tensorboard": "tensorboardX",
 }
+#: The first SUMO to speak each version of TraCI, the protocol between Veins and SUMO.
+_TRACI_SINCE = {
+    15: (0, 30), 16: (0, 31), 17: (0, 32), 18: (1, 0), 19: (1, 1), 20: (1, 2), 21: (1, 19),
+    22: (1, 23),
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,13 @@ class Finding:
     #: None if it is missing.
     version: str | None
     cure: str
+    #: Why it will not do, though it is there.
+    fault: str = ""
+
+    def __str__(self) -> str:
+        if self.fault:
+            return f"{self.version}, but {self.fault}; {self.cure}"
+        return self.version or f"missing; {self.cure}"
 
 
 def _version(*command: str) -> str | None:
@@ -75,13 +87,51 @@ def check_client_tools() -> list[Finding]:
     return tools
 
 
+def _veins_sources() -> Path:
+    return Path(os.environ.get("VEINS_ROOT") or "/nowhere", "src")
+
+
 def _veins() -> str | None:
-    home = Path(os.environ.get("VEINS_ROOT", "/nowhere"), "src")
+    home = _veins_sources()
     with contextlib.suppress(OSError):
         text = (home / "veins" / "veins.h").read_text(errors="replace")
         parts = re.findall(r"#define VEINS_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", text)
         return ".".join(parts) if any(home.glob("libveins*")) else None
     return None
+
+
+def _numbers_in(path: Path, pattern: str) -> list[int]:
+    with contextlib.suppress(OSError):
+        return list(map(int, re.findall(pattern, path.read_text(errors="replace"), re.MULTILINE)))
+    return []
+
+
+def _traci_of_sumo(version: str) -> int:
+    """SUMO itself would tell only on a port that is open to all, so its own tools are read."""
+    prefix = Path(shutil.which("sumo") or "").resolve().parent.parent
+    for home in (prefix, prefix / "share" / "sumo"):
+        for stated in _numbers_in(home / "tools/traci/constants.py", r"^TRACI_VERSION = (\d+)"):
+            return stated
+    release = tuple(map(int, version.split(".")))
+    return max((traci for traci, since in _TRACI_SINCE.items() if since <= release), default=0)
+
+
+def _sumo() -> Finding:
+    version = _version("sumo", "--version")
+    # Veins has a table with a line for each version that it accepts.
+    table = _veins_sources() / "veins/modules/mobility/traci/TraCICommandInterface.cc"
+    accepted = _numbers_in(table, r"^\s*\{\s*(\d+),\s*\{\s*\d+,")
+    if not version or not accepted or (spoken := _traci_of_sumo(version)) in accepted:
+        return Finding("SUMO", version, f"{_APT}sumo")
+    fault = (
+        f"this Veins refuses it: it speaks TraCI {spoken or 'before 15'}, "
+        f"and Veins knows {min(accepted)} to {max(accepted)}"
+    )
+    if spoken < min(accepted):
+        return Finding("SUMO", version, "put a later SUMO on the PATH", fault)
+    refused = _TRACI_SINCE.get(max(accepted) + 1)
+    earlier = f"a SUMO before {refused[0]}.{refused[1]}" if refused else "an earlier SUMO"
+    return Finding("SUMO", version, f"put {earlier} on the PATH, or use a later Veins", fault)
 
 
 def findings() -> dict[str, list[Finding]]:
@@ -101,7 +151,7 @@ def findings() -> dict[str, list[Finding]]:
         "Simulators": [
             Finding("OMNeT++", _version(opp_run, "-v"), omnetpp),
             Finding("Veins", _veins(), veins),
-            Finding("SUMO", _version("sumo", "--version"), f"{_APT}sumo"),
+            _sumo(),
             Finding("ns-3", _package("ns3-core"), ns3),
         ],
         "Optional libraries": extras,
