@@ -22,14 +22,8 @@ _MAKEFRAG = """
 COSIM ?= cosim
 COSIM_SDK := $(shell $(COSIM) sdk --prefix)
 $(if $(COSIM_SDK),,$(error `$(COSIM) sdk` has failed; is its Python environment active?))
-.DEFAULT_GOAL := all
-CXXFLAGS += -std=c++17
-INCLUDE_PATH += -I$(COSIM_SDK)/include
-LIBS += -L$(COSIM_SDK)/lib -Wl,-rpath,$(COSIM_SDK)/lib -lcosimbridge
-OBJS += $(patsubst %,$O/cosimbridge/%.o,{parts})
-$O/cosimbridge/%.o: $(COSIM_SDK)/share/cosimbridge/%.cc
-\t@$(MKPATH) $(dir $@)
-\t$(Q)$(CXX) -c $(CXXFLAGS) $(COPTS) -o $@ $<
+COSIM_PARTS := {parts}
+include $(COSIM_SDK)/share/cosimbridge/omnetpp/makefrag.mk
 """
 
 

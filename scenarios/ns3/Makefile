@@ -13,3 +13,7 @@ build/wifi: wifi.cc $(SDK)/lib/libcosimbridge.so
 	mkdir -p build
 	$(CXX) -O2 -Wall -Wextra $(CXXFLAGS) -std=$(STANDARD) -I$(SDK)/include -o $@ $< \
 	    -L$(SDK)/lib -Wl,-rpath,$(SDK)/lib -lcosimbridge $(NS3)
+
+.PHONY: clean
+clean:
+	rm -rf build

@@ -1,5 +1,6 @@
-# Builds build/model from src/*.cc and the GymConnection, for a project that has no opp_makemake
-# Makefile. With VEINS_ROOT and WITH_VEINS set, it links that Veins. Include it with SDK set.
+# Builds build/model from the GymConnection and all .cc and .msg files under src, for a project
+# that has no opp_makemake Makefile. With VEINS_ROOT and WITH_VEINS set, it links that Veins.
+# Include it with SDK set.
 
 CONFIG := $(shell opp_configfilepath 2> /dev/null)
 ifeq ($(CONFIG),)
@@ -9,8 +10,17 @@ MODE ?= release
 include $(CONFIG)
 
 LAYER := $(SDK)/share/cosimbridge
-OBJECTS := $(patsubst src/%.cc,build/%.o,$(wildcard src/*.cc)) build/GymConnection.o
-FLAGS = $(CXXFLAGS) $(CFLAGS) -std=c++17 -MMD -I$(SDK)/include -isystem $(OMNETPP_INCL_DIR)
+include $(LAYER)/omnetpp/standard.mk
+
+# What a .msg file becomes lies beside it, where the IDE puts it too.
+FOUND := $(sort $(shell find -L src -name '.*' -prune -o -name '*.cc' -print -o -name '*.msg' -print))
+MESSAGES := $(patsubst %.msg,%_m,$(filter %.msg,$(FOUND)))
+SOURCES := $(sort $(filter %.cc,$(FOUND)) $(MESSAGES:=.cc))
+OBJECTS := $(SOURCES:src/%.cc=build/%.o) build/GymConnection.o
+FLAGS = $(CXXFLAGS) $(CFLAGS) $(COSIM_STANDARD) -MMD -MP -iquote src -I$(SDK)/include \
+    -isystem $(OMNETPP_INCL_DIR)
+# OMNeT++ 5 reads `import` in a .msg file only if it is told to.
+MSGFLAGS = $(if $(filter 5.%,$(OMNETPP_VERSION)),--msg6) -Isrc
 LINKED = -L$(SDK)/lib -Wl,-rpath,$(SDK)/lib -lcosimbridge
 
 ifdef WITH_VEINS
@@ -20,6 +30,7 @@ $(error set VEINS_ROOT to the folder of a Veins 5 that is built for MODE=$(MODE)
 endif
 OBJECTS += build/VeinsGymConnection.o
 FLAGS += -isystem $(VEINS) -DVEINS_IMPORT
+MSGFLAGS += -I$(VEINS)
 LINKED += -L$(VEINS) -Wl,-rpath,$(VEINS) -lveins$D
 endif
 
@@ -30,11 +41,25 @@ build/model: $(OBJECTS)
 	$(CXX) -o $@ $^ $(LDFLAGS) -L$(OMNETPP_LIB_DIR) $(LINKED) $(OPPMAIN_LIB) $(AS_NEEDED_OFF) \
 	    $(USERIF_LIBS) $(ALL_ENV_LIBS) $(KERNEL_LIBS) $(SYS_LIBS)
 
-build/%.o: %.cc build/setup
+build/%.o: %.cc build/setup | $(MESSAGES:=.h)
+	@mkdir -p $(@D)
 	$(CXX) -c $(FLAGS) -MF $(@:.o=.d) -o $@ $<
 
-# All is built anew for another OMNeT++, Veins, SDK or mode.
-SETUP := $(CONFIG) $(VEINS) $(SDK) $(MODE)
+# One may import another, so all are made again when one has changed.
+src/%_m.cc src/%_m.h: src/%.msg $(MESSAGES:_m=.msg) build/setup
+	$(MSGC) -s _m.cc $(MSGFLAGS) $<
+
+# Named here, so that make keeps them.
+$(MESSAGES:src/%=build/%.o): build/%.o: src/%.cc src/%.h
+
+# Not a rule with a recipe, so that a project may have a `clean` of its own as well.
+.PHONY: clean cosim-clean
+clean: cosim-clean
+cosim-clean:
+	rm -rf build $(MESSAGES:=.cc) $(MESSAGES:=.h)
+
+# All is built anew for another OMNeT++, Veins, SDK, mode or standard.
+SETUP := $(CONFIG) $(VEINS) $(SDK) $(MODE) $(filter -std=%,$(FLAGS))
 ifneq ($(SETUP),$(shell cat build/setup 2> /dev/null))
 .PHONY: build/setup
 else

@@ -1,0 +1,17 @@
+# Adds the GymConnection to a Makefile from opp_makemake. The lines that `cosim sdk --makefrag`
+# writes include this, with COSIM_SDK and COSIM_PARTS set.
+
+include $(COSIM_SDK)/share/cosimbridge/omnetpp/standard.mk
+
+COPTS += $(COSIM_STANDARD)
+INCLUDE_PATH += -I$(COSIM_SDK)/include
+LIBS += -L$(COSIM_SDK)/lib -Wl,-rpath,$(COSIM_SDK)/lib -lcosimbridge
+
+# The folder is named after the SDK, so that another one is compiled anew.
+COSIM_OUT = $O/cosimbridge-$(notdir $(COSIM_SDK))
+OBJS += $(COSIM_PARTS:%=$(COSIM_OUT)/%.o)
+
+# A pattern never becomes the default goal, so the project keeps its own.
+$(COSIM_OUT)/%.o: $(COSIM_SDK)/share/cosimbridge/%.cc
+	@$(MKPATH) $(dir $@)
+	$(Q)$(CXX) -c $(CXXFLAGS) $(COPTS) -o $@ $<
