@@ -5,7 +5,11 @@
 #include <climits>
 #include <cstdlib>
 #include <ctime>
+#include <fstream>
 #include <iostream>
+
+#include "cosimbridge/omnetpp/GymHosts.h"
+#include "cosimbridge/omnetpp/GymStatistics.h"
 
 using namespace omnetpp;
 
@@ -37,19 +41,10 @@ double limit(const char* option)
     return getEnvir()->getConfig()->getAsDouble(cConfigOption::get(option), -1);
 }
 
-bool isHost(const cModule& module)
+/// Every kind of Veins' manager has these, also in a model that does not use our Veins layer.
+bool isSumoManager(const cModule& module)
 {
-    const cModule* parent = module.getParentModule();
-    return !parent || !parent->getParentModule() ||
-           module.getProperties()->getAsBool("networkNode");
-}
-
-template <typename Visit>
-void walk(cModule& module, Visit visit)
-{
-    visit(module);
-    for (cModule::SubmoduleIterator it(&module); !it.end(); ++it)
-        walk(**it, visit);
+    return module.hasPar("seed") && module.hasPar("moduleType") && module.hasPar("connectAt");
 }
 
 } // namespace
@@ -70,9 +65,11 @@ GymConnection& gym()
 std::string GymConnection::nodeId(const cModule* module) const
 {
     if (!module) throw cRuntimeError("nodeId needs a module");
-    while (!isHost(*module))
-        module = module->getParentModule();
-    return module_ ? module_->hostId(*module) : module->getFullName();
+    const cModule& host = hostOf(*module);
+    if (!module_) return host.getFullName();
+    std::string id = module_->hostId(host);
+    if (const auto doubt = module_->hosts_->assign(id, host, *module)) warn(*doubt);
+    return id;
 }
 
 void GymConnection::request(const std::string& node, const Value& observation, Callback callback,
@@ -116,12 +113,15 @@ void GymConnection::atEndOfInstant(Task task)
 }
 
 GymModule::GymModule()
+    : hosts_(std::make_unique<GymHosts>()),
+      statistics_(std::make_unique<GymStatistics>(*this, *hosts_))
 {
     if (current && current->module_)
         throw cRuntimeError("The network has two GymConnections; one serves all its nodes");
     delete current;
     current = new GymConnection();
     current->module_ = this;
+    current->setListener(*statistics_);
     // So early that it hears of each stage before Veins does, which deletes vehicles at the end.
     getEnvir()->addLifecycleListener(this);
 }
@@ -139,7 +139,13 @@ GymModule::~GymModule()
 
 std::string GymModule::hostId(const cModule& host) const
 {
-    return host.getFullName();
+    return par("pathIds").boolValue() ? pathInNetwork(host) : host.getFullName();
+}
+
+std::string GymModule::getFullPath() const
+{
+    const std::string& borrowed = statistics_->scalarPath();
+    return borrowed.empty() ? cSimpleModule::getFullPath() : borrowed;
 }
 
 void GymModule::schedule(simtime_t delay, short priority, std::function<void()> task)
@@ -183,8 +189,12 @@ void GymModule::begin()
     clockAtStart_ = clockSeconds();
     declareSpaces();
     getSystemModule()->subscribe(PRE_MODEL_CHANGE, this);
+    walk(*getSystemModule(), [this](cModule& module) {
+        if (isHost(module)) hosts_->add(module);
+        if (isSumoManager(module)) seedSumo(module);
+    });
     if (!current->hasMaster()) return;
-    applySeed();
+    seedGenerators();
     const bool launched = std::getenv("COSIM_OMNETPP");
     for (const auto& entry : current->terms().parameters) {
         const std::string& key = entry.first;
@@ -219,7 +229,7 @@ void GymModule::declareSpaces()
     }
 }
 
-void GymModule::applySeed()
+void GymModule::seedGenerators()
 {
     const int seed = static_cast<int>(current->seed());
     cEnvir& envir = *getEnvir();
@@ -228,15 +238,40 @@ void GymModule::applySeed()
         for (int k = 0; k < envir.getNumRNGs(); ++k)
             envir.getRNG(k)->initialize(seed, k, envir.getNumRNGs(), 0, 1, envir.getConfig());
     }
-    for (const auto& entry : current->terms().parameters) {
-        if (entry.first.substr(entry.first.rfind('.') + 1) == "seed") return; // The user's choice.
+}
+
+/// The seed set does not reach SUMO, whose seed is a parameter of Veins' manager.
+void GymModule::seedSumo(cModule& manager)
+{
+    const long seed = current->hasMaster() ? current->seed() : par("cosimSeed").intValue();
+    if (seed < 0) return;
+    auto overrides = cStringTokenizer(par("cosimSeedOverrides").stringValue()).asVector();
+    if (std::getenv("COSIM_OMNETPP")) {
+        for (const auto& entry : current->terms().parameters)
+            overrides.push_back(entry.first);
     }
-    // The seed set does not reach SUMO, whose seed is a parameter of Veins' manager. That is not
-    // marked as mutable, but nothing has read it yet.
-    walk(*getSystemModule(), [seed](cModule& module) {
-        if (module.hasPar("seed") && module.hasPar("moduleType") && module.hasPar("connectAt"))
-            module.par("seed").copyIfShared()->setIntValue(seed);
+    const std::string path = manager.par("seed").getFullPath();
+    const auto pin = std::find_if(overrides.begin(), overrides.end(), [&](const std::string& key) {
+        return cPatternMatcher(key.c_str(), true, true, true).matches(path.c_str());
     });
+    if (pin == overrides.end()) {
+        // The parameter is not marked as mutable, but nothing has read it yet.
+        manager.par("seed").copyIfShared()->setIntValue(seed);
+    } else if (pin->find(manager.getName()) == std::string::npos) {
+        current->warn("the override " + *pin + " also sets " + path +
+                      ", so SUMO does not get the episode's seed; name the module that is meant");
+    }
+    if (manager.hasPar("launchConfig")) {
+        // Veins passes the parameter on only if the launch file has no seed of its own.
+        cXMLElement* launch = manager.par("launchConfig").xmlValue();
+        for (cXMLElement* own : launch->getChildrenByTagName("seed"))
+            delete launch->removeChild(own);
+    }
+    if (manager.hasPar("commandLine") &&
+        manager.par("commandLine").stdstringValue().find("$seed") == std::string::npos) {
+        current->warn("SUMO does not get the episode's seed; add `--seed $seed` to " +
+                      manager.par("commandLine").getFullPath());
+    }
 }
 
 void GymModule::receiveSignal(cComponent*, simsignal_t, cObject* change, cObject*)
@@ -244,7 +279,13 @@ void GymModule::receiveSignal(cComponent*, simsignal_t, cObject* change, cObject
     const auto* deletion = dynamic_cast<cPreModuleDeleteNotification*>(change);
     if (!deletion) return;
     findParameters(*deletion->module);
-    if (isHost(*deletion->module)) current->leave(hostId(*deletion->module));
+    walk(*deletion->module, [this](cModule& module) {
+        if (!isHost(module)) return;
+        const std::string id = hostId(module);
+        if (hosts_->belongsToAnother(id, module)) return;
+        current->leave(id);
+        statistics_->closeVectors(id);
+    });
 }
 
 void GymModule::findParameters(cModule& root)
@@ -281,6 +322,13 @@ void GymModule::end()
         const std::string when = current->wasStopped() ? " before the run was stopped" : "";
         current->warn("the override " + entry.first + " matched no parameter" + when +
                       ", so it had no effect");
+    }
+    statistics_->finish();
+    if (current->hasMaster()) {
+        // By this, `load_run` tells which node a module's own results belong to.
+        std::ofstream file(current->terms().resultDir + "/hosts.txt");
+        for (const auto& [path, node] : statistics_->nodesByHost())
+            file << path << '\t' << node << '\n';
     }
     current->windUp(hitALimit() ? Ending::Truncated : Ending::Terminated);
 }

@@ -4,20 +4,24 @@
 #include <omnetpp.h>
 
 #include <map>
+#include <memory>
 #include <string>
 
 #include "cosimbridge/layer.h"
 
 namespace cosim::opp {
 
+class GymHosts;
 class GymModule;
+class GymStatistics;
 
 /// The verbs of cosim::Layer, and what only OMNeT++ can add.
 ///
 /// The episode ends by itself, after every module's finish(). A host that is deleted leaves.
 class GymConnection final : public Layer {
 public:
-    /// The id of the host that holds the module: its full name, such as "rsu[2]".
+    /// The id of the host that holds the module: its full name, such as "rsu[2]". It is an error
+    /// to ask for two hosts of one name, unless the parameter pathIds is set.
     std::string nodeId(const omnetpp::cModule* module) const;
 
     /// Gathers all requests of one simulated instant into one round trip. After `delay`, the
@@ -51,6 +55,8 @@ public:
     ~GymModule() override;
 
     virtual std::string hostId(const omnetpp::cModule& host) const;
+    /// While it records a node's scalars, this is the path of that node's module.
+    std::string getFullPath() const override;
     /// Runs the task in an event of its own. At one instant, lower priorities come first.
     void schedule(omnetpp::simtime_t delay, short priority, std::function<void()> task);
 
@@ -67,12 +73,17 @@ protected:
                        omnetpp::cObject*) override;
 
 private:
+    friend class GymConnection;
+
     void declareSpaces();
-    void applySeed();
+    void seedGenerators();
+    void seedSumo(omnetpp::cModule& manager);
     void findParameters(omnetpp::cModule& module);
     void end();
     bool hitALimit() const;
 
+    std::unique_ptr<GymHosts> hosts_;
+    std::unique_ptr<GymStatistics> statistics_;
     std::map<omnetpp::cMessage*, std::function<void()>> tasks_;
     /// The scenario's overrides that no parameter has matched so far.
     std::map<std::string, omnetpp::cPatternMatcher> unmatched_;

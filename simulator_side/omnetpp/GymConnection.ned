@@ -17,4 +17,11 @@ simple GymConnection
         // will do: "{'car[*]': {'observation': {'type': 'Box', 'low': 0, 'high': 1, 'shape': [2]},
         // 'action': {'type': 'Discrete', 'n': 3}}}". A list of such objects keeps their order.
         string spaces = default("");
+        // Hosts are known by their paths in the network, as "area[0].host[1]", and not as
+        // "host[1]". It is needed where several hosts have one name.
+        bool pathIds = default(false);
+        // Set by `cosim run`, so that its command gives the same traffic when it is run by hand:
+        // SUMO's seed (negative for the ini file's), and the overrides that may set another.
+        int cosimSeed = default(-1);
+        string cosimSeedOverrides = default("");
 }

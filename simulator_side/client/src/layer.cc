@@ -22,6 +22,7 @@ struct Layer::State {
     };
 
     std::optional<GymConnection> connection;
+    Listener* listener = nullptr;
     std::vector<Request> requests;
     /// Held back while the run finishes, since another part of the model may still give rewards.
     std::map<std::string, Departure> departures;
@@ -48,6 +49,11 @@ Layer::~Layer() = default;
 void Layer::connect(const std::string& address, Seconds connectTimeout)
 {
     state_->connection.emplace(address, connectTimeout);
+}
+
+void Layer::setListener(Listener& listener)
+{
+    state_->listener = &listener;
 }
 
 bool Layer::isConnected() const
@@ -101,17 +107,24 @@ Action Layer::decide(const std::string& node, const Value& observation, const Ex
 
 std::vector<Action> Layer::decideMany(const std::vector<Query>& queries)
 {
+    std::vector<const std::string*> newcomers;
     for (const Query& query : queries) {
         if (state_->applying && state_->applying->first == query.node) state_->applying.reset();
+        if (state_->listener && isRecording() && !connection().isLiving(query.node))
+            newcomers.push_back(&query.node);
     }
+    std::vector<Action> actions;
     try {
-        if (isRecording()) return connection().decideMany(queries, now());
+        if (isRecording()) actions = connection().decideMany(queries, now());
     } catch (const EpisodeStopped&) {
         stop();
     }
-    std::vector<Action> actions;
-    for (const Query& query : queries)
-        actions.push_back(ownRule(query));
+    // In an episode that was stopped before, the decision is never sent and begins no life.
+    for (const std::string* node : newcomers) {
+        if (connection().isLiving(*node)) state_->listener->began(*node);
+    }
+    for (std::size_t i = actions.size(); i < queries.size(); ++i)
+        actions.push_back(ownRule(queries[i]));
     return actions;
 }
 
@@ -127,13 +140,17 @@ std::int64_t Layer::lastDecision(const std::string& node) const
 
 void Layer::reward(const std::string& node, double value, std::optional<std::int64_t> decision)
 {
-    if (isRecording() && decision != unseen) connection().reward(node, value, decision);
+    if (!isRecording() || decision == unseen) return;
+    connection().reward(node, value, decision);
+    if (state_->listener) state_->listener->rewarded(node, value);
 }
 
 void Layer::metric(const std::string& name, double value, const std::string& node)
 {
     // Those of a stopped episode still count: many models measure only when they finish.
-    if (!state_->over && !isWarmingUp()) connection().metric(name, value, node);
+    if (state_->over || isWarmingUp()) return;
+    connection().metric(name, value, node);
+    if (state_->listener) state_->listener->measured(name, value, node);
 }
 
 void Layer::leave(const std::string& node, const Value& observation, std::optional<Ending> ending,

@@ -23,6 +23,16 @@ public:
     /// What `lastDecision` gives for a decision that no agent saw. Rewards for it are dropped.
     static constexpr std::int64_t unseen = -1;
 
+    /// Hears of all that counts in the episode's results, with or without a master.
+    class Listener {
+    public:
+        virtual ~Listener() = default;
+        /// The node has made the first decision of a life.
+        virtual void began(const std::string& node) = 0;
+        virtual void rewarded(const std::string& node, double value) = 0;
+        virtual void measured(const std::string& name, double value, const std::string& node) = 0;
+    };
+
     virtual ~Layer();
 
     bool hasMaster() const { return connection().hasMaster(); }
@@ -66,6 +76,8 @@ protected:
     virtual void atEndOfInstant(Task task) = 0;
 
     void connect(const std::string& address, Seconds connectTimeout);
+    /// The listener must last until the episode is wound up or given up.
+    void setListener(Listener& listener);
     bool isConnected() const;
     bool wasStopped() const;
     /// Adds to this instant's round trip. `deliver` schedules the task that calls `callback`.
