@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 from support import native
+from support.confined import run_confined
 from support.needs import lacking
 
 import cosimbridge as cb
+from cosimbridge.experiment.templates import write_template
 from cosimbridge.launch.doctor import client_tools
 
 HERE = Path(__file__).parent
@@ -74,6 +76,26 @@ def omnetpp(tmp_path_factory, omnetpp_installed):
     script = f"{cosim} sdk --makefrag . && opp_makemake -f -o model && make -j2 MODE=release"
     environment = os.environ | native.HOME | {"COSIM": cosim}
     subprocess.run(script, shell=True, cwd=folder, env=environment, check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def areas(tmp_path_factory, omnetpp_installed):
+    """A model with nested hosts, subfolders and messages, built by the template's Makefile."""
+    folder = tmp_path_factory.mktemp("areas")
+    shutil.copytree(HERE / "areas", folder, dirs_exist_ok=True)
+    shutil.copy(native.ROOT / "scenarios/omnetpp/Makefile", folder)
+    native.make(folder, "-j2")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def veins(tmp_path_factory, veins_installed):
+    """The Veins template, built."""
+    folder = tmp_path_factory.mktemp("veins")
+    write_template("veins", folder)
+    settings = [f"COSIM={sys.executable} -m cosimbridge", *map("=".join, native.HOME.items())]
+    run_confined(["env", *settings, "make", "-j2"], cwd=folder, timeout=500)
     return folder
 
 

@@ -1,5 +1,6 @@
 """Follows the docs' steps for C++, OMNeT++ and Veins."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -17,7 +18,8 @@ import subprocess, sys
 from support.agents import eventually, is_listening
 from support.cli import started
 
-with started(".", command=[sys.executable, sys.argv[1], "--command=sumo"]):
+daemon = [sys.executable, sys.argv[1], "--command=sumo", "--logfile=daemon.log", "-v"]
+with started(".", command=daemon):
     eventually(lambda: is_listening(9999))
     subprocess.run(sys.argv[2:], check=True)
 """
@@ -68,6 +70,8 @@ def test_the_steps_give_the_rsu_of_veins_example_an_agent(
     linked = f"-I{veins} -L{veins} -lveins -DVEINS_IMPORT"
     shell(tmp_path / "src", f"opp_makemake --deep -o model {linked}; make -j2 MODE=release")
     (example / "scenario.ini").write_text(scenario)
+    launch = example / "erlangen.launchd.xml"
+    launch.write_text(changed(launch.read_text(), {"<launch>": '<launch><seed value="5"/>'}))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
     daemon = [sys.executable, "-c", WITH_DAEMON, veins_installed / "bin/veins_launchd"]
     run_confined([*daemon, *SHELL, train], cwd=example, timeout=500)
@@ -76,3 +80,6 @@ def test_the_steps_give_the_rsu_of_veins_example_an_agent(
     lives = [row for row in rows(run) if row["agent"]]
     assert [(row["node"], row["policy"]) for row in lives] == [("rsu[0]", "actor-critic")] * 3
     assert all(int(row["steps"]) > 0 for row in lives)
+    # The launch file's own seed would give every episode the same traffic.
+    seeds = re.findall(r"Starting SUMO .* seed (\d+)", (example / "daemon.log").read_text())
+    assert seeds[-3:] == [row["seed"] for row in lives]

@@ -1,13 +1,20 @@
 """What `cosim init --kind` writes builds and runs, and the SDK fits other builds."""
 
 import os
+import re
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from support import native
 from support.cli import COSIM, cosim, rows, trained_and_random
 from support.confined import run_confined
+from support.results import assert_agreement
 
+import cosimbridge as cb
+from cosimbridge.cli import doctor
 from cosimbridge.launch.sdk import write_makefrag
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("sdk_home")]
@@ -38,6 +45,9 @@ def test_a_new_project_builds_and_one_seed_gives_one_table(request, tmp_path, ki
     if kind != "ns3":
         ends = {row["end"] for row in lives if row["declared"] == "car[*]"}
         assert {"terminated", "truncated"} <= ends
+        assert_agreement(cb.load_run(tmp_path / "a"))
+    native.make(tmp_path / "p", "clean")
+    assert not (tmp_path / "p/build").exists()
 
 
 @pytest.mark.slow
@@ -80,6 +90,75 @@ def test_the_makefrag_keeps_the_users_lines(tmp_path):
     assert text.startswith("MINE = 1\n#")
     assert text.endswith("\nMORE = 2\n")
     assert (text.count("COSIM_SDK :="), text.count("Veins")) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "standard"),
+    [
+        ("CXXFLAGS += -std=c++20", "", "c++20"),
+        ("", "CXXFLAGS += -std=gnu++20", "gnu++20"),
+        ("COPTS += -std=c++2a", "", "c++2a"),
+        ("CFLAGS += -std=c++14", "", "c++17"),  # Our headers need that much.
+        ("", "CFLAGS += -std=gnu++11", "gnu++17"),
+    ],
+)
+def test_the_makefrag_keeps_a_projects_goal_and_any_standard_that_will_do(
+    omnetpp_installed, tmp_path, before, after, standard
+):
+    (tmp_path / "Mine.cc").touch()
+    goal = ".DEFAULT_GOAL := mine\nmine: all\n\techo my goal\n"
+    (tmp_path / "makefrag").write_text(f"{goal}{before}\n")
+    path = write_makefrag(tmp_path, veins=False)
+    path.write_text(f"{path.read_text()}{after}\n")
+    subprocess.run(["opp_makemake", "-o", "model"], cwd=tmp_path, check=True)
+    planned = native.make(tmp_path, "--dry-run", "MODE=release").splitlines()
+    compiled = [re.findall(r"-std=(\S+)", line)[-1] for line in planned if " -c " in line]
+    assert compiled == [standard] * 2
+    assert "echo my goal" in planned
+
+
+def test_the_template_builds_messages_and_subfolders_once_and_cleans_up(areas, tmp_path):
+    shutil.copytree(areas, tmp_path, dirs_exist_ok=True)
+    assert " -c " not in native.make(tmp_path, "--dry-run")
+    (tmp_path / "src/messages/Base.msg").touch()
+    planned = native.make(tmp_path, "--dry-run")
+    assert ("src/apps/App.cc" in planned, "src/Clerk.cc" in planned) == (True, False)
+
+    def files(folder):
+        return {path.relative_to(folder).as_posix() for path in folder.rglob("[!.]*")}
+
+    native.make(tmp_path, "clean")
+    assert files(tmp_path) == files(Path(__file__).with_name("areas")) | {"Makefile"}
+
+
+@pytest.mark.parametrize(
+    ("sumo", "stated", "newest", "said"),
+    [
+        ("1.22.0", None, 21, "1.22.0\n"),
+        ("1.23.1", None, 21, "speaks TraCI 22, and Veins knows 18 to 21; put a SUMO before 1.23"),
+        ("1.19.0", None, 20, "speaks TraCI 21, and Veins knows 18 to 20; put a SUMO before 1.19"),
+        ("1.23.1", None, 22, "1.23.1\n"),
+        ("2.5.0", 23, 22, "speaks TraCI 23, and Veins knows 18 to 22; put an earlier SUMO"),
+        ("0.32.0", None, 21, "speaks TraCI 17, and Veins knows 18 to 21; put a later SUMO"),
+    ],
+)
+def test_doctor_passes_only_a_sumo_that_the_installed_veins_accepts(
+    tmp_path, monkeypatch, sumo, stated, newest, said
+):
+    files = {
+        "bin/sumo": f"#!/bin/sh\necho Eclipse SUMO sumo Version {sumo}\n",
+        "share/sumo/tools/traci/constants.py": f"TRACI_VERSION = {stated}\n" if stated else "",
+        "src/veins/modules/mobility/traci/TraCICommandInterface.cc": "".join(
+            f"    {{{n}, {{{n}, A, B, C}}}},\n" for n in range(18, newest + 1)
+        ),
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    (tmp_path / "bin/sumo").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.setenv("VEINS_ROOT", str(tmp_path))
+    assert said in CliRunner().invoke(doctor.command).output
 
 
 def test_doctor_and_sdk_say_how_to_get_what_is_missing(tmp_path):

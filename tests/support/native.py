@@ -21,6 +21,12 @@ def sdk(*, strict=False):
     return Path(printed.strip())
 
 
+def make(folder, *words):
+    """Returns what it printed."""
+    environment = os.environ | HOME | {"COSIM": f"{sys.executable} -m cosimbridge"}
+    return subprocess.check_output(["make", *words], cwd=folder, env=environment, text=True)
+
+
 def package_flags(*names, prefix):
     environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib" / "pkgconfig")}
     command = ["pkg-config", "--cflags", "--libs", *names]

@@ -1,0 +1,4 @@
+message Base
+{
+    int count = 0;
+}

@@ -1,0 +1,5 @@
+import messages.Base;
+
+message Tick extends Base
+{
+}

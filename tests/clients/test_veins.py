@@ -1,0 +1,70 @@
+"""SUMO's seed, and the bundled study of traffic densities. SUMO runs only confined."""
+
+import re
+import shutil
+
+import pytest
+from support.cli import COSIM, record
+from support.confined import run_confined
+
+pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("sdk_home")]
+
+ONE_SHORT_EPISODE = [
+    "--episodes=1",
+    "--seed=77",
+    "--set=run.eval_episodes=0",
+    "--set=run.baselines=none",
+    "--set=simulator.parameters.sim-time-limit=102s",
+]
+
+# Stands between Veins and SUMO, and notes the seed that SUMO is started with.
+SUMO = """#!/bin/sh
+echo "$@" | grep -o -- '--seed [0-9]*' >> seeds.txt
+exec sumo "$@"
+"""
+
+
+@pytest.fixture
+def project(veins, tmp_path):
+    shutil.copytree(veins, tmp_path, dirs_exist_ok=True, symlinks=True)
+    (tmp_path / "noting-sumo").write_text(SUMO)
+    (tmp_path / "noting-sumo").chmod(0o755)
+    with (tmp_path / "omnetpp.ini").open("a") as ini:
+        ini.write('*.manager.command = "./noting-sumo"\n*.manager.seed = 3\n')
+    return tmp_path
+
+
+def run(project, *parameters):
+    keys = [f"--set=simulator.parameters.{line}" for line in parameters]
+    return [*COSIM, "run", project / "scenario.ini", *ONE_SHORT_EPISODE, *keys, "--out=a"]
+
+
+def seeds(project):
+    return [int(seed) for seed in re.findall(r"\d+", (project / "seeds.txt").read_text())]
+
+
+@pytest.mark.parametrize(
+    ("override", "seed", "warning"),
+    [
+        ("*.rsu[*].appl.seed=5", 77, "matched no parameter"),
+        ("*.manager.seed=5", 5, ""),
+        ("**.seed=5", 5, "also sets Beacons.manager.seed"),
+    ],
+)
+def test_only_an_override_of_the_managers_seed_replaces_the_episodes(
+    project, override, seed, warning
+):
+    run_confined(run(project, override), cwd=project)
+    assert seeds(project) == [seed]
+    said = " ".join(record(project / "a")["warnings"])
+    assert warning in said
+    assert ("SUMO" in said) == (override == "**.seed=5")
+
+
+@pytest.mark.parametrize(("overrides", "seed"), [([], 77), (["*.manager.seed=5"], 5)])
+def test_the_command_shown_after_a_crash_gives_sumo_the_same_seed(project, overrides, seed):
+    failing = ["sh", "-c", '! "$@"', "sh"]
+    said = run_confined([*failing, *run(project, "**.beaconSize=-1B", *overrides)], cwd=project)
+    command = re.search(r"Its command: (.*)", said)[1]
+    assert "Error" in run_confined([*failing, "sh", "-c", command], cwd=project)
+    assert seeds(project) == [seed, seed]
