@@ -4,8 +4,10 @@ Flower runs each round of a client in a new process. So the node is claimed for 
 and the policy is kept in `context.state`.
 """
 
+import logging
 import os
 import tempfile
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -14,12 +16,16 @@ from typing import Any
 from cosimbridge.adapters._extras import require
 from cosimbridge.core.seeds import episode_seed, evaluation_seed
 from cosimbridge.errors import ConnectionLost, ScenarioError
-from cosimbridge.federated.rounds import personal_names
+from cosimbridge.federated.rounds import local_names, personal_names
+from cosimbridge.policies import normalizer
+from cosimbridge.policies.interface import Weights
+from cosimbridge.policies.key_order import check_key_order, key_order
 from cosimbridge.policies.loading import load_policy
 from cosimbridge.policies.packing import pack, unpack
 from cosimbridge.policies.playing import play_episode
 from cosimbridge.policies.weights import misfit
 from cosimbridge.remote.client import RemoteMaster
+from cosimbridge.wire.spaces import Space
 
 require("flwr", "flower")
 
@@ -36,7 +42,12 @@ from flwr.clientapp import ClientApp  # noqa: E402
 
 __all__ = ["SharedEpisodes", "client_app"]
 
+log = logging.getLogger("cosimbridge")
+
 _KEPT = "cosimbridge"
+# In a message's config, from `SharedEpisodes`.
+_POOLED = "cosimbridge-pooled"
+_ROUND = "server-round"
 _QUERY_SECONDS = 120.0
 
 
@@ -77,6 +88,18 @@ def _master(context: Context) -> RemoteMaster:
     return RemoteMaster(str(given["master"]), key=key, insecure=given.get("insecure") is True)
 
 
+def _config(message: Message) -> dict[str, Any]:
+    return dict(next(iter(message.content.config_records.values()), {}))
+
+
+def _weights(record: ArrayRecord) -> Weights:
+    return {name: array.numpy() for name, array in record.items()}
+
+
+def _record(weights: Weights) -> ArrayRecord:
+    return ArrayRecord({name: Array(array) for name, array in weights.items()})
+
+
 class _Party:
     def __init__(
         self, master: RemoteMaster, context: Context, make: Any, personal: Sequence[str]
@@ -84,35 +107,45 @@ class _Party:
         self._master, self._context, self._make = master, context, make
         self._node, self._personal = str(context.node_config["node"]), personal
 
+    def _spaces(self) -> tuple[Space, Space]:
+        return self._master.observation_space(self._node), self._master.action_space(self._node)
+
     def _policy(self, seed: int) -> Any:
-        spaces = self._master.observation_space(self._node), self._master.action_space(self._node)
-        return self._make(*spaces, seed=seed)
+        return self._make(*self._spaces(), seed=seed)
 
     def _shared(self, policy: Any) -> dict[str, Any]:
         weights = policy.get_weights()
-        own = personal_names(self._personal, weights)
+        own = personal_names(self._personal, weights) | local_names(policy)
         return {name: array for name, array in weights.items() if name not in own}
 
-    def _arrays(self, policy: Any) -> ArrayRecord:
-        return ArrayRecord({name: Array(array) for name, array in self._shared(policy).items()})
-
     def describe(self) -> dict[str, Any]:
-        return {"arrays": self._arrays(self._policy(0)), "who": ConfigRecord({"node": self._node})}
+        who = ConfigRecord({"node": self._node, "key_order": key_order(*self._spaces())})
+        return {"arrays": _record(self._shared(self._policy(0))), "who": who}
 
     def play(self, message: Message, learn: bool) -> dict[str, Any]:
         # The claim comes first: if anything fails from here on, its closing frees the others.
         env = self._master.proxy(self._node)
-        config: dict[str, Any] = dict(next(iter(message.content.config_records.values()), {}))
+        config = _config(message)
         count, seed, done = config.get("episodes", 1), config.get("seed", 0), 0
-        policy = self._policy((seed + self._context.node_id) % 2**31)
+        policy = self._policy((seed + zlib.crc32(self._node.encode())) % 2**31)
         self._restore(policy)
         (record,) = message.content.array_records.values()
-        model = {name: array.numpy() for name, array in record.items()}
+        local = local_names(policy)
+        model = {name: array for name, array in _weights(record).items() if name not in local}
         if reason := misfit(model, self._shared(policy)):
             raise ScenarioError(f"the global model does not fit {self._node}'s policy: {reason}")
         policy.set_weights(policy.get_weights() | model)
+        if not learn and self._personal and _KEPT not in self._context.state:
+            log.warning(
+                "%s is evaluated with personal layers that have not been trained", self._node
+            )
         if learn:
-            done = (config.get("server-round", 1) - 1) * count
+            if normalizer.normalizers(model) and _POOLED not in message.content.config_records:
+                log.warning(
+                    "the strategy takes the normalizer's statistics for weights, which makes them "
+                    "wrong; give it SharedEpisodes(grid, master), or set normalize to False"
+                )
+            done = (config.get(_ROUND, 1) - 1) * count
             if config.get("proximal-mu"):
                 policy.set_proximal(config["proximal-mu"])
         stream = episode_seed if learn else evaluation_seed
@@ -124,7 +157,8 @@ class _Party:
         if not learn:
             return {"metrics": metrics}
         self._keep(policy)
-        return {"arrays": self._arrays(policy), "metrics": metrics}
+        # A server that has sent a target network expects one back, so it gets its own.
+        return {"arrays": _record(_weights(record) | self._shared(policy)), "metrics": metrics}
 
     def _keep(self, policy: Any) -> None:
         if not hasattr(policy, "save"):
@@ -156,11 +190,14 @@ class SharedEpisodes:
 
     Before any message goes out, it has the master expect the nodes of all that will get one. So
     `master` needs a key that reaches them all, which no single party has.
+
+    It also pools the statistics of the clients' normalizers, whatever the strategy does to them.
     """
 
     def __init__(self, grid: Any, master: RemoteMaster) -> None:
         self._grid, self._master = grid, master
         self._described: dict[int, RecordDict] = {}
+        self._statistics: Weights = {}
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._grid, name)
@@ -171,6 +208,9 @@ class SharedEpisodes:
         for reply in self._grid.send_and_receive(queries, timeout=_QUERY_SECONDS) if new else ():
             if reply.has_content():
                 self._described[reply.metadata.src_node_id] = reply.content
+        whos: list[Any] = [content.config_records["who"] for content in self._described.values()]
+        for who in whos[1:]:
+            check_key_order(whos[0].get("key_order", ()), who.get("key_order", ()), who["node"])
 
     def initial_arrays(self) -> ArrayRecord:
         """A first global model, from any client that is connected."""
@@ -190,5 +230,36 @@ class SharedEpisodes:
         known = [self._described[client] for client in clients if client in self._described]
         if known:
             self._master.expect([str(content.config_records["who"]["node"]) for content in known])
-        replies: Iterable[Message] = self._grid.send_and_receive(messages, timeout=timeout)
+        sent = self._send_statistics(messages)
+        replies: list[Message] = list(self._grid.send_and_receive(messages, timeout=timeout))
+        self._pool(sent, replies)
         return replies
+
+    def with_statistics(self, arrays: ArrayRecord) -> ArrayRecord:
+        """A strategy's model, with the statistics as they were pooled."""
+        own = {name: Array(array) for name, array in self._statistics.items() if name in arrays}
+        return ArrayRecord({**arrays, **own})
+
+    def _send_statistics(self, messages: Sequence[Message]) -> Weights:
+        """Returns the model that the clients are to train, if it has statistics."""
+        sent: Weights = {}
+        for message in messages:
+            if message.metadata.message_type == "train" and _config(message).get(_ROUND) == 1:
+                self._statistics = {}  # A strategy starts, with a model of its own.
+            for key, record in list(message.content.array_records.items()):
+                model = _weights(record := self.with_statistics(record))
+                if normalizer.normalizers(model):
+                    message.content[key], message.content[_POOLED] = record, ConfigRecord()
+                    if message.metadata.message_type == "train":
+                        sent = model
+        return sent
+
+    def _pool(self, sent: Weights, replies: Sequence[Message]) -> None:
+        """Each reply gets the pooled statistics, so any mean of the replies has them too."""
+        contents = [r.content for r in replies if r.has_content() and "arrays" in r.content]
+        if sent:
+            ends = [_weights(content.array_records["arrays"]) for content in contents]
+            sound = [(sent, end) for end in ends if not misfit(end, sent)]
+            self._statistics = normalizer.pooled(sent, sound)
+            for content in contents:
+                content["arrays"] = self.with_statistics(content.array_records["arrays"])

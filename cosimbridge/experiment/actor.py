@@ -16,7 +16,15 @@ from cosimbridge.policies.user import Blame, UserCodeError
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.spaces import read_space
 
-_OPTIONAL = ("observe", "get_weights", "set_weights", "set_proximal", "save", "load")
+_OPTIONAL = (
+    "observe",
+    "get_weights",
+    "set_weights",
+    "local_weights",
+    "set_proximal",
+    "save",
+    "load",
+)
 
 
 class RunOver(UsageError):
@@ -120,6 +128,10 @@ class Actor:
         with Blame(self._who):
             self._policy.set_weights(weights)
 
+    def local_weights(self) -> list[str]:
+        with Blame(self._who):
+            return list(self._policy.local_weights())
+
     def set_proximal(self, mu: float) -> None:
         with Blame(self._who):
             self._policy.set_proximal(mu)
@@ -129,7 +141,8 @@ class Actor:
         if hasattr(self._policy, "save"):
             with Blame(self._who, spare=OSError):
                 self._policy.save(path)
-        else:
+        both = hasattr(self._policy, "save") and hasattr(self._policy, "load")
+        if not both and not (path / stored.FILE).exists():
             weights = self.get_weights()
             with Blame(f"storing the weights of {self._who}", spare=OSError):
                 stored.write_weights(path / stored.FILE, weights)

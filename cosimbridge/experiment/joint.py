@@ -1,5 +1,6 @@
 """`control = joint`: one policy sees all its nodes at once, as in `Joint-v0`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,17 +8,17 @@ from gymnasium import spaces
 
 from cosimbridge.envs.flat import FlatActions
 from cosimbridge.envs.joint import joint_observations
-from cosimbridge.experiment.roster import Post
 from cosimbridge.messages import News
 from cosimbridge.policies.interface import flat_mask
+from cosimbridge.wire.catalog import Spaces
 
 
 class JointSpaces:
-    def __init__(self, post: Post) -> None:
-        self.one = post.spaces
-        self.places = {node: place for place, node in enumerate(post.fixed)}
-        self.observation_space = joint_observations(self.one.observation_space, len(post.fixed))
-        self.actions = FlatActions(self.one.action_space, len(post.fixed))
+    def __init__(self, nodes: Sequence[str], one: Spaces) -> None:
+        self.one = one
+        self.places = {node: place for place, node in enumerate(nodes)}
+        self.observation_space = joint_observations(self.one.observation_space, len(nodes))
+        self.actions = FlatActions(self.one.action_space, len(nodes))
         self.action_space = self.actions.space
 
 

@@ -12,6 +12,7 @@ from cosimbridge.experiment.joint import JointView
 from cosimbridge.experiment.units import Unit
 from cosimbridge.messages import News
 from cosimbridge.policies.interface import Decision, Transition
+from cosimbridge.policies.key_order import reordered
 from cosimbridge.wire.catalog import Catalog
 
 TIMELINE_ROWS = 100_000
@@ -59,6 +60,11 @@ class Play:
             unit = units[node] if node in units else units.setdefault(node, self._unit_of(node))
             ends = news.terminations[node], news.truncations[node]
             if unit and not unit.joint:
+                if unit.spaces is not unit.post.spaces:
+                    observation = reordered(unit.spaces.observation_space, observation)
+                    if "forced_action" in (info := news.infos[node]):
+                        forced = info["forced_action"]
+                        info["forced_action"] = reordered(unit.spaces.action_space, forced)
                 self._add(
                     batches, unit, node, observation, news.rewards[node], news.infos[node], ends
                 )
@@ -84,6 +90,7 @@ class Play:
             batch = batches[unit] = Batch([], [], [])
         goes_on = not (ends[0] or ends[1])
         if unit.training and unit.sampled and unit.learns:
+            unit.trained = True
             key = unit if unit.joint else node
             # Copies, so that a policy that writes into its input learns as it would in a process.
             if before := self._open.pop(key, None):
@@ -121,6 +128,8 @@ class Play:
         data = self.actions[node] = encode_action(self._catalog, node, action)
         if pending := self._open.get(node):
             pending[2] = self._taken(node, data, pending[1])
+            if unit.spaces is not unit.post.spaces:
+                pending[2] = reordered(unit.spaces.action_space, pending[2])
 
     def _taken(self, node: str, data: bytes | None, info: Mapping[str, Any]) -> Any:
         if "forced_action" in info:

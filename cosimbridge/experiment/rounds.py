@@ -13,8 +13,10 @@ from cosimbridge.experiment.units import Client, Unit
 from cosimbridge.federated import FedAvg, Federation, FedProx, Uplink
 from cosimbridge.federated.uplink import DELAY, LOSS
 from cosimbridge.messages import EpisodeResult
+from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.loading import check_call, load
 from cosimbridge.policies.user import Blame
+from cosimbridge.policies.weights import copied
 from cosimbridge.settings.federation import FederationSettings
 
 log = logging.getLogger("cosimbridge")
@@ -34,6 +36,8 @@ class Rounds:
                 "[federation] has no clients: it needs fixed nodes that each learn with a policy "
                 "class of their own (share = no)"
             )
+        for text in [*settings.without_effect(), *self._left_out(units)]:
+            log.warning("%s", text)
         keys = ("loss", "bandwidth", "deadline", "late", "staleness")
         uplink = Uplink(**{key: getattr(settings, key) for key in keys})
         self._federations = {
@@ -50,6 +54,17 @@ class Rounds:
         }
         self._reported: dict[tuple[str, str], list[float]] = {}
         self._unsound: list[Unit] = []
+        self._personal = settings.personal
+        self._borrowers: set[Unit] = set()
+
+    def _left_out(self, units: Sequence[Unit]) -> Iterator[str]:
+        for unit in units:
+            if unit.learns and unit not in self._members.get(unit.agent.name, {}).values():
+                why = "share one policy" if unit.post.shared else f"{unit.name} come and go"
+                yield (
+                    f"[federation] has no effect on {unit.name} in [agent.{unit.agent.name}], "
+                    f"since the nodes {why}"
+                )
 
     def begin(self) -> None:
         self._reported = {}
@@ -102,10 +117,25 @@ class Rounds:
 
     @contextlib.contextmanager
     def global_model(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            for federation in self._federations.values():
-                stack.enter_context(federation.global_model())
-            yield
+        """An exception ends the run, so then no call goes to a policy that may be stuck."""
+        kept: dict[str, dict[str, Weights]] = {agent: {} for agent in self._federations}
+        for agent, federation in self._federations.items():
+            federation._lend(kept[agent])
+            if self._personal and kept[agent]:
+                self._lend_personal_layers(list(self._members[agent].values()))
+        yield
+        for agent, federation in self._federations.items():
+            federation._take_back(kept[agent])
+
+    def _lend_personal_layers(self, members: Sequence[Unit]) -> None:
+        """As a test of the checkpoint will."""
+        donor = next((unit for unit in members if unit.trained), None)
+        for unit in members:
+            if donor and not unit.trained:
+                if unit not in self._borrowers:
+                    self._borrowers.add(unit)
+                    checkpoints.warn_of_borrowing(unit, donor.name)
+                unit.handle.call("set_weights", copied(donor.handle.call("get_weights")))
 
     def save(self, checkpoint: Path) -> None:
         for agent, federation in self._federations.items():
@@ -126,7 +156,7 @@ def _clients(members: Mapping[str, Unit]) -> dict[str, Client]:
     for unit in members.values():
         if not unit.has_weights:
             raise ScenarioError(f"{unit.who} needs get_weights and set_weights to be federated")
-        if unit.post.spaces is not first.post.spaces:
+        if unit.spaces.key != first.spaces.key:
             raise ScenarioError(
                 f"{first.name} and {unit.name} have different spaces, so they cannot have one "
                 "model; give them an [agent.*] section each"

@@ -11,7 +11,9 @@ from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.experiment.handles import open_handle
 from cosimbridge.experiment.joint import JointSpaces
 from cosimbridge.experiment.roster import Post
-from cosimbridge.wire.spaces import write_space
+from cosimbridge.policies.key_order import in_order_of
+from cosimbridge.wire.catalog import Spaces
+from cosimbridge.wire.spaces import Space, write_space
 
 
 class Unit:
@@ -23,19 +25,37 @@ class Unit:
         entropy = np.random.SeedSequence([seed, zlib.crc32(self.name.encode())])
         self._seed = int(entropy.generate_state(1)[0] >> 1)
         self.handle = open_handle(self.agent, folder, self.who)
-        self.joint = JointSpaces(post) if self.agent.control == "joint" else None
+        self._take(post.spaces)
         self.is_class = True
         self.methods: frozenset[str] = frozenset()
         #: The episodes at hand are training episodes, so it explores.
         self.training = False
         #: It also learns from them. A client that a round has left out does not.
         self.sampled = True
+        #: It has had transitions to learn from, in this run or in that of its checkpoint.
+        self.trained = False
         #: If its process dies in training, the run goes on without it, and then this says why.
         self.expendable = False
         self.lost: ConnectionLost | None = None
         #: Since they were last taken: the transitions observed, and each figure's sum and count.
         self.samples = 0
         self._figures: dict[str, list[float]] = {}
+
+    def _take(self, spaces: Spaces) -> None:
+        #: One node's, as the policy knows them. Only the order of keys may differ from the post's.
+        self.spaces = spaces
+        self.joint = JointSpaces(self.post.fixed, spaces) if self.agent.control == "joint" else None
+
+    def order_keys_as(self, observation_space: Space, action_space: Space) -> None:
+        """Builds the policy anew, if these spaces have its Dicts' keys in another order."""
+        spaces = Spaces(
+            in_order_of(observation_space, self.spaces.observation_space),
+            in_order_of(action_space, self.spaces.action_space),
+            plain=False,
+        )
+        if spaces.key != self.spaces.key:
+            self._take(spaces)
+            self.build()
 
     def find(self) -> None:
         self.is_class = self.handle.call("find", self.agent.policy, str(self._folder), self.who)
@@ -46,7 +66,7 @@ class Unit:
             )
 
     def build(self) -> None:
-        source = self.joint or self.post.spaces
+        source = self.joint or self.spaces
         both = source.observation_space, source.action_space
         spaces = [write_space(space).SerializeToString() for space in both]
         self.methods = frozenset(self.handle.call("build", spaces, self._seed, self.agent.options))

@@ -14,7 +14,8 @@ class Update:
     """All that leaves a client."""
 
     client: str
-    #: Without its personal layers. A late update has been pulled towards the global model.
+    #: Without its personal layers. A late update has been applied to the present model, and
+    #: pulled towards the mean of those that came in time.
     weights: Weights
     #: The transitions that it has learned from in its round.
     samples: int

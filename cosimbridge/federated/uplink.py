@@ -15,7 +15,8 @@ class Uplink:
     """`loss` is a probability, `bandwidth` is in bits a second, and `deadline` in seconds.
 
     An upload that takes longer than the deadline is late by one round for each further deadline
-    that it needs. With `late="merge"` it then counts (1 + age)^-staleness as much.
+    that it needs. With `late="merge"` it then counts (1 + age)^-staleness as much, and its
+    client sends no other until it has arrived.
     """
 
     loss: float = 0.0
@@ -30,6 +31,16 @@ class Uplink:
             raise UsageError(f"a loss is from 0 to 1, and the rest above 0, unlike in {self}")
         if self.late not in ("drop", "merge"):
             raise UsageError(f"late is drop or merge, not {self.late!r}")
+
+    def without_effect(self, reported: Mapping[str, float]) -> str | None:
+        """A warning, if a setting or a reported figure cannot bear on an upload."""
+        timed = DELAY in reported or self.bandwidth
+        if timed and not self.deadline:
+            what = f"the metric {DELAY}" if DELAY in reported else "bandwidth"
+            return f"{what} has no effect on the federation without a deadline"
+        if self.deadline and not timed:
+            return f"deadline has no effect on an upload with no bandwidth and no metric {DELAY}"
+        return None
 
     def age(self, size: int, reported: Mapping[str, float], dice: float) -> int | None:
         """How many rounds late `size` bytes arrive, or None if they are lost."""

@@ -46,12 +46,14 @@ class Policy(Protocol):
 
     - `observe(transitions)`, to learn. It may return a dict of figures to log.
     - `get_weights()` and `set_weights(weights)`: the named arrays that federation averages.
+    - `local_weights()`: the names of those that never leave a client, such as a target network's.
     - `set_proximal(mu)`, for FedProx: from now on, add mu/2 |w - w0|^2 to the loss, where w0 are
       the weights as of this call.
     - `save(folder)` and `load(folder)`: all that resuming needs. By default, the weights.
 
     Calls to one policy are serial, a node's `observe` comes before its next `act`, and
-    evaluation never calls `observe`.
+    evaluation never calls `observe`. A client that is not sampled for a round explores, but
+    gets no `observe` in it.
     """
 
     def act(self, decisions: Sequence[Decision], *, explore: bool) -> Sequence[Any]:

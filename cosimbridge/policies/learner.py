@@ -10,6 +10,7 @@ import numpy as np
 from cosimbridge.errors import ScenarioError
 from cosimbridge.policies import weights as stored
 from cosimbridge.policies.interface import Decision, Transition, Weights, flat_mask
+from cosimbridge.policies.key_order import check_key_order, key_order
 from cosimbridge.policies.packing import pack, read_packed
 from cosimbridge.policies.parts.features import Features
 from cosimbridge.policies.parts.heads import make_head
@@ -32,6 +33,7 @@ class Learner:
         self._rng = np.random.default_rng(seed)
         self._features = Features(observation_space, normalize=options.normalize)
         self._head = make_head(action_space)
+        self._key_order = key_order(observation_space, action_space)
         by_time, replay = options.discount_by == "elapsed", options.memory == "replay"
         self._returns = Returns(
             options.gamma, options.n_step, options.credit_window, by_time=by_time
@@ -133,6 +135,7 @@ class Learner:
 
     def _state(self) -> dict[str, Any]:
         return {
+            "key_order": self._key_order,
             "steps": self.steps,
             "rng": self._rng.bit_generator.state,
             "adam": vars(self._adam),
@@ -153,5 +156,7 @@ class Learner:
         (folder / _STATE).write_bytes(pack(self._state()))
 
     def load(self, folder: Path) -> None:
-        self.set_weights(stored.read_weights(folder / stored.FILE))
-        self._restore(read_packed(folder / _STATE))
+        weights, state = stored.read_weights(folder / stored.FILE), read_packed(folder / _STATE)
+        check_key_order(self._key_order, state.get("key_order", ()), "the checkpoint")
+        self.set_weights(weights)
+        self._restore(state)

@@ -5,6 +5,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import cosimbridge as cb
+from cosimbridge.federated import Federation
 from cosimbridge.policies.interface import Decision, Transition
 
 torch = pytest.importorskip("torch")
@@ -219,3 +220,39 @@ def test_any_space_fits(cls, space):
 def test_bad_options_name_their_cause(cls, options, text):
     with pytest.raises(cb.ScenarioError, match=text):
         make(cls, **options)
+
+
+@pytest.mark.parametrize(("cls", "personal"), [(DQN, "q_net.q_net.2*"), (SAC, "critic.qf0.2*")])
+def test_target_networks_stay_with_their_clients(cls, personal):
+    clients = {"a": make(cls), "b": make(cls, seed=1)}
+    federation = Federation(clients, personal=[personal])
+    for name in federation.begin_round():
+        train(clients[name], range(5))
+    parts = federation.end_round(dict.fromkeys(clients, 40)).parts
+    before = clients["b"].get_weights()
+    shared = [name for name in before if "target" not in name and personal[:-1] not in name]
+    assert list(federation.model) == shared
+    assert parts[0].bytes_up == sum(before[name].nbytes for name in shared)
+    federation.begin_round()
+    assert [n for n, w in clients["b"].get_weights().items() if (w != before[n]).any()] == shared
+
+
+def test_a_clients_first_target_network_is_the_global_model():
+    clients = {"a": make(DQN), "b": make(DQN, seed=1)}
+    Federation(clients).begin_round()
+    train(clients["b"], [0])
+    assert distance(clients["a"].get_weights(), clients["b"].get_weights()) == 0
+
+
+def test_keys_in_another_order_are_refused(tmp_path):
+    make(PPO, Dict([("b", Discrete(2)), ("a", Discrete(2))])).save(tmp_path)
+    with pytest.raises(cb.ScenarioError, match=r"in the order action\.b, action\.a"):
+        make(PPO, Dict(a=Discrete(2), b=Discrete(2))).load(tmp_path)
+
+
+@pytest.mark.parametrize(("end", "value"), [("truncated", 2), ("terminated", 1)])
+def test_dqn_counts_the_future_after_a_time_limit_and_not_after_an_end(end, value):
+    policy = make(DQN, train_freq=2)
+    policy.observe([step("a", 0, 5, 1, 0, end)] * 300)
+    row = torch.tensor([[1.0, 0, 1, 1, 1]])
+    assert policy.model.q_net(row)[0, 0].item() == pytest.approx(value, abs=0.1)

@@ -9,6 +9,7 @@ from support.cli import LEARNERS, SIGNS, cosim, line_with, rows, started, write_
 from support.confined import run_confined
 from support.needs import need_modules
 
+from cosimbridge import Scenario
 from cosimbridge.errors import ConnectionLost
 from cosimbridge.federated import FedAvg, Federation, Update, Uplink
 
@@ -219,3 +220,31 @@ def test_stable_baselines3_is_federated_checkpointed_and_evaluated(tmp_path):
         path.suffix for path in (tmp_path / "a/checkpoints/latest/agents/nodes/n.0").iterdir()
     }
     assert suffixes == {".npz", ".json"}
+
+
+def test_keys_and_sections_on_which_nothing_depends_are_warned_about(tmp_path):
+    rest = LEARNERS + "capacity = 9\n[agent.cars]\nnodes = car[*]\npolicy = actor-critic\n"
+    rest += "[federation]\nmu = 0.1\nbandwidth = 1kbps\nlate = merge"
+    said = cosim(tmp_path, "run", write_scenario(tmp_path, rest), "--episodes=1").stderr
+    for text in [
+        "mu in [federation] has no effect without strategy = fedprox",
+        "late in [federation] has no effect without a deadline",
+        "bandwidth has no effect on the federation without a deadline",
+        "[federation] has no effect on car[*] in [agent.cars]",
+        "the option capacity has no effect without memory = replay",
+    ]:
+        assert text in said
+
+
+@pytest.mark.parametrize(
+    ("keys", "pointless"),
+    [
+        ({"strategy": "fedprox", "mu": 1, "deadline": "1s", "late": "merge", "staleness": 2}, []),
+        ({"strategy": "mine.py:Mine", "mu": 1}, ["mu"]),
+        ({"deadline": "1s", "staleness": 2}, ["staleness"]),
+        ({"strategy": "none", "fraction": 0.5, "loss": 0.1, "personal": "a"}, ["loss", "personal"]),
+    ],
+)
+def test_which_keys_have_no_effect(keys, pointless):
+    scenario = Scenario.from_dict({"simulator": {"kind": "external"}, "federation": keys})
+    assert [text.split()[0] for text in scenario.federation.without_effect()] == pointless

@@ -18,10 +18,13 @@ from cosimbridge.adapters.sb3.options import check_options
 from cosimbridge.adapters.sb3.translate import Features, Translator
 from cosimbridge.errors import ScenarioError
 from cosimbridge.policies.interface import Decision, Transition, Weights
+from cosimbridge.policies.key_order import check_key_order, key_order
 from cosimbridge.wire.spaces import Space
 
 # The library draws from NumPy's and torch's global generators, so learners take turns with them.
 _GLOBAL_GENERATORS = threading.RLock()
+# In the names of the weights of a target network, as in q_net_target.q_net.0.bias.
+_TARGET = "_target."
 
 
 class Learner:
@@ -38,6 +41,7 @@ class Learner:
         )
         self._horizon = options.pop("total_timesteps", 100_000)
         self._spaces = Translator(observation_space, action_space)
+        self._key_order = key_order(observation_space, action_space)
         if needed := self._needs():
             raise ScenarioError(f"{self.name} needs {needed}, not {action_space}; try sb3-ppo")
         options["policy_kwargs"] |= {
@@ -101,6 +105,10 @@ class Learner:
         """Returns the library's figures, if there was an update."""
         logged = self.model.logger.name_to_value
         logged.clear()
+        if not self.model.num_timesteps:  # It may have been given a model since it was built.
+            tensors = self._tensors()
+            for name in self.local_weights():
+                tensors[name].copy_(tensors[name.replace(_TARGET, ".", 1)])
         for transition in transitions:
             self._count(self.model.num_timesteps + 1)
             self._take(transition)
@@ -142,6 +150,10 @@ class Learner:
     def get_weights(self) -> Weights:
         return {name: tensor.numpy().copy() for name, tensor in self._tensors().items()}
 
+    def local_weights(self) -> list[str]:
+        """Those of the target networks, which follow the others."""
+        return [name for name in self._tensors() if _TARGET in name]
+
     def set_weights(self, weights: Mapping[str, NDArray[Any]]) -> None:
         tensors = self._tensors()
         for name in sorted({*tensors, *weights}):
@@ -174,6 +186,7 @@ class Learner:
                 arrays |= {f"optimizer{i}/{index}/{k}": np.asarray(v) for k, v in state.items()}
         arrays["torch_generator"] = self._torch_state.numpy()
         progress = {
+            "key_order": self._key_order,
             "steps": self.model.num_timesteps,
             "updates": self.model._n_updates,
             "numpy_generator": self._numpy_state,
@@ -186,9 +199,11 @@ class Learner:
     def load(self, folder: Path) -> None:
         """weights.npz alone is enough to act, or to start training from."""
         try:
+            path = folder / "training.json"
+            progress = dict(json.loads(path.read_text())) if path.exists() else {}
+            check_key_order(self._key_order, progress.get("key_order", ()), "the checkpoint")
             self.set_weights(_read(folder / "weights.npz"))
-            if (folder / "training.json").exists():
-                progress = json.loads((folder / "training.json").read_text())
+            if path.exists():
                 self._resume(progress, _read(folder / "training.npz"))
         except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
             raise ScenarioError(f"{folder} is no checkpoint of {self.name}: {error!r}") from None

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from cosimbridge.policies.interface import Weights
+from cosimbridge.policies.normalizer import NORMALIZER, Moments
 from cosimbridge.policies.parts.network import Array
 from cosimbridge.wire.spaces import Space
 
@@ -22,13 +23,7 @@ class Features:
         self.size = int(spaces.flatdim(space))
         self.statistics: Weights = {}
         if normalize:
-            # `rate` is the weight of the next sample, 1 / (count + 1). Unlike the count, it is
-            # of the size of other weights, so it does not swamp the distance between two models.
-            self.statistics = {
-                "normalizer.mean": np.zeros(self.size),
-                "normalizer.variance": np.ones(self.size),
-                "normalizer.rate": np.array(0.5),
-            }
+            self.statistics = Moments(0, np.zeros(self.size), np.ones(self.size)).arrays(NORMALIZER)
 
     def raw(self, observation: Any) -> Array:
         if not isinstance(self._space, spaces.Box):
@@ -47,11 +42,5 @@ class Features:
     def learn(self, rows: Array) -> None:
         if not self._normalize:
             return
-        mean, variance, rate = self.statistics.values()
-        # The starting values only serve until there are samples.
-        count = 0.0 if rate >= 0.5 else 1 / rate - 1
-        share = len(rows) / (count + len(rows))
-        shift = rows.mean(axis=0) - mean
-        mean += share * shift
-        variance += share * (rows.var(axis=0) - variance) + share * (1 - share) * shift**2
-        rate[...] = 1 / (count + len(rows) + 1)
+        more = Moments(len(rows), rows.mean(axis=0), rows.var(axis=0))
+        self.statistics = (Moments.read(self.statistics, NORMALIZER) + more).arrays(NORMALIZER)

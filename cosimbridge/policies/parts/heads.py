@@ -1,5 +1,6 @@
 """From a network's outputs to actions: choices among a few, or numbers in a Box."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ class Choices:
         self._start = 0 if binary else np.ravel(space.start)
         self._offsets = np.cumsum(counts) - counts
         self._parts = [slice(a, a + n) for a, n in zip(self._offsets, counts, strict=True)]
-        self.size = int(counts.sum())
+        self.size, self.code_size = int(counts.sum()), len(counts)
 
     def to_action(self, code: Array) -> Any:
         return (code + self._start).astype(self._space.dtype).reshape(self._space.shape)[()]
@@ -56,7 +57,7 @@ class Choices:
             part_entropy = -(np.exp(own) * own).sum(axis=1, keepdims=True)
             spread[:, part] = -np.exp(own) * (own + part_entropy)
             entropy += part_entropy[:, 0]
-        rows, places = np.arange(len(outputs))[:, None], codes + self._offsets
+        rows, places = np.arange(len(outputs))[:, None], codes.astype(int) + self._offsets
         slope = -np.exp(logs)
         slope[rows, places] += 1
         return logs[rows, places].sum(axis=1), entropy, slope, spread
@@ -72,9 +73,9 @@ class Numbers:
         low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
         self._middle = np.clip(low / 2 + high / 2, self._low, self._high)
         self._radius = high / 2 - low / 2
-        self._count = len(low)
+        self.code_size = len(low)
         #: The means, then what sets the deviations.
-        self.size = 2 * self._count
+        self.size = 2 * self.code_size
 
     def to_action(self, code: Array) -> Any:
         values = np.clip(self._middle + self._radius * code, self._low, self._high)
@@ -89,11 +90,11 @@ class Numbers:
 
     def _split(self, outputs: Array) -> tuple[Array, Array, Array]:
         """The means, the logarithms of the deviations (-3 to 1), and the slopes of those."""
-        squashed = np.tanh(outputs[:, self._count :] / 2 + 0.2)
-        return outputs[:, : self._count], 2 * squashed - 1, 1 - squashed**2
+        squashed = np.tanh(outputs[:, self.code_size :] / 2 + 0.2)
+        return outputs[:, : self.code_size], 2 * squashed - 1, 1 - squashed**2
 
     def best(self, outputs: Array, masks: Array) -> Array:
-        return outputs[:, : self._count]
+        return outputs[:, : self.code_size]
 
     def draw(self, outputs: Array, masks: Array, rng: np.random.Generator) -> Array:
         means, logs, _ = self._split(outputs)
@@ -112,11 +113,59 @@ class Numbers:
         return log_chance, (logs + constant + 0.5).sum(axis=1), slope, spread
 
 
-def make_head(space: Space) -> Choices | Numbers:
+class Several:
+    """A head for each part of a Dict or Tuple. The parts are drawn independently."""
+
+    def __init__(self, space: spaces.Dict | spaces.Tuple) -> None:
+        self._is_dict = isinstance(space, spaces.Dict)
+        parts = space.spaces if isinstance(space, spaces.Dict) else dict(enumerate(space.spaces))
+        self._heads: dict[Any, Head] = {key: make_head(part) for key, part in parts.items()}
+        self._output_ends = np.cumsum([head.size for head in self._heads.values()])
+        self._code_ends = np.cumsum([head.code_size for head in self._heads.values()])
+        self.size: int = int(self._output_ends[-1])
+        self.code_size: int = int(self._code_ends[-1])
+
+    def to_action(self, code: Array) -> Any:
+        codes = np.split(code, self._code_ends[:-1])
+        pairs = zip(self._heads.items(), codes, strict=True)
+        action = {key: head.to_action(own) for (key, head), own in pairs}
+        return action if self._is_dict else tuple(action.values())
+
+    def to_code(self, action: Any) -> Array:
+        return np.concatenate([head.to_code(action[key]) for key, head in self._heads.items()])
+
+    def _split(self, outputs: Array, masks: Array) -> Iterator[tuple["Head", Array, Array]]:
+        parts = (np.hsplit(array, self._output_ends[:-1]) for array in (outputs, masks))
+        return zip(self._heads.values(), *parts, strict=True)
+
+    def best(self, outputs: Array, masks: Array) -> Array:
+        return np.hstack([head.best(o, m) for head, o, m in self._split(outputs, masks)])
+
+    def draw(self, outputs: Array, masks: Array, rng: np.random.Generator) -> Array:
+        return np.hstack([head.draw(o, m, rng) for head, o, m in self._split(outputs, masks)])
+
+    def judge(
+        self, outputs: Array, masks: Array, codes: Array
+    ) -> tuple[Array, Array, Array, Array]:
+        pairs = zip(
+            self._split(outputs, masks), np.hsplit(codes, self._code_ends[:-1]), strict=True
+        )
+        judged = [head.judge(o, m, own) for (head, o, m), own in pairs]
+        logs, entropies, slopes, spreads = zip(*judged, strict=True)
+        return np.sum(logs, 0), np.sum(entropies, 0), np.hstack(slopes), np.hstack(spreads)
+
+
+#: `size` counts a head's outputs, and `code_size` the numbers by which it notes an action.
+Head = Choices | Numbers | Several
+
+
+def make_head(space: Space) -> Head:
     if isinstance(space, spaces.Box):
         return Numbers(space)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         return Choices(space)
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return Several(space)
     raise ScenarioError(
-        f"it acts in a Box, Discrete, MultiDiscrete or MultiBinary space, not in {space}"
+        f"it acts in a Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple, not in {space}"
     )

@@ -1,12 +1,15 @@
 """The options that the built-in learners share, and their checks."""
 
 import dataclasses
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 from cosimbridge.errors import ScenarioError, suggest
+
+log = logging.getLogger("cosimbridge")
 
 
 def option(default: Any, least: float = 0, most: float = math.inf) -> Any:
@@ -40,7 +43,11 @@ class Options:
         fields = {field.name: field for field in dataclasses.fields(cls)}
         for name in given.keys() - fields.keys():
             raise ScenarioError(f"there is no option {name}; {suggest(name, fields)}")
-        return cls(**{name: _check(fields[name], value) for name, value in given.items()})
+        options = cls(**{name: _check(fields[name], value) for name, value in given.items()})
+        if options.memory != "replay":
+            for name in sorted(given.keys() & {"capacity", "train_every"}):
+                log.warning("the option %s has no effect without memory = replay", name)
+        return options
 
 
 def _check(field: dataclasses.Field[Any], value: Any) -> Any:

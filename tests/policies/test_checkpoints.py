@@ -1,0 +1,152 @@
+"""A checkpoint scores what it scored, wherever it is loaded, or the run says why it may not."""
+
+import json
+import shutil
+
+import pytest
+from gymnasium.spaces import Box, Discrete
+from support.cli import ROOT, cosim, rows, write_scenario
+from support.needs import need_modules
+
+from cosimbridge.federated import Federation, Uplink
+from cosimbridge.policies.actor_critic import ActorCritic
+
+STORED = ROOT / "tests/stored/checkpoints-1"
+RETURNS = json.loads((STORED / "returns.json").read_text())
+
+
+def score(folder, *words, source="a"):
+    """Each life's return, and the warnings."""
+    words = [*words, "--test", f"--recover-from={source}", "--out=tested", "--overwrite"]
+    said = cosim(folder, "run", *words).stderr
+    return [float(row["return"]) for row in rows(folder / "tested")], said
+
+
+@pytest.mark.parametrize("name", RETURNS)
+def test_a_checkpoint_of_the_first_release_scores_what_it_scored_then(tmp_path, name):
+    """Never make these anew: they stand for what users have stored."""
+    if "sb3" in name:
+        need_modules("stable_baselines3")
+    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+    returns, said = score(tmp_path, f"{name}.ini", source=name)
+    assert returns == RETURNS[name]
+    assert "does not hold its spaces" in said
+
+
+def test_updates_that_the_first_release_had_under_way_arrive(tmp_path):
+
+    clients = {
+        f"n[{i}]": ActorCritic(Box(0, 1, (5,)), Discrete(3), seed=0, hidden=3) for i in "012"
+    }
+    federation = Federation(clients, personal=["actor.1*"], uplink=Uplink(deadline=2, late="merge"))
+    federation.load(STORED / "federated-actor-critic/agents/nodes/+federation")
+    before = federation.model
+    federation.begin_round()
+    assert [part.status for part in federation.end_round({}).parts] == ["idle"] * 3 + ["merged"] * 3
+    assert (federation.model["actor.0.bias"] != before["actor.0.bias"]).all()
+    assert (federation.model["normalizer.mean"] == before["normalizer.mean"]).all()
+
+
+# Each node is to repeat the two bits that it sees. `order` is that in which keys are declared.
+BITS = """
+order = int(gym.parameters.get("order", 1))
+top = float(gym.parameters.get("top", 1))
+bits = Dict([("x", Box(0, top, (1,))), ("y", Box(0, 1, (1,)))][::order])
+seen = Dict([("bits", Tuple([bits])), ("other", Box(0, 1, (1,)))][::order])
+nodes = [f"n[{i}]" for i in range(int(gym.parameters.get("count", 2)))]
+gym.declare(", ".join(nodes), seen, Dict([("p", Discrete(2)), ("q", Discrete(2))][::order]))
+for t in range(16):
+    x, y = t % 2, t // 2 % 2
+    for node in nodes:
+        action = gym.decide(node, {"bits": ({"x": [x], "y": [y]},), "other": [0]}, time=t)
+        gym.reward(node, int(action["p"] == x) + 2 * int(action["q"] == y) if action else 0)
+gym.end_episode(time=t)
+"""
+PERFECT = 48
+LEARNER = """
+[agent.a]
+nodes = n[*]
+policy = actor-critic
+[agent.a.options]
+gamma = 0
+batch_size = 16
+learning_rate = 0.02
+[run]
+seed = 0
+episodes = 15
+test_episodes = 1
+"""
+BY_POSITION = """
+import numpy as np
+
+class ByPosition:
+    def __init__(self, observation_space, action_space, *, seed):
+        self.keys = list(action_space.spaces)
+
+    def act(self, decisions, *, explore):
+        firsts = [next(iter(d.observation.values()))[0].values() for d in decisions]
+        return [{key: int(bit[0]) for key, bit in zip(self.keys, bits)} for bits in firsts]
+
+    def observe(self, transitions):
+        for step in transitions:
+            assert list(step.action) == self.keys == ["p", "q"]
+            assert list(step.observation) == list(step.next_observation) == ["bits", "other"]
+
+    def get_weights(self):
+        return {"w": np.zeros(1)}
+
+    def set_weights(self, weights):
+        pass
+"""
+REVERSED = "--set=simulator.parameters.order=-1"
+WAYS = {
+    "joint": LEARNER.replace("policy =", "control = joint\npolicy =").replace("15", "40"),
+    "federated": LEARNER + "[federation]",
+    "a user's class": "[agent.a]\nnodes = n[*]\npolicy = mine.py:ByPosition\nisolation = process\n"
+    "[run]\nepisodes = 1\ntest_episodes = 1",
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_checkpoint_keeps_its_order_of_keys(tmp_path, way):
+    scenario = write_scenario(tmp_path, WAYS[way], BITS, mine=BY_POSITION)
+    cosim(tmp_path, "run", scenario, "--out=a")
+    assert score(tmp_path, scenario, REVERSED)[0] == [PERFECT] * 2
+    cosim(tmp_path, "run", scenario, REVERSED, "--recover-from=a", "--episodes=1", "--out=b")
+    returns, said = score(tmp_path, scenario, source="b")
+    assert (returns, "was trained" in said) == ([PERFECT] * 2, False)
+
+
+def test_other_spaces_and_other_nodes_are_warned_about(tmp_path):
+    scenario = write_scenario(tmp_path, WAYS["joint"], BITS)
+    cosim(tmp_path, "run", scenario, "--out=a", "--episodes=1")
+    words = ["simulator.parameters.top=2", "simulator.parameters.count=3", "agent.a.nodes=n[1..2]"]
+    _, said = score(tmp_path, scenario, *(f"--set={word}" for word in words))
+    assert "but was trained with observations" in said
+    assert "was trained for n[0], n[1]" in said
+
+
+PERSONAL = LEARNER + "[federation]\npersonal = actor.1*\n"
+
+
+def test_a_new_node_gets_the_personal_layers_of_a_trained_one(tmp_path):
+    scenario = write_scenario(tmp_path, PERSONAL, BITS)
+    cosim(tmp_path, "run", scenario, "--out=a")
+    returns, said = score(tmp_path, scenario, REVERSED, "--set=simulator.parameters.count=3")
+    assert returns == [PERFECT] * 3
+    assert "n[2] has not been trained, so it gets the personal layers of n[0]" in said
+
+
+def test_so_does_a_node_that_was_never_sampled_in_evaluations_and_tests(tmp_path):
+    rest = PERSONAL.replace("[run]", "[run]\neval_episodes = 1")
+    scenario = write_scenario(tmp_path, rest + "fraction = 0.5\nepisodes_per_round = 15", BITS)
+    assert "has not been trained" in cosim(tmp_path, "run", scenario, "--out=a").stderr
+    evaluated = [float(row["return"]) for row in rows(tmp_path / "a") if row["phase"] == "eval"]
+    assert evaluated == score(tmp_path, scenario)[0] == [PERFECT] * 2
+
+
+def test_a_class_that_can_save_but_not_load_is_loaded_from_its_weights(tmp_path):
+    code = BY_POSITION + "\n    def save(self, folder):\n        (folder / 'note').touch()\n"
+    scenario = write_scenario(tmp_path, WAYS["a user's class"], BITS, mine=code)
+    cosim(tmp_path, "run", scenario, "--out=a")
+    assert score(tmp_path, scenario)[0] == [PERFECT] * 2
