@@ -37,7 +37,6 @@ class Scenario:
     name: str = field(compare=False)
     #: For each [condition.NAME], a scenario of just the simulator under that condition.
     _conditions: dict[str, "Scenario"] = field(default_factory=dict, compare=False, repr=False)
-    _is_condition: bool = field(default=False, compare=False, repr=False)
 
     @classmethod
     def load(
@@ -143,5 +142,5 @@ class Scenario:
             own = Section(section.origin) if simulator.kind == "replay" else section
             varied = apply_condition(sections, own, keys)
             checked = cls._check(varied, folder, name, section.origin)
-            conditions[title.removeprefix("condition.")] = replace(checked, _is_condition=True)
+            conditions[title.removeprefix("condition.")] = checked
         return conditions

@@ -1,4 +1,4 @@
-"""Tries a model out: two episodes with one seed and the same random actions."""
+"""Tries a model out with random actions: one seed twice, another seed, and each condition."""
 
 import time
 import warnings
@@ -10,14 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from cosimbridge.core.seeds import episode_seed
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.errors import CosimWarning
+from cosimbridge.experiment.check_progress import CheckProgress
 from cosimbridge.experiment.roster import Roster
 from cosimbridge.experiment.text import number, plural, print_table, printable
 from cosimbridge.policies.interface import Decision
 from cosimbridge.policies.packing import pack, unpack
 from cosimbridge.policies.simple import Random
 from cosimbridge.scenario import Scenario
+from cosimbridge.settings.conditions import PHASES
 from cosimbridge.wire.codec import Misfit
 
 _ROWS = 40
@@ -33,26 +36,32 @@ class _Trial:
     #: By declared node: how many observations were out of bounds, and the first of them.
     outside: dict[str, tuple[int, str]] = field(default_factory=dict)
     cut_short: bool = False
+    #: Whether it has left the course of the trial that it was held against.
+    differs: bool = False
     seconds: dict[str, float] = field(default_factory=dict)
 
 
 class _Check:
-    def __init__(self, master: MasterEnv, seed: int, most: int) -> None:
-        self._master, self._seed, self._most = master, seed, most
+    def __init__(self, master: MasterEnv, most: int, progress: CheckProgress) -> None:
+        self._master, self._most, self._progress = master, most, progress
         self.catalog = master._catalog()
         self._roster = Roster((), self.catalog)
         self.declared = {node: self.catalog.fixed[node] for node in self.catalog.nodes}
         self.declared |= self.catalog.open_ended
 
-    def play(self) -> _Trial:
+    def play(self, title: str, seed: int, condition: str, against: _Trial | None = None) -> _Trial:
+        """Held `against` another trial, it stops at the first difference."""
+        self._progress.begin(title)
         master, reader, trial = self._master, self._master._engine.reader, _Trial()
         policies: dict[str, Random] = {}
         began = time.perf_counter()
-        observations, infos = master.reset(seed=self._seed)
+        observations, infos = master.reset(
+            seed=seed, options={"condition": condition} if condition else None
+        )
         trial.seconds["starting"] = time.perf_counter() - began
         parts: Any = (observations, {}, {}, {}, infos)
         stepping, waited = 0.0, reader.waited
-        while self._note(trial, parts) and not master.episode_over:
+        while self._note(trial, parts, against) and not master.episode_over:
             actions = {}
             for node in master.due:
                 declared = self._roster.declared(node)
@@ -66,14 +75,22 @@ class _Check:
             began = time.perf_counter()
             parts = master.step(actions)
             stepping += time.perf_counter() - began
+        if against:
+            trial.differs |= len(trial.steps) != len(against.steps)
         waited = reader.waited - waited
         trial.seconds |= {"the simulator": waited, "the bridge": max(stepping - waited, 0)}
         return trial
 
-    def _note(self, trial: _Trial, parts: Any) -> bool:
+    def _note(self, trial: _Trial, parts: Any, against: _Trial | None) -> bool:
         for node, observation in parts[0].items():
-            trial.steps.append((node, pack([part.get(node) for part in parts])))
             declared, info = self._roster.declared(node), parts[4][node]
+            unseeded = {key: value for key, value in info.items() if key != "seed"}
+            step = node, pack([*(part.get(node) for part in parts[:4]), unseeded])
+            place = len(trial.steps)
+            trial.steps.append(step)
+            if against and against.steps[place : place + 1] != [step]:
+                trial.differs = True
+            self._progress.reached = place + 1, info["sim_time"]
             if parts[1].get(node):
                 trial.rewarded.add(declared)
 
@@ -87,7 +104,7 @@ class _Check:
                 first = first or f"{node} at {info['sim_time']:g} s, where {error}"
                 trial.outside[declared] = count + 1, first
         trial.cut_short = trial.decisions.total() >= self._most and not self._master.episode_over
-        return not trial.cut_short
+        return not (trial.cut_short or trial.differs)
 
 
 def _divergence(first: _Trial, second: _Trial) -> str | None:
@@ -132,15 +149,42 @@ def _problems(check: _Check, first: _Trial, second: _Trial) -> Iterator[str]:
             yield f"{', '.join(nodes[:8])}{more} {what}, so no agent can learn anything there."
 
 
+def _try_others(check: _Check, master: MasterEnv, seed: int, first: _Trial) -> Iterator[str]:
+    """What should change an episode, and does not."""
+    usual, *others = dict.fromkeys(n for phase in PHASES for n in master.conditions(phase)) or [""]
+    other = episode_seed(seed, 1)
+    if not check.play("another seed", other, usual, first).differs:
+        yield (
+            f"The seeds {seed} and {other} gave the same episode, so training and tests would see "
+            "only this one. Seed every random generator from the connection's seed, and look for "
+            "a fixed seed in the model's settings."
+        )
+    for name in others:
+        if not check.play(f"the condition {name}", seed, name, first).differs:
+            yield (
+                f"The conditions {usual} and {name} gave the same episode. Check that the model "
+                "reads what they set."
+            )
+
+
 def check(scenario: Scenario, seed: int | None, most: int) -> bool:
     """Prints what it finds, and returns whether all is well."""
     seed = (scenario.run.seed or 0) if seed is None else seed
-    with warnings.catch_warnings(), MasterEnv(scenario, seed) as master:
+    with (
+        warnings.catch_warnings(),
+        CheckProgress() as progress,
+        MasterEnv(scenario, seed) as master,
+    ):
         warnings.simplefilter("ignore", CosimWarning)
         if master.address:
             print(f"Start the simulator twice, with COSIM_ADDRESS={master.address}", flush=True)
-        trials = _Check(master, seed, most)
-        first, second = trials.play(), trials.play()
+        trials = _Check(master, most, progress)
+        usual = next(iter(master.conditions()), "")
+        first = trials.play("the first episode", seed, usual)
+        second = trials.play("the same seed again", seed, usual)
+        # Whoever starts simulators by hand starts two, and a recording has no other seeds.
+        only_one = master.address or scenario.simulator.kind == "replay"
+        alike = [] if only_one else list(_try_others(trials, master, seed, first))
     rows = [
         [
             node,
@@ -151,6 +195,7 @@ def check(scenario: Scenario, seed: int | None, most: int) -> bool:
         for node, spaces in list(trials.declared.items())[:_ROWS]
     ]
     title = f"The nodes, in an episode with seed {seed} and random actions"
+    title += f", under the condition {usual}" if usual else ""
     print_table(title, ["node", "observation", "action", "decisions"], rows, labels=3)
     if len(trials.declared) > _ROWS:
         print(f"and {len(trials.declared) - _ROWS:,} more")
@@ -158,11 +203,14 @@ def check(scenario: Scenario, seed: int | None, most: int) -> bool:
         print(printable(f"global state: {trials.catalog.state_space}"))
     if first.cut_short:
         print(f"Each episode was stopped after {plural(most, 'decision')} (--decisions).")
+    if only_one:
+        print("No other seed or condition was tried, since cosimbridge starts no simulator here.")
     total = sum(second.seconds.values())
     times = [[part, number(s), f"{s / total:.0%}"] for part, s in second.seconds.items()]
     print_table("Where the time of the second episode went", ["part", "seconds", "share"], times)
     said = [w for w in master._engine.reader.warnings if "simulator's observation" not in w]
-    problems = [*_problems(trials, first, second), *(f"Warning: {w}" for w in dict.fromkeys(said))]
+    problems = [*_problems(trials, first, second), *alike]
+    problems += [f"Warning: {text}" for text in dict.fromkeys(said)]
     print()
     for text in problems or ["No problems: the seed fixes the episode, and all nodes get rewards."]:
         print(printable(text.partition("\n")[0]))

@@ -29,6 +29,7 @@ def list_conditions(kind: Kind) -> Conditions:
     groups: dict[str, list[str]] = {}
     sections = {name: load_kind(varied) for name, varied in kind.scenario._conditions.items()}
     for section, whole in (sections or {"": kind}).items():
+        whole.condition = section
         split = whole.split()
         parts = {f"{section} {label}".strip(): part for label, part in split.items()}
         # `load=0.3` stands for all runs with that value.

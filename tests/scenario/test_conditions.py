@@ -1,10 +1,14 @@
 """One scenario, and episodes under several conditions."""
 
 import pickle
+import shutil
+import subprocess
+import sys
 
 import gymnasium
 import pytest
 from support.agents import eventually
+from support.cli import ROOT
 
 import cosimbridge as cb
 from cosimbridge.launch.conditions import condition_names
@@ -153,3 +157,11 @@ def test_a_condition_with_more_nodes_than_the_first_is_named(load):
     body = 'gym.declare("a" + gym.parameters["load"], OBS, ACT)\ngym.end_episode()'
     with cb.MasterEnv(load(body=body)) as master, pytest.raises(cb.ProtocolError, match="on mid"):
         master.reset()
+
+
+def test_the_page_works(examples, tmp_path):
+    scenario, script = examples
+    shutil.copy(ROOT / "scenarios/highway/highway.py", tmp_path)
+    (tmp_path / "conditions.ini").write_text(scenario)
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert said.splitlines() == ["('calm', 'busy')", "calm", "jam"]

@@ -54,6 +54,13 @@ def test_encodings_mean_the_same(tmp_path, encoding):
     assert meaning(other) == meaning(load(tmp_path, PLAIN))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("word", ["plain", "ÅÄÖ", "µs", "§§§ €", "coding: cp1252 é"])
+def test_a_short_file_with_odd_signs_is_not_misread(tmp_path, encoding, word):
+    text = f"[simulator]\nkind=external\n[simulator.parameters]\n**.a[*]={word}\n"
+    assert load(tmp_path, text, encoding=encoding).parameters == {"**.a[*]": word}
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

@@ -39,10 +39,10 @@ class Launcher(Kind):
             self._foreign = veins_gym.Launcher(Scenario.from_dict({"simulator": keys}))
 
     def split(self) -> dict[str, Kind]:
-        """Without sections of its own, a scenario has the conditions that were recorded."""
-        if self.scenario._is_condition:
-            return {}
-        return {name: copy.copy(self) for name in self._recordings if name}
+        """The conditions that were recorded: all, or the runs of this one's section."""
+        start = f"{self.condition} ".lstrip()
+        names = [name for name in self._recordings if name and name.startswith(start)]
+        return {name.removeprefix(start): copy.copy(self) for name in names}
 
     def command(self, launch: Launch) -> Sequence[str]:
         """Several recordings with one seed, as of an evaluation and its baselines, take turns."""

@@ -11,6 +11,11 @@ from cosimbridge.settings.values import key
 class Settings(SimulatorSettings):
     recording: str = key(values.text)
     on_difference: str = key(values.choice("raise", "warn"), "raise")
+    # Like `command`, these may stay as they were in the recorded scenario.
+    ini: str | None = key(values.text, None)
+    config: str | None = key(values.text, None)
+    run: str | None = key(values.text, None)
+    ui: str | None = key(values.text, None)
 
     @property
     def lists_conditions(self) -> bool:

@@ -1,0 +1,50 @@
+"""`cosim check` finds seeds and conditions that change nothing."""
+
+import threading
+
+import pytest
+from support.agents import eventually
+
+import cosimbridge as cb
+from cosimbridge.experiment import check_progress
+from cosimbridge.experiment.check import check
+
+BODY = """
+gym.declare("a", OBS, ACT)
+gym.decide("a", [0])
+gym.reward("a", 1)
+gym.decide("a", [{}], time=2)
+{}
+gym.end_episode(time=3)
+"""
+
+
+@pytest.mark.parametrize(("seen", "well"), [("gym.seed % 1000", True), ("7", False)])
+def test_a_second_seed_must_give_another_episode(model, capsys, seen, well):
+    assert check(model(BODY.format(seen, "")), 0, 100) is well
+    assert ("gave the same episode" in capsys.readouterr().out) is not well
+
+
+def test_a_condition_that_changes_nothing_is_named(model, capsys):
+    plain = model(BODY.format('gym.seed % 1000 + int(gym.parameters.get("load", 0))', ""))
+    conditions = {
+        "condition.calm": {},
+        "condition.busy": {"simulator.parameters.load": 1},
+        "condition.typo": {"simulator.parameters.laod": 2},
+    }
+    assert not check(cb.Scenario.from_dict(plain.to_dict() | conditions, plain.folder), 0, 100)
+    said = capsys.readouterr().out
+    assert (said.count("same episode"), "conditions calm and typo" in said) == (1, True)
+
+
+def test_a_slow_model_shows_progress(model, capsys, monkeypatch):
+    monkeypatch.setattr(check_progress, "_FIRST_PAUSE", 0.05)
+    monkeypatch.setattr(check_progress, "_LONGEST_PAUSE", 0.05)
+    scenario = model(BODY.format("0", 'while not Path("go").exists(): time.sleep(0.01)'))
+    thread = threading.Thread(target=check, args=(scenario, 0, 100))
+    thread.start()
+    try:
+        eventually(lambda: "first episode: 2 transitions, 2 s sim" in capsys.readouterr().err)
+    finally:
+        (model.folder / "go").touch()
+        thread.join()
