@@ -100,6 +100,16 @@ def test_what_the_command_line_would_harm_goes_into_a_file(project, kind, text, 
     assert flags["seed-set"] == flags.get("**.cosimSeed", flags.get("*.manager.seed")) == "7"
 
 
+@pytest.mark.parametrize("line", ["*.a = 1 m", "*.a = ${x = 1}"])
+def test_if_no_file_can_be_made_only_what_needs_one_is_refused(project, tmp_path, line):
+    (tmp_path / ".cosim-token.ini").mkdir()  # Unlike permissions, this stops root too.
+    if "$" in line:
+        with pytest.raises(cb.ScenarioError, match="none can be made in"):
+            launch(project(line))
+    else:
+        assert launch(project(line))[0]["*.a"] == "1 m"
+
+
 def test_plain_lines_need_no_file(project):
     flags, written, said = launch(project("*.b.x = 1\n*.a.y = ${seedset}\n*.node[*].seed = 2"))
     assert (flags["*.b.x"], flags["*.a.y"], written, said) == ("1", "${seedset}", [], "")

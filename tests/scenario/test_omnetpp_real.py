@@ -1,5 +1,6 @@
 """A real OMNeT++ model plays the same with a line in its ini file as with that line pasted."""
 
+import re
 import shutil
 import subprocess
 
@@ -8,6 +9,8 @@ from support import native
 from support.cli import cosim
 
 import cosimbridge as cb
+from cosimbridge.launch.kinds import load_kind
+from cosimbridge.launch.kinds.base import Launch
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -67,6 +70,25 @@ def test_pasted_lines_mean_what_they_mean_in_the_ini_file(load):
     assert decisions(load(BUSY, name="my own.ini", ini=calm)) == right
     with pytest.raises(cb.SimulatorError, match="No such config: Typo"):
         decisions(load("**.arrivalRate = 0.9 Hz", "simulator.config=Typo"))
+
+
+@pytest.mark.parametrize("script", ["$*", "omnetpp.ini $*", "-f omnetpp.ini $*"])
+def test_the_launch_of_veins_gym_keeps_the_order_whatever_the_script_names(load, tmp_path, script):
+    def fingerprint(parameters, ini):
+        folder = load(ini=f"fingerprint = 0000-0000/t\n[Config A]\n{ini}").folder
+        (folder / "run").write_text(f"#!/bin/sh\nbuild/model {script}\n")
+        simulator = {"kind": "veins-gym", "config": "A"}
+        sections = {"simulator": simulator, "simulator.parameters": parameters}
+        kind = load_kind(cb.Scenario.from_dict(sections, folder))
+        words = kind.prepare(Launch("tcp://127.0.0.1:1", "token", 1, tmp_path)).words
+        said = subprocess.run(words, cwd=folder, capture_output=True, text=True).stdout
+        return re.findall(r"calculated: \S+", said)
+
+    calm, pasted = (
+        "**.arrivalRate = 0.4Hz",
+        {"*.road.arrivalRate": "0.9Hz", "**.arrivalRate": "1Hz"},
+    )
+    assert fingerprint(pasted, calm) == fingerprint({}, BUSY) != fingerprint({}, calm)
 
 
 def test_a_pinned_generator_gives_way(load):
