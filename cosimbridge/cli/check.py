@@ -1,5 +1,6 @@
 """cosim check"""
 
+import logging
 from pathlib import Path
 
 import click
@@ -7,6 +8,8 @@ import click
 from cosimbridge.cli import _options as shared
 from cosimbridge.experiment.check import check
 from cosimbridge.experiment.request import open_scenario
+
+_USED = ("simulator.", "condition.", "run.seed", "run.train_on", "run.eval_on", "run.test_on")
 
 
 @click.command()
@@ -23,4 +26,10 @@ def command(
 
     It exits with status 1 if it finds a problem.
     """
-    return 0 if check(open_scenario(scenario, overrides, config=config), seed, decisions) else 1
+    opened = open_scenario(scenario, overrides, config=config)
+    for key in (text.partition("=")[0].strip() for text in overrides):
+        if not key.lower().startswith(_USED):
+            logging.getLogger("cosimbridge").warning(
+                "%s has no effect, since `cosim check` plays random actions, with no agents", key
+            )
+    return 0 if check(opened, seed, decisions) else 1

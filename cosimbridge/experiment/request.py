@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import logging
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,11 +24,9 @@ from cosimbridge.experiment.job import Connection, Job
 from cosimbridge.experiment.runner import check_policies
 from cosimbridge.experiment.unused import unused_keys
 from cosimbridge.scenario import Scenario
+from cosimbridge.settings.omnetpp_ini import is_omnetpp_ini
 
 log = logging.getLogger("cosimbridge")
-
-_OMNETPP = re.compile(rb"^\s*\[\s*(General|Config\s[^\]]+)\s*\]", re.MULTILINE)
-_OURS = re.compile(rb"^\s*\[\s*simulator\s*\]", re.MULTILINE | re.IGNORECASE)
 
 
 def open_scenario(
@@ -38,13 +35,10 @@ def open_scenario(
     """Takes a scenario file, or an OMNeT++ ini file."""
     if config:
         overrides = [f"simulator.config={config}", *overrides]
-    if path.is_file():
-        with path.open("rb") as file:
-            start = file.read(1 << 20)
-        if _OMNETPP.search(start) and not _OURS.search(start):
-            keys = {"kind": "omnetpp", "ini": shlex.quote(path.name)}
-            plain = Scenario.from_dict({"simulator": keys}, path.parent)
-            return plain._with(overrides, agents=agents)
+    if path.is_file() and is_omnetpp_ini(path):
+        keys = {"kind": "omnetpp", "ini": shlex.quote(path.name)}
+        plain = Scenario.from_dict({"simulator": keys}, path.parent)
+        return plain._with(overrides, agents=agents)
     return Scenario.load(path, overrides, agents=agents)
 
 

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 from support.agents import eventually
+from support.cli import cosim, write_scenario
 
 import cosimbridge as cb
 from cosimbridge.experiment import check_progress
@@ -48,3 +49,9 @@ def test_a_slow_model_shows_progress(model, capsys, monkeypatch):
     finally:
         (model.folder / "go").touch()
         thread.join()
+
+
+def test_an_override_that_a_check_cannot_use_is_warned_about(tmp_path):
+    words = "check", write_scenario(tmp_path), "--set=run.episodes=3", "--set=run.seed=1"
+    said = cosim(tmp_path, *words).stderr
+    assert ("run.episodes has no effect" in said, "run.seed" in said) == (True, False)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import cosimbridge as cb
+from cosimbridge.experiment.request import open_scenario
 from cosimbridge.launch.kinds import load_kind
 from cosimbridge.launch.kinds.base import Launch
 from cosimbridge.launch.kinds.omnetpp_runs import name_runs
@@ -275,3 +276,4 @@ def test_an_option_is_found_through_includes_and_bases(tmp_path):
 def test_omnetpp_files_are_told_from_scenario_files(tmp_path, text, theirs):
     (tmp_path / "a.ini").write_bytes(text.encode("cp1252"))
     assert is_omnetpp_ini(tmp_path / "a.ini") is theirs
+    assert not theirs or open_scenario(tmp_path / "a.ini", ()).simulator.ini == "a.ini"
