@@ -2,7 +2,7 @@
 
 import pytest
 from support.needs import need_modules
-from support.stored_runs import episode, evaluated, store
+from support.stored_runs import AGENTS, episode, evaluated, store
 
 from cosimbridge.errors import UsageError
 from cosimbridge.experiment.comparison import Comparison, compare
@@ -11,6 +11,7 @@ from cosimbridge.experiment.naming import Naming
 from cosimbridge.experiment.report.page import draw_charts
 from cosimbridge.experiment.report.size import Size
 from cosimbridge.experiment.result_tables import footnotes, tables, to_json, to_rows
+from cosimbridge.experiment.tables import COLUMNS
 from cosimbridge.experiment.text import estimate
 
 
@@ -139,7 +140,8 @@ def test_a_result_is_the_last_evaluation_or_the_end_of_training(tmp_path):
 
 def test_an_episode_that_was_played_twice_counts_once(tmp_path):
     episodes = [episode("eval", 1, 0), episode("eval", 2, 6), episode("eval", 2, 6)]
-    assert returns(Comparison([store(tmp_path / "a", episodes)])) == {"m": 3}
+    comparison = Comparison([store(tmp_path / "a", episodes)])
+    assert (returns(comparison), len(comparison.runs[0].final())) == ({"m": 3}, 2)
 
 
 @pytest.mark.parametrize("end", ["crashed", "stopped"])
@@ -271,3 +273,68 @@ def test_sizes_labels_and_units(two_methods):
 def test_a_name_that_fits_nothing_is_refused(two_methods, naming, complaint):
     with pytest.raises(UsageError, match=complaint):
         Naming(compare([two_methods], None), **naming)
+
+
+def test_the_end_of_training_has_every_condition(tmp_path):
+    episodes = [episode("train", i, i, trained=i + 1, condition=f"c{i}") for i in range(7)]
+    assert Comparison([store(tmp_path / "a", episodes)]).results[0].samples[0]["return"] == 3
+
+
+def test_a_runs_own_team_has_only_the_nodes_that_its_learners_played(tmp_path):
+    episodes = evaluated({"n[0]": 1, "n[1]": 10, "n[2]": 100})
+    first = {"agent.a": {"nodes": "n[0]", "policy": "random"}, "agent.b": AGENTS["agent.a"]}
+    run = store(tmp_path / "a", episodes, sections=first, team=["b"], nodes="n[0..1]")
+    assert returns(Comparison([run])) == {"m": 10}
+
+
+def test_intervals_are_over_episodes_only_if_no_method_has_more_seeds(two_methods):
+    store(two_methods / "c", evaluated(1, 2), method="c")
+    comparison = compare([two_methods], None)
+    table = next(tables(comparison, Naming(comparison)))
+    assert [row[1:] for row in table.rows] == [
+        ["3", "100 ± 248"],
+        ["3", "102 ± 251"],
+        ["1", "1.50"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sections", "count"), [({"agent.a": {"nodes": "n[0]", "policy": "q-learning"}}, 1), ({}, 2)]
+)
+def test_baselines_for_other_nodes_or_episodes_stay_apart(tmp_path, sections, count):
+    for method, own, values in (("a", {}, [1]), ("b", sections, [1] * count)):
+        chance = evaluated(*values, phase="baseline", baseline="random")
+        store(tmp_path / method, [*evaluated(*values), *chance], method=method, sections=own)
+    assert list(returns(compare([tmp_path], None)))[2:] == [
+        "random (beside a)",
+        "random (beside b)",
+    ]
+
+
+def test_runs_of_no_benchmark_are_swept_by_the_simulators_keys(tmp_path):
+    for load in (1, 2):
+        sections = {"simulator.parameters": {"load": str(load)}}
+        store(tmp_path / str(load), evaluated(load, load + 2), method=None, sections=sections)
+    (bars,) = charts(compare([tmp_path], None))["sweep load"].axes[0].containers
+    ends = [segment[:, 1].tolist() for segment in bars.lines[2][0].get_segments()]
+    assert ends == [pytest.approx([mean - 12.706, mean + 12.706]) for mean in (2, 3)]
+
+
+def test_the_curves_of_nodes_and_rounds(tmp_path):
+    episodes, lives = [], {"n[0]": 1, "n[1]": 2, "n[1]#2": 4}
+    for trained in (1, 2):
+        metrics = [("n[1]", "delay", 1, 1), ("n[1]#2", "delay", 1, 5)]
+        episodes += [episode("train", trained, lives, trained, metrics)]
+        episodes += evaluated(10 * trained, trained=trained)
+    run = store(tmp_path / "a", [*episodes, *evaluated(3, phase="baseline", baseline="random")])
+    (run / "rounds.csv").write_text(
+        f"{COLUMNS['rounds']}\n1,1,a,x,merged,1,0,0,1,0,,\n1,1,a,y,lost,1,0,0,3,0,,\n"
+        "2,2,a,x,merged,1,0,0,4,0,,\n2,2,a,y,merged,1,0,0,4,0,,\n"
+    )
+    comparison = Comparison([run])
+    assert comparison.runs[0].episodes[0].shares["n[1]"].metrics == {"delay": [6, 2]}
+    drawn = charts(comparison, units=["return=x*2"])
+    lines = {n: [list(x.get_ydata()) for p in drawn[n].axes for x in p.lines] for n in drawn}
+    assert lines["nodes"] == [[2, 2], [6, 6]]
+    assert lines["rounds"] == [[1, 2], [2, 4], [20, 40]]
+    assert lines["evaluation"] == [[20, 40], [6, 6]]

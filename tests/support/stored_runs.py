@@ -30,7 +30,13 @@ def store(folder, episodes, *, method="m", seed=0, values=None, sections=None, *
     tables = {"episodes": [], "metrics": []}
     for number, (cells, returns, metrics) in enumerate(episodes):
         for node, value in returns.items():
-            own = {"node": node, "declared": node, "steps": 1, "return": value, "end": "truncated"}
+            own = {
+                "node": node,
+                "declared": node.partition("#")[0],
+                "steps": 1,
+                "return": value,
+                "end": "truncated",
+            }
             tables["episodes"].append({"episode": number, **own, **cells})
         for node, name, count, total in metrics:
             own = {"node": node, "name": name, "count": count, "sum": total}
