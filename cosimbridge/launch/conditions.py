@@ -1,12 +1,13 @@
 """A scenario's conditions, with those that only its simulator can list."""
 
+import copy
 from dataclasses import dataclass
 
 from cosimbridge.errors import UsageError, suggest
 from cosimbridge.launch.kinds import load_kind
 from cosimbridge.launch.kinds.base import Kind
 from cosimbridge.scenario import Scenario
-from cosimbridge.settings.conditions import PHASES, choose_conditions
+from cosimbridge.settings.conditions import PHASES, choose_conditions, find_name
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,19 @@ def list_conditions(kind: Kind) -> Conditions:
             known[section] = list(parts)
         known |= {name: [name] for name in parts}
         kinds |= parts
+    known |= {word: names for word, names in groups.items() if word not in known}
+    run, recorded = kind.scenario.run, kind.recorded()
+    # A recording lacks the conditions of phases that were not played. They fail if they are.
+    for name in (*run.train_on, *run.eval_on, *run.test_on) if recorded else ():
+        if find_name(name, known) is None:
+            kinds[name], known[name] = copy.copy(kind), [name]
     for name, part in kinds.items():
         part.condition = name
-    return Conditions(
-        kinds,
-        choose_conditions(
-            kind.scenario.run, known | {w: groups[w] for w in groups if w not in known}
-        ),
-    )
+    phases = choose_conditions(run, known)
+    if recorded and set(recorded).isdisjoint(phases["train"]):
+        # As in a test's recording. The launch that finds the spaces is the first of training.
+        phases["train"] = tuple(name for name in recorded if name in kinds) or phases["train"]
+    return Conditions(kinds, phases)
 
 
 def condition_names(scenario: Scenario, phase: str) -> tuple[str, ...]:

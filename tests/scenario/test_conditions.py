@@ -146,6 +146,16 @@ def test_a_replay_finds_the_recording_of_the_seed_and_the_condition(load, tmp_pa
                 play(env, "0.9")
 
 
+def test_a_replay_needs_no_recording_of_another_phase(load, tmp_path):
+    phases = "run.train_on=low", "run.test_on=mid"
+    with cb.MasterEnv(load(*phases, "simulator.record=yes"), 0, output=tmp_path / "out") as master:
+        master.reset(options={"condition": "mid"})
+    replay = "simulator.kind=replay", "simulator.recording=out"
+    for text in (FILE, FILE.partition("[condition")[0]):
+        with cb.MasterEnv(load(*phases, *replay, text=text), 0) as master:
+            assert (master.conditions("test"), play(master.proxy("a"), "mid")) == (("mid",), 2)
+
+
 def test_several_simulators_take_the_option(load):
     envs = gymnasium.make_vec("cosimbridge/Turn-v0", 2, scenario=load())
     observations, _ = envs.reset(options={"condition": "mid"})

@@ -62,6 +62,10 @@ class Kind:
         """The conditions that its own settings stand for, by name. Empty if it is just one."""
         return {}
 
+    def recorded(self) -> list[str]:
+        """The conditions that a replay has recordings of."""
+        return []
+
     def build_commands(self) -> list[Sequence[str]]:
         """What runs once, in the scenario's folder, before the first launch."""
         build = self.scenario.simulator.build

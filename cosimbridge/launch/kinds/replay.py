@@ -38,17 +38,20 @@ class Launcher(Kind):
         if str(keys.get("kind")).strip("\"'").lower() == "veins-gym":
             self._foreign = veins_gym.Launcher(Scenario.from_dict({"simulator": keys}))
 
+    def recorded(self) -> list[str]:
+        return [name for name in self._recordings if name]
+
     def split(self) -> dict[str, Kind]:
         """The conditions that were recorded: all, or the runs of this one's section."""
         start = f"{self.condition} ".lstrip()
-        names = [name for name in self._recordings if name and name.startswith(start)]
+        names = [name for name in self.recorded() if name.startswith(start)]
         return {name.removeprefix(start): copy.copy(self) for name in names}
 
     def command(self, launch: Launch) -> Sequence[str]:
         """Several recordings with one seed, as of an evaluation and its baselines, take turns."""
         by_seed = self._recordings.get(self.condition)
         if by_seed is None:
-            hint = suggest(self.condition, filter(None, self._recordings))
+            hint = suggest(self.condition, self.recorded())
             raise ScenarioError(f"no recording has the condition {self.condition}; {hint}")
         paths = by_seed.get(launch.seed) or next(iter(by_seed.values()))
         paths.rotate(-1)
