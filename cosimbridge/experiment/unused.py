@@ -56,7 +56,8 @@ def _not_here(scenario: Scenario, use: str) -> Iterator[tuple[tuple[str, ...], s
     elif not any(agent.policy == "remote" for agent in scenario.agents):
         yield ("run.serve", "run.keys"), "no agent has policy = remote"
     if kind == "replay":
-        yield ("simulator.parameters.", "simulator.command"), "a recording is played"
+        keys = "parameters.", "command", "build", "ini", "config", "run", "ui"
+        yield ("condition.", *(f"simulator.{key}" for key in keys)), "a recording is played"
     if kind == "external":
         yield _LAUNCH, "kind = external launches nothing"
     if "train" not in use:
