@@ -1,5 +1,7 @@
 """The policy classes on Stable-Baselines3, driven as the runner drives them."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
@@ -256,3 +258,19 @@ def test_dqn_counts_the_future_after_a_time_limit_and_not_after_an_end(end, valu
     policy.observe([step("a", 0, 5, 1, 0, end)] * 300)
     row = torch.tensor([[1.0, 0, 1, 1, 1]])
     assert policy.model.q_net(row)[0, 0].item() == pytest.approx(value, abs=0.1)
+
+
+def test_gae_lambda_shortens_the_advantages():
+    policy = make(PPO, n_steps=2, batch_size=2, gae_lambda=0.25)
+    policy.set_weights({name: 0 * array for name, array in policy.get_weights().items()})
+    policy.observe([step("a", 0, 5, 1, 0), step("a", 0, 5, 16, 0, "terminated")])
+    assert policy.model.rollout_buffer.returns.ravel().tolist() == [3, 16]
+
+
+def test_dqn_keeps_both_masks_and_allows_what_was_forced():
+    policy = make(DQN, Discrete(3))
+    forced = step("a", 0, 1, 0, 0, action_mask=np.int8([1, 0, 0]), forced_action=1)
+    policy.observe([dataclasses.replace(forced, info={"action_mask": np.int8([0, 0, 1])})])
+    buffer = policy.model.replay_buffer
+    assert buffer.observations[0, 0, 2:5].tolist() == [1, 1, 0]
+    assert buffer.next_observations[0, 0, 2:5].tolist() == [0, 0, 1]

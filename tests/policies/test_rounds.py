@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from cosimbridge.federated import FedAvg, Federation, FedProx, Uplink
+from cosimbridge.policies.packing import pack
 
 DELAY = "federation.upload_delay"
 
@@ -125,3 +126,72 @@ def test_sound_rounds_give_no_warning(caplog):
     play({"a": 0}, 3, None)
     play({"a": 1}, 3, uplink=Uplink(bandwidth=30, deadline=1, late="merge"))
     assert caplog.messages == []
+
+
+@pytest.mark.parametrize(
+    ("clients", "fraction", "least", "count"), [(4, 0.3, 1, 2), (25, 0.28, 1, 7), (4, 0.3, 3, 3)]
+)
+def test_how_many_clients_are_sampled(clients, fraction, least, count):
+    federation = Federation(
+        dict.fromkeys(range(clients), Client()), fraction=fraction, min_clients=least
+    )
+    assert len(federation.begin_round()) == count
+
+
+def test_the_sample_changes_with_the_round_and_the_seed():
+    def sampled(seed):
+        _, parts = play(dict.fromkeys("abcd", 1), 20, fraction=0.25, seed=seed)
+        return [part.client for part in parts if part.status == "merged"]
+
+    assert sampled(0) == sampled(0) != sampled(1)
+    assert set(sampled(0)) == set("abcd")
+
+
+def test_all_get_the_first_model_and_then_only_the_sampled():
+    _, parts = play(dict.fromkeys("ab", 1), 2, fraction=0.5)
+    assert [part.bytes_down for part in parts[:2]] == [8, 8]
+    assert {part.status: part.bytes_down for part in parts[2:]} == {"merged": 8, "unsampled": 0}
+
+
+def test_uploads_are_lost_independently_and_as_often_as_loss_says():
+    _, parts = play({"a": 1, "b": 1}, 500, uplink=Uplink(loss=0.4))
+    lost = np.reshape([part.status == "lost" for part in parts], (-1, 2))
+    assert (lost.mean(), lost.all(axis=1).mean()) == pytest.approx((0.4, 0.16), abs=0.05)
+
+
+def test_a_strategy_gets_the_figures_and_whole_numbers_are_rounded():
+    class Given:
+        def aggregate(self, model, updates):
+            return {"w": np.full(2, updates[0].figures["wish"])}
+
+    client = Client()
+    client.weights = {"w": np.zeros(2, int)}
+    federation = Federation({"a": client}, Given())
+    federation.begin_round()
+    client.weights["w"] += [3, 4]
+    (part,) = federation.end_round({"a": 1}, {"a": {"wish": 1.75}}).parts
+    assert (part.drift, federation.model["w"].tolist()) == (5, [2, 2])
+
+
+def test_a_strategy_is_saved_and_loaded_with_its_federation(tmp_path):
+    class Remembering(FedAvg):
+        def save(self, folder):
+            (folder / "note").write_text("kept")
+
+        def load(self, folder):
+            self.note = (folder / "note").read_text()
+
+    Federation({"a": Client()}, Remembering()).save(tmp_path)
+    Federation({"a": Client()}, strategy := Remembering()).load(tmp_path)
+    assert strategy.note == "kept"
+
+
+def test_two_updates_of_one_client_are_not_two_clients(tmp_path):
+    """The first release could have several on their way."""
+    federation = Federation({"a": Client(), "b": Client()}, min_clients=2)
+    federation.save(tmp_path)
+    late = [(0, {"client": "a", "weights": {"w": np.ones(1)}, "samples": 1, "age": 1})] * 2
+    (tmp_path / "federation.bin").write_bytes(pack({"rounds": 0, "under_way": late}))
+    federation.load(tmp_path)
+    federation.begin_round()
+    assert [part.status for part in federation.end_round({}).parts[2:]] == ["unused"] * 2
