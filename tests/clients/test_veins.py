@@ -6,6 +6,11 @@ import shutil
 import pytest
 from support.cli import COSIM, record
 from support.confined import run_confined
+from support.needs import need_modules
+from support.pages import SHELL
+from support.results import assert_agreement
+
+import cosimbridge as cb
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("sdk_home")]
 
@@ -68,3 +73,27 @@ def test_the_command_shown_after_a_crash_gives_sumo_the_same_seed(project, overr
     command = re.search(r"Its command: (.*)", said)[1]
     assert "Error" in run_confined([*failing, "sh", "-c", command], cwd=project)
     assert seeds(project) == [seed, seed]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1500)
+def test_one_federated_policy_trains_in_three_densities_and_is_tested_in_a_fourth(
+    veins_installed, tmp_path, examples
+):
+    need_modules("pandas", "matplotlib")
+    (commands,) = examples
+    run_confined([*SHELL, commands], cwd=tmp_path, timeout=1400)
+    trained, tested = cb.load_run(tmp_path / "trained"), cb.load_run(tmp_path / "tested")
+    assert set(trained.episodes["condition"]) == {"light", "medium", "heavy"}
+    assert set(trained.rounds.query("status == 'merged'")["client"]) == {
+        f"rsu[{i}]" for i in range(3)
+    }
+    cars = tested.episodes.query("declared == 'car[*]'").groupby("condition").size()
+    assert 3 * cars["light"] < 2 * cars["medium"] < 2 * cars["unseen"] < 2 * cars["heavy"]
+    rsus = tested.episodes.query("agent == 'rsus'")
+    returns = rsus.groupby(["condition", "baseline"])["return"].sum()
+    page = (tmp_path / "tested/report/report.html").read_text()
+    for condition in cars.index:
+        assert returns[condition, ""] > returns[condition, "random"]
+        assert f">{condition}<" in page
+    assert_agreement(tested)
