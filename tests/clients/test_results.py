@@ -51,6 +51,10 @@ def export(*words):
     return list(csv.DictReader(io.StringIO(subprocess.check_output(command, text=True))))
 
 
+def is_version_5():
+    return "Version: 5" in subprocess.check_output(["opp_scavetool"], text=True)
+
+
 def results(folder, *options):
     records = export(*options, *folder.glob("*.sca"), *folder.glob("*.vec"))
     cells = ("module", "name", "value", "vectime", "vecvalue")
@@ -133,9 +137,10 @@ def test_the_recording_switches_are_obeyed(areas, tmp_path, switch, kept):
 
 
 def test_a_runs_files_can_be_filtered_by_phase_and_policy(folder):
+    field = "attr" if is_version_5() else "runattr"
     for pattern in ("*.sca", "*.vec"):
         files = folder.glob(f"episodes/*/{pattern}")
-        records = export("-f", "runattr:phase =~ baseline AND runattr:policy =~ simulator", *files)
+        records = export("-f", f"{field}:phase =~ baseline AND {field}:policy =~ simulator", *files)
         assert [r["attrvalue"] for r in records if r["attrname"] == "episode"] == ["3"]
 
 
@@ -159,7 +164,7 @@ def test_labels_change_no_result_and_leave_the_index_valid(areas, tmp_path, opti
 
 
 def test_a_released_run_folder_has_its_results_by_node(omnetpp_installed, tmp_path):
-    if "Version: 5" in subprocess.check_output(["opp_scavetool"], text=True):
+    if is_version_5():
         pytest.skip("OMNeT++ 5 cannot read the stored files, which are from OMNeT++ 6")
     run = cb.load_run(shutil.copytree(STORED / "format-1-omnetpp", tmp_path / "run"))
     pay = run.scalars.query("name == 'pay' and module.str.contains('area.0')")
@@ -180,9 +185,13 @@ def test_the_tool_is_needed_only_where_there_are_result_files(tmp_path, monkeypa
         run.vectors()
 
 
-def test_a_damaged_file_is_named(folder, tmp_path):
+def test_a_damaged_file_is_named_and_left_out_only_after_a_crash(folder, tmp_path, caplog):
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     (path,) = tmp_path.glob("episodes/00001/*.sca")
     path.write_text(path.read_text() + "scalar cut\n")
     with pytest.raises(cb.ScenarioError, match=r"cannot read the results in .*00001"):
         len(cb.load_run(tmp_path).scalars)
+    table = tmp_path / "episodes.csv"
+    table.write_text(table.read_text().replace("truncated", "crashed"))
+    assert set(cb.load_run(tmp_path).scalars["episode"]) == {0, 2, 3}
+    assert "episode 1 crashed, and is left out" in caplog.text

@@ -66,6 +66,11 @@ def test_only_an_override_of_the_managers_seed_replaces_the_episodes(
     assert ("SUMO" in said) == (override == "**.seed=5")
 
 
+def test_a_command_line_that_gives_sumo_no_seed_is_warned_about(project):
+    line = '*.manager.commandLine="$command --remote-port $port -c $configFile"'
+    assert "add `--seed $seed` to Beacons.manager" in run_confined(run(project, line), cwd=project)
+
+
 @pytest.mark.parametrize(("overrides", "seed"), [([], 77), (["*.manager.seed=5"], 5)])
 def test_the_command_shown_after_a_crash_gives_sumo_the_same_seed(project, overrides, seed):
     failing = ["sh", "-c", '! "$@"', "sh"]
