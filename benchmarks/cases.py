@@ -3,8 +3,10 @@
 import contextlib
 import multiprocessing
 import os
+import runpy
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +19,9 @@ import psutil
 from rig import BUILD, HERE, idle, rival_python
 
 import cosimbridge as cb
+from cosimbridge.core.seeds import episode_seed
 from cosimbridge.experiment.job import Job, Outcome, Watcher
+from cosimbridge.experiment.player import Effort
 from cosimbridge.experiment.runner import run
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire import veins_gym_pb2 as veins
@@ -25,6 +29,7 @@ from cosimbridge.wire import veins_gym_pb2 as veins
 T = TypeVar("T")
 
 ENDLESS = 10**9
+SCENARIOS = HERE.parent / "scenarios"
 
 
 def _timed(step: Callable[[Any], object], action: Any, steps: int) -> float:
@@ -87,40 +92,103 @@ def veins_gym(steps: int = 2000) -> float:
         return float(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
-def proxy(steps: int = 20_000, link: str = "auto") -> float:
-    with cb.MasterEnv(idle({"link": link}, messages=ENDLESS)) as master:
-        env = master.proxy("n[0]")
-        env.reset()
-        return _timed(env.step, 1, steps)
+def _timed_group(group: cb.Group | cb.MasterEnv, messages: int) -> float:
+    def step(action: int) -> None:
+        group.step(dict.fromkeys(group.due, action))
+
+    group.reset()
+    return _timed(step, 1, messages)
 
 
-def batches(nodes: int, decisions: int = 100_000) -> float:
-    with cb.MasterEnv(idle(nodes=nodes, batch=nodes, messages=ENDLESS)) as master:
-        master.reset()
-        return _timed(master.step, dict.fromkeys(master.due, 1), decisions // nodes) / nodes
+def traffic(steps: int = 20_000, link: str = "auto") -> float:
+    """The main case: one loop for eight nodes, each of which asks by itself."""
+    with cb.MasterEnv(idle({"link": link}, messages=ENDLESS), 0) as master:
+        return _timed_group(master.group("n[*]"), steps)
+
+
+def batches(nodes: int, decisions: int = 200_000) -> float:
+    with cb.MasterEnv(idle(nodes=nodes, batch=nodes, messages=ENDLESS), 0) as master:
+        return _timed_group(master, decisions // nodes) / nodes
+
+
+def making_proxies(count: int) -> float:
+    """Seconds for a proxy of each node."""
+    with cb.MasterEnv(idle(nodes=count), 0) as master:
+        nodes, began = master.nodes, time.perf_counter()
+        for node in nodes:
+            master.proxy(node)
+        return time.perf_counter() - began
 
 
 class _Stopwatch(Watcher):
-    def __init__(self) -> None:
-        self.times: list[float] = []
+    """Notes when training begins, and when each episode ends."""
+
+    def started(self, effort: Effort, simulator_seconds: Callable[[], float | None]) -> None:
+        self.effort, self.times = effort, [time.perf_counter()]
 
     def episode(self, outcome: Outcome) -> None:
         self.times.append(time.perf_counter())
 
 
+def _run(scenario: cb.Scenario) -> _Stopwatch:
+    with tempfile.TemporaryDirectory() as folder:
+        run(Job(scenario=scenario, out=Path(folder)), watch := _Stopwatch())
+    return watch
+
+
 def runner(steps: int = 20_000) -> float:
     """The second episode of three of `cosim run` with `policy = random`, files and all."""
     agents = {"agent.all": {"nodes": "*", "policy": "random"}}
-    scenario, watch = idle(messages=steps)._with({"run.episodes": 3}, agents), _Stopwatch()
+    times = _run(idle(messages=steps)._with({"run.episodes": 3}, agents)).times
+    return (times[2] - times[1]) / steps
+
+
+def _train(name: str, simulators: int, episodes: int) -> _Stopwatch:
+    keys = {"run.simulators": simulators, "run.episodes": episodes, "run.eval_episodes": 0}
+    return _run(cb.Scenario.load(SCENARIOS / name, keys | {"run.baselines": "none"}))
+
+
+def training(name: str, simulators: int, episodes: int) -> float:
+    """Seconds to train on a scenario, with all launches but the first."""
+    times = _train(name, simulators, episodes).times
+    return times[-1] - times[0]
+
+
+def demo() -> float:
+    """Seconds for the whole command of `make demo`."""
     with tempfile.TemporaryDirectory() as folder:
-        run(Job(scenario=scenario, out=Path(folder)), watch)
-    return (watch.times[1] - watch.times[0]) / steps
+        command = [sys.executable, "-m", "cosimbridge", "run", str(SCENARIOS / "highway")]
+        began = time.perf_counter()
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        return time.perf_counter() - began
+
+
+class _NoBridge:
+    """Stands for a `GymConnection` that takes no time. The model follows its own rules."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    def _nothing(self, *arguments: Any, **keywords: Any) -> None:
+        pass
+
+    declare = decide = last_decision = reward = metric = leave = end_episode = _nothing
+
+
+def bridge_share(episodes: int = 30) -> float:
+    """The share of the highway's training that is spent neither in the model nor in a policy."""
+    effort = _train("highway", 1, episodes).effort
+    model = runpy.run_path(str(SCENARIOS / "highway" / "highway.py"))
+    parameters = model["Parameters"].read(cb.Scenario.load(SCENARIOS / "highway").parameters)
+    began = time.perf_counter()
+    for count in range(episodes):
+        model["Highway"](_NoBridge(episode_seed(0, count)), parameters).run()
+    return 1 - (time.perf_counter() - began + effort.agents) / effort.seconds
 
 
 def _from_afar(address: str, steps: int) -> float:
-    with cb.connect(address, "n[0]") as env:
-        env.reset()
-        return _timed(env.step, 1, steps)
+    with cb.connect_group(address, "n[*]") as group:
+        return _timed_group(group, steps)
 
 
 def in_new_process(function: Callable[..., T], *arguments: Any) -> T:
@@ -133,17 +201,17 @@ def remote(steps: int = 3000) -> float:
         return in_new_process(_from_afar, server.address, steps)
 
 
-def threads(count: int, decisions: int = 5120) -> float:
-    """The proxies take turns, each in a thread."""
+def threads(count: int, decisions: int = 10_000) -> float:
+    """Each node has a proxy in a thread."""
 
     def play(env: cb.Proxy) -> tuple[float, float]:
         env.reset()
-        began = time.perf_counter()
+        began = ended = time.perf_counter()
         while not env.step(1)[2]:
             ended = time.perf_counter()
         return began, ended
 
-    with cb.MasterEnv(idle(nodes=count, messages=decisions)) as master:
+    with cb.MasterEnv(idle(nodes=count, messages=decisions), 0) as master:
         envs = [master.proxy(node) for node in master.nodes]
         with ThreadPoolExecutor(count) as pool:
             began, ended = zip(*pool.map(play, envs), strict=True)
@@ -168,7 +236,7 @@ def _cpu(process: psutil.Process) -> float:
 
 def waiting(slow: str, steps: int = 150) -> float:
     """The share of a core that the quick side uses while the `slow` one takes 10 ms a step."""
-    with cb.MasterEnv(idle(messages=ENDLESS, pause=10 * (slow == "simulator"))) as master:
+    with cb.MasterEnv(idle(nodes=1, messages=ENDLESS, pause=10 * (slow == "simulator"))) as master:
         env = master.proxy("n[0]")
         env.reset()
         (simulator,) = [p for p in psutil.Process().children(True) if p.name() == "idle"]
@@ -193,16 +261,15 @@ def _spinning(on: bool) -> Iterator[None]:
 def _one_of_a_crowd(start: Any, steps: int, spans: Any) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     with cb.MasterEnv(idle(messages=ENDLESS)) as master:
-        env = master.proxy("n[0]")
-        env.reset()
+        master.reset()
         start.wait()
         began = time.monotonic()
         for _ in range(steps):
-            env.step(1)
+            master.step(dict.fromkeys(master.due, 1))
         spans.put((began, time.monotonic()))
 
 
-def crowd(spin: bool, steps: int = 5000) -> float:
+def crowd(spin: bool, steps: int = 10_000) -> float:
     """Four masters and their four simulators on two cores."""
     context = multiprocessing.get_context("spawn")
     start, spans = context.Barrier(4), context.Queue()
@@ -218,7 +285,7 @@ def crowd(spin: bool, steps: int = 5000) -> float:
 
 def veins_reset(standby: bool) -> float:
     """Seconds for the reset after a whole episode."""
-    path = HERE.parent / "scenarios" / "veins"
+    path = SCENARIOS / "veins"
     with cb.MasterEnv(cb.Scenario.load(path, {"simulator.standby": standby})) as master:
         master.reset()
         while not master.episode_over:

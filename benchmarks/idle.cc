@@ -1,9 +1,12 @@
-// A simulator that does no work: 16 floats out, one discrete action in, and a reward for each.
-// Its parameters: nodes, batch (nodes a message), messages, and these three.
+// A simulator that does no work, but sends what a real model sends. Its nodes ask in no fixed
+// order, with 16 floats out and one discrete action in. Each decision has a metric, and a reward
+// that is credited to it some decisions later. Its parameters: nodes, batch (nodes a message),
+// messages, and these three.
 //   passing=1  each node is a new vehicle, which leaves after its decision
 //   pause=MS   it sleeps before each message
 //   fresh=1    it exits after one episode
 #include <chrono>
+#include <random>
 #include <string>
 #include <thread>
 #include <vector>
@@ -18,24 +21,48 @@ long parameter(const cosim::GymConnection& gym, const char* name, long otherwise
     return found == gym.terms().parameters.end() ? otherwise : std::stol(found->second);
 }
 
+/// A decision that has yet to earn its reward.
+struct Task {
+    std::string node;
+    std::int64_t decision;
+};
+
 void simulate(cosim::GymConnection& gym)
 {
-    const long nodes = parameter(gym, "nodes", 1), batch = parameter(gym, "batch", 1);
+    const long nodes = parameter(gym, "nodes", 8), batch = parameter(gym, "batch", 1);
     const long messages = parameter(gym, "messages", 1000), pause = parameter(gym, "pause", 0);
     const bool passing = parameter(gym, "passing", 0);
     gym.declare(passing ? "n[*]" : "n[0.." + std::to_string(nodes - 1) + "]",
                 cosim::Space::box(0, 1, {16}), cosim::Space::discrete(4));
-    std::vector<cosim::Query> queries(batch, {"", std::vector<float>(16, 0.5f)});
-    for (long message = 0, next = 0; message < messages; ++message) {
+    std::minstd_rand random(gym.seed() + 1);
+    std::vector<float> seen(16);
+    std::vector<cosim::Query> queries(batch, {"", seen});
+    std::vector<Task> tasks;
+    const auto finishTask = [&] {
+        std::swap(tasks[random() % tasks.size()], tasks.back());
+        gym.reward(tasks.back().node, 1, tasks.back().decision);
+        tasks.pop_back();
+    };
+    for (long message = 0; message < messages; ++message) {
         if (pause) std::this_thread::sleep_for(std::chrono::milliseconds(pause));
-        for (cosim::Query& query : queries)
+        // Each node asks once at the start, so that every agent plays.
+        long next = passing || message < nodes ? message : random() % nodes;
+        for (cosim::Query& query : queries) {
             query.node = "n[" + std::to_string(passing ? next++ : next++ % nodes) + "]";
-        const std::vector<cosim::Action> actions = gym.decideMany(queries, message);
-        for (long i = 0; i < batch; ++i) {
-            gym.reward(queries[i].node, actions[i] ? 1 : 0);
-            if (passing) gym.leave(queries[i].node);
+            for (float& value : seen)
+                value = (random() % 1024) / 1024.0f;
+            query.observation = seen;
+        }
+        gym.decideMany(queries, message);
+        for (const cosim::Query& query : queries) {
+            gym.metric("delay", seen[0], query.node);
+            tasks.push_back({query.node, gym.lastDecision(query.node)});
+            if (passing || tasks.size() > 4) finishTask();
+            if (passing) gym.leave(query.node);
         }
     }
+    while (!tasks.empty())
+        finishTask();
     gym.endEpisode();
 }
 

@@ -1,10 +1,13 @@
 """Measures all cases in turn, several times over, and prints ratios against their targets.
 
-python benchmarks/measure.py [ROUNDS]
+python benchmarks/measure.py [ROUNDS [WORD ...]]
+
+With words, it measures only the cases whose names hold one of them.
 """
 
 import os
 import platform
+import re
 import shutil
 import statistics
 import sys
@@ -15,39 +18,58 @@ import rig
 
 from cosimbridge.experiment.text import number, print_table
 
-TIMED: dict[str, Callable[[], float]] = {
+Cases = dict[str, Callable[[], float]]
+
+DECISIONS: Cases = {
     "floor": cases.floor,
-    "proxy.step": cases.proxy,
+    "real traffic": cases.traffic,
     "cosim run": cases.runner,
     "100 nodes a message": lambda: cases.batches(100),
     "1,000 nodes a message": lambda: cases.batches(1000),
     "10,000 nodes a message": lambda: cases.batches(10_000),
-    "proxy.step, link = zmq": lambda: cases.proxy(2000, "zmq"),
+    "link = zmq": lambda: cases.traffic(2000, "zmq"),
     "veins-gym 0.3.3": cases.veins_gym,
-    "proxy in another process": cases.remote,
-    "16 proxies in threads": lambda: cases.threads(16),
+    "a group in another process": cases.remote,
+    "8 proxies in threads": lambda: cases.threads(8),
     "256 proxies in threads": lambda: cases.threads(256),
     "4 simulations, spinning": lambda: cases.crowd(True),
     "4 simulations, not spinning": lambda: cases.crowd(False),
 }
-VEINS: dict[str, Callable[[], float]] = {
+WHOLE: Cases = {
+    "making 100 proxies": lambda: cases.making_proxies(100),
+    "making 1,000 proxies": lambda: cases.making_proxies(1000),
+    "the whole demo": cases.demo,
+    "highway, 1 simulator": lambda: cases.training("highway", 1, 30),
+    "highway, 2 simulators": lambda: cases.training("highway", 2, 30),
+    "Veins, 1 simulator": lambda: cases.training("veins", 1, 4),
+    "Veins, 2 simulators": lambda: cases.training("veins", 2, 4),
     "Veins reset, cold": lambda: cases.veins_reset(False),
     "Veins reset, standby": lambda: cases.veins_reset(True),
 }
-SHARES: dict[str, Callable[[], float]] = {
-    "master, while the simulator is slow": lambda: cases.waiting("simulator"),
-    "simulator, while the agent is slow": lambda: cases.waiting("agent"),
+#: Each with the most that it is to be.
+SHARES: dict[str, tuple[Callable[[], float], float]] = {
+    "the bridge, of the highway's training": (cases.bridge_share, 0.15),
+    "the master, of a core, while the simulator is slow": (
+        lambda: cases.waiting("simulator"),
+        0.05,
+    ),
+    "the simulator, of a core, while the agent is slow": (lambda: cases.waiting("agent"), 0.05),
+}
+MEMORY: Cases = {
+    "memory a decision, of a million": lambda: cases.in_new_process(cases.growth, 1_000_000, 0),
+    "memory a vehicle, of 100,000": lambda: cases.in_new_process(cases.growth, 100_000, 1),
 }
 #: The first over the second is to be at most the third.
 TARGETS = [
-    ("proxy.step", "floor", 2),
-    ("proxy.step", "veins-gym 0.3.3", 1 / 15),
-    ("100 nodes a message", "floor", 0.5),
-    ("cosim run", "floor", 4),
-    ("proxy in another process", "veins-gym 0.3.3", 1),
-    ("10,000 nodes a message", "1,000 nodes a message", 1.5),
-    ("256 proxies in threads", "16 proxies in threads", 1.5),
+    ("real traffic", "floor", 3),
+    ("8 proxies in threads", "floor", 9),
+    ("highway, 2 simulators", "highway, 1 simulator", 1 / 1.2),
+    ("Veins, 2 simulators", "Veins, 1 simulator", 1),
     ("4 simulations, spinning", "4 simulations, not spinning", 1),
+    ("10,000 nodes a message", "1,000 nodes a message", 1.3),
+    ("making 1,000 proxies", "making 100 proxies", 12),
+    ("256 proxies in threads", "8 proxies in threads", 1.5),
+    ("a group in another process", "veins-gym 0.3.3", 1),
     ("Veins reset, standby", "Veins reset, cold", 0.1),
 ]
 
@@ -61,35 +83,37 @@ def verdict(values: Sequence[float], most: float, scale: float = 1) -> list[str]
     return [*spread(values, scale), number(most * scale), "met" if met else "MISSED"]
 
 
-def main(rounds: int) -> None:
+def main(rounds: int, only: str) -> None:
     rig.build()
     has_veins = shutil.which("opp_run") and os.environ.get("VEINS_ROOT")
-    timed = TIMED | (VEINS if has_veins else {})
-    found: dict[str, list[float]] = {name: [] for name in timed | SHARES}
+    repeated = DECISIONS | WHOLE | {name: case for name, (case, _) in SHARES.items()}
+    found: dict[str, list[float]] = {
+        name: []
+        for name in repeated
+        if re.search(only, name) and (has_veins or "Veins" not in name)
+    }
     for count in range(rounds):
         print(f"round {count + 1} of {rounds}", file=sys.stderr)
-        for name, case in (timed | SHARES).items():
-            found[name].append(case())
+        for name, values in found.items():
+            values.append(repeated[name]())
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     columns = ["median", "least", "most"]
-    times = [[name, *spread(found[name], 1e6)] for name in timed]
-    print_table("Microseconds a decision, or a reset", ["case", *columns], times)
+    for title, some, scale in ("Microseconds a decision", DECISIONS, 1e6), ("Seconds", WHOLE, 1):
+        times = [[name, *spread(found[name], scale)] for name in some if name in found]
+        print_table(title, ["case", *columns], times)
     ratios = []
     for one, other, most in TARGETS:
-        if one in found:
+        if one in found and other in found:
             each = [a / b for a, b in zip(found[one], found[other], strict=True)]
             ratios.append([f"{one} / {other}", *verdict(each, most)])
     print_table("Ratios within each round", ["ratio", *columns, "target", ""], ratios)
-    shares = [[name, *verdict(found[name], 0.05, 100)] for name in SHARES]
-    print_table("Percent of a core", ["who waits", *columns, "target", ""], shares)
-    memory = [
-        ["a decision, of a million", number(cases.in_new_process(cases.growth, 1_000_000, 0))],
-        ["a vehicle, of 100,000", number(cases.in_new_process(cases.growth, 100_000, 1))],
-    ]
+    shares = [[n, *verdict(found[n], most, 100)] for n, (_, most) in SHARES.items() if n in found]
+    print_table("Percent", ["share", *columns, "target", ""], shares)
+    memory = [[name, number(case())] for name, case in MEMORY.items() if re.search(only, name)]
     print_table("Growth of resident memory", ["for", "bytes"], memory)
     if not has_veins:
-        print("\nThe resets of Veins were not measured: they need opp_run and VEINS_ROOT.")
+        print("\nVeins was not measured: it needs opp_run and VEINS_ROOT.")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 5)
+    main(int(sys.argv[1]) if sys.argv[1:] else 5, "|".join(sys.argv[2:]))

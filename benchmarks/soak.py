@@ -80,8 +80,8 @@ def soak(name: str, scenario: cb.Scenario, episodes: int, sound: Callable[[float
 
 def main(episodes: int = 20_000, on_veins: int = 100) -> bool:
     rig.build()
-    small = rig.idle(nodes=4, messages=12, fresh=1)
-    passed = not episodes or soak("C++", small, episodes, lambda total: total == 3)
+    small = rig.idle(nodes=4, messages=4, fresh=1)
+    passed = not episodes or soak("C++", small, episodes, lambda total: total == 1)
     if on_veins and shutil.which("opp_run") and os.environ.get("VEINS_ROOT"):
         veins = cb.Scenario.load(rig.HERE.parent / "scenarios" / "veins")
         return soak("Veins", veins, on_veins, lambda total: 0 < total < 41) and passed
