@@ -11,14 +11,14 @@ from typing import Any, Self, TypeVar
 import anyio
 
 from cosimbridge.envs.group import GroupView, Infos, Step, check_seed, encode_actions, write_options
+from cosimbridge.envs.handle import read_pattern
 from cosimbridge.envs.proxy import one_node
-from cosimbridge.envs.seat import read_pattern
+from cosimbridge.links.client import PAUSE, TICK, Steps
 from cosimbridge.links.keys import KeyPath
-from cosimbridge.links.line import PAUSE, TICK, Steps
-from cosimbridge.messages import NO_NEWS, News
+from cosimbridge.messages import NO_RESULT, StepResult
 from cosimbridge.nodes import Pattern
 from cosimbridge.remote.channel import CONNECT_TIMEOUT, Target
-from cosimbridge.remote.seat import RemoteSeat, take_seat
+from cosimbridge.remote.claim import RemoteClaim, open_claim
 
 __all__ = ["Group", "Proxy", "connect", "connect_group"]
 
@@ -44,37 +44,45 @@ async def _run(steps: Steps[T]) -> T:
         steps.close()
 
 
-class Group(GroupView):
-    _seat: RemoteSeat
+class AsyncGroup(GroupView):
+    """A group whose calls are awaited."""
+
+    _handle: RemoteClaim
 
     async def reset(
         self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Any], Infos]:
-        news = await self._call(self._seat.resetting(check_seed(seed), write_options(options)))
-        return news.observations, news.infos
+        result = await self._call(self._handle.resetting(check_seed(seed), write_options(options)))
+        return result.observations, result.infos
 
     async def step(self, actions: Mapping[str, Any]) -> Step:
-        news = await self._call(
-            self._seat.stepping(encode_actions(self._seat, self._news, actions))
+        result = await self._call(
+            self._handle.stepping(encode_actions(self._handle, self._latest, actions))
         )
-        return news.observations, news.rewards, news.terminations, news.truncations, news.infos
+        return (
+            result.observations,
+            result.rewards,
+            result.terminations,
+            result.truncations,
+            result.infos,
+        )
 
-    async def _call(self, steps: Steps[News]) -> News:
-        self._news = NO_NEWS
-        self._news = await _run(steps)
-        return self._news
+    async def _call(self, steps: Steps[StepResult]) -> StepResult:
+        self._latest = NO_RESULT
+        self._latest = await _run(steps)
+        return self._latest
 
     async def expect(self, nodes: str | Sequence[str]) -> None:
-        await _run(self._seat.expecting(read_pattern(nodes)))
+        await _run(self._handle.expecting(read_pattern(nodes)))
 
     async def away(self) -> None:
-        self._news = NO_NEWS
-        await _run(self._seat.leaving())
+        self._latest = NO_RESULT
+        await _run(self._handle.leaving())
 
     async def aclose(self) -> None:
-        self._news = NO_NEWS
+        self._latest = NO_RESULT
         with anyio.move_on_after(_CLOSING, shield=True):
-            await _run(self._seat.closing())
+            await _run(self._handle.closing())
 
     async def __aenter__(self) -> Self:
         return self
@@ -83,10 +91,10 @@ class Group(GroupView):
         await self.aclose()
 
 
-class Proxy:
+class AsyncProxy:
     """Gymnasium's interface, with `await`."""
 
-    def __init__(self, group: Group, node: str) -> None:
+    def __init__(self, group: AsyncGroup, node: str) -> None:
         self._group, self.node = group, node
         self.observation_space = copy.deepcopy(group.observation_space(node))
         self.action_space = copy.deepcopy(group.action_space(node))
@@ -111,6 +119,10 @@ class Proxy:
         await self.aclose()
 
 
+# The names that users know them by.
+Group, Proxy = AsyncGroup, AsyncProxy
+
+
 async def connect(
     address: str,
     node: str,
@@ -118,11 +130,11 @@ async def connect(
     key: KeyPath | None = None,
     insecure: bool = False,
     connect_timeout: float | None = CONNECT_TIMEOUT,
-) -> Proxy:
+) -> AsyncProxy:
     """As `cosimbridge.connect`."""
     pattern = one_node(node)
     group = await _claim(Target.of(address, key, insecure), pattern, connect_timeout)
-    return Proxy(group, min(pattern.names))
+    return AsyncProxy(group, min(pattern.names))
 
 
 async def connect_group(
@@ -132,17 +144,17 @@ async def connect_group(
     key: KeyPath | None = None,
     insecure: bool = False,
     connect_timeout: float | None = CONNECT_TIMEOUT,
-) -> Group:
+) -> AsyncGroup:
     """As `cosimbridge.connect_group`."""
     return await _claim(Target.of(address, key, insecure), read_pattern(nodes), connect_timeout)
 
 
-async def _claim(target: Target, pattern: Pattern, patience: float | None) -> Group:
-    seat = await _run(take_seat(target, pattern, patience))
+async def _claim(target: Target, pattern: Pattern, patience: float | None) -> AsyncGroup:
+    handle = await _run(open_claim(target, pattern, patience))
     try:
         # Now, since the calls that ask for spaces cannot wait.
-        await _run(seat.channel.describe())
+        await _run(handle.channel.describe())
     except BaseException:
-        seat.channel.close()
+        handle.channel.close()
         raise
-    return Group(seat)
+    return AsyncGroup(handle)

@@ -4,14 +4,24 @@ import enum
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 
 class Verb(enum.Enum):
+    """What a simulator's message asks for."""
+
     DECIDE = "decide"
     LEAVE = "leave"
     END = "end"
     ALIVE = "alive"
+
+
+class Sample(Protocol):
+    """One value of a network figure. Its node is "" for the whole network."""
+
+    node: str
+    name: str
+    value: float
 
 
 @dataclass(slots=True)
@@ -23,19 +33,18 @@ class Report:
     nodes: Sequence[str] = ()
     #: One for each node; None where a last observation is missing.
     observations: Sequence[Any] = ()
+    #: In columns: the nodes, their rewards, and the decisions that earned them or -1.
+    rewards: tuple[Sequence[str], Sequence[float], Sequence[int]] = ((), (), ())
+    metrics: Sequence[Sample] = ()
     #: By index into `nodes`: `simulator`, `action_mask` and `forced_action`, for its info.
     details: Mapping[int, dict[str, Any]] | None = None
-    #: (node, reward, the decision that earned it or -1)
-    rewards: Sequence[tuple[str, float, int]] = ()
-    #: (node or "", name, value)
-    metrics: Sequence[tuple[str, str, float]] = ()
     state: Any = None
     truncated: bool = False
     info: dict[str, Any] | None = None
 
 
 @dataclass(slots=True)
-class News:
+class StepResult:
     """What one call of `reset` or `step` hands to a claim."""
 
     observations: dict[str, Any] = field(default_factory=dict)
@@ -44,7 +53,7 @@ class News:
     truncations: dict[str, bool] = field(default_factory=dict)
     infos: dict[str, dict[str, Any]] = field(default_factory=dict)
     due: list[str] = field(default_factory=list)
-    #: All reward to the claim's nodes since its previous news, early and late reward included.
+    #: All reward to the claim's nodes since its previous result, early and late reward included.
     team_reward: float = 0.0
     state: Any = None
     #: The claim's episode is over, and if so, whether the simulator cut it short.
@@ -56,7 +65,7 @@ class News:
 
 
 #: What a claim knows while it is not playing. Nothing may write into it.
-NO_NEWS = News(over=True)
+NO_RESULT = StepResult(over=True)
 
 
 @dataclass(slots=True)

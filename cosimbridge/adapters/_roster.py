@@ -6,17 +6,17 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cosimbridge.envs.group import check_seed, write_options
-from cosimbridge.envs.host import Host
+from cosimbridge.envs.backend import Master, backend_of
+from cosimbridge.envs.group import check_seed, encode_action, write_options
+from cosimbridge.envs.handle import find, read_pattern, select
 from cosimbridge.envs.master import MasterEnv, ScenarioLike
-from cosimbridge.envs.seat import encode_action, find, read_pattern, select
 from cosimbridge.errors import InvalidAction, ScenarioError, UsageError
-from cosimbridge.messages import NO_NEWS, News
+from cosimbridge.messages import NO_RESULT, StepResult
 from cosimbridge.nodes import Pattern
 from cosimbridge.scenario import Scenario
 from cosimbridge.wire.spaces import Space
 
-Source = ScenarioLike | Host
+Source = ScenarioLike | Master
 
 
 class Roster:
@@ -37,18 +37,18 @@ class Roster:
             raise UsageError(f"slots is a whole number of at least 1, not {slots!r}")
         pattern = read_pattern("*" if nodes is None else nodes)
         if isinstance(source, Scenario | str | os.PathLike):
-            self.master: Host = MasterEnv(source, **settings)
+            self.master: Master = MasterEnv(source, **settings)
         elif settings:
             raise UsageError(f"{', '.join(settings)} cannot apply to a master that exists already")
         else:
             self.master = source
         if isinstance(self.master, MasterEnv):
-            self.master._engine.stream.serves_env = True
+            backend_of(self.master).coordinator.seed_use.serves_env = True
         self._owns_master = self.master is not source
         try:
-            self._catalog = self.master._catalog()
+            self._catalog = backend_of(self.master).catalog()
             members = select(self._catalog, pattern)
-            self._seat = self.master._seat(pattern, until_end=True)
+            self._seat = backend_of(self.master).claim(pattern, until_end=True)
         except BaseException:
             if self._owns_master:
                 self.master.close()
@@ -71,7 +71,7 @@ class Roster:
         self.possible = list(self._known) if slots or not self._open_ended else None
         self.state_space = copy.deepcopy(self._catalog.state_space)
         #: The latest news, by agent id.
-        self.news = NO_NEWS
+        self.news = NO_RESULT
         self._agent_of: dict[str, str] = {}
         self._node_of: dict[str, str] = {}
         self._taken: dict[str, int] = {}
@@ -88,14 +88,15 @@ class Roster:
             raise UsageError("the simulator has no global state; it would call declare_state")
         return copy.deepcopy(self.news.state)
 
-    def reset(self, seed: int | None, options: Mapping[str, Any] | None) -> News:
+    def reset(self, seed: int | None, options: Mapping[str, Any] | None) -> StepResult:
         seed, text = check_seed(seed), write_options(options)
         if seed is not None:
             for i, space in enumerate(s for pair in self._spaces.values() for s in pair):
                 space.seed(seed + i)
-        self.news = NO_NEWS
+        self.news = NO_RESULT
         self._agent_of, self._node_of, self._taken = {}, {}, {}
-        return self._rename(self._seat.reset(seed, text))
+        self._seat.submit_reset(seed, text)
+        return self._rename(self._seat.receive())
 
     def check_playing(self) -> None:
         if self.news.over:
@@ -104,7 +105,7 @@ class Roster:
     def encode(self, agent: str, action: Any) -> bytes | None:
         return encode_action(self._catalog, self._node_of[agent], action)
 
-    def step(self, actions: Mapping[str, Any]) -> News:
+    def step(self, actions: Mapping[str, Any]) -> StepResult:
         """Takes an action for each agent that is due, and ignores any others."""
         self.check_playing()
         if not isinstance(actions, Mapping):
@@ -113,13 +114,12 @@ class Roster:
             raise InvalidAction(f"there is no action for {lacking[:8]}, which are due")
         return self.send({agent: self.encode(agent, actions[agent]) for agent in self.news.due})
 
-    def send(self, encoded: Mapping[str, bytes | None]) -> News:
-        self.news = NO_NEWS
-        return self._rename(
-            self._seat.step({self._node_of[a]: data for a, data in encoded.items()})
-        )
+    def send(self, encoded: Mapping[str, bytes | None]) -> StepResult:
+        self.news = NO_RESULT
+        self._seat.submit_step({self._node_of[a]: data for a, data in encoded.items()})
+        return self._rename(self._seat.receive())
 
-    def _rename(self, news: News) -> News:
+    def _rename(self, news: StepResult) -> StepResult:
         for node in news.observations:
             if node not in self._agent_of:
                 agent = self._agent_of[node] = self._admit(node)
@@ -146,7 +146,7 @@ class Roster:
         return f"{kind}/{slot}"
 
     def close(self) -> None:
-        self.news = NO_NEWS
+        self.news = NO_RESULT
         if self._owns_master:
             self.master.close()
         else:

@@ -9,7 +9,7 @@ from cosimbridge.adapters._extras import require
 from cosimbridge.adapters._roster import Roster, Source
 from cosimbridge.envs.group import Infos, Step
 from cosimbridge.errors import InvalidAction, UsageError
-from cosimbridge.messages import News
+from cosimbridge.messages import StepResult
 from cosimbridge.wire.spaces import Space
 
 require("pettingzoo", "pettingzoo")
@@ -135,7 +135,7 @@ class TurnsEnv(_Common, AECEnv[str, Any, Any]):
         del self._observations[agent], self._cumulative_rewards[agent], self.infos[agent]
         del self.terminations[agent], self.truncations[agent]
 
-    def _take(self, news: News) -> None:
+    def _take(self, news: StepResult) -> None:
         self.agents += [agent for agent in news.due if agent not in self._observations]
         self._observations |= news.observations
         self.rewards |= news.rewards
@@ -164,7 +164,7 @@ class PaddedEnv(_Common, ParallelEnv[str, Any, Any]):
     def step(self, actions: dict[str, Any]) -> Step:
         return self._pad(self._roster.step(actions))
 
-    def _pad(self, news: News) -> Step:
+    def _pad(self, news: StepResult) -> Step:
         """An agent with no news sees its previous observation again, and earns nothing."""
         shown, due = list(dict.fromkeys([*self.agents, *news.due])), set(news.due)
         observations, infos = self._observations | news.observations, self._infos | news.infos
@@ -183,7 +183,7 @@ class PaddedEnv(_Common, ParallelEnv[str, Any, Any]):
         )
 
 
-def _idle(previous: dict[str, Any], news: News) -> dict[str, Any]:
+def _idle(previous: dict[str, Any], news: StepResult) -> dict[str, Any]:
     """What tells of the previous decision, such as its credits, must not be seen twice."""
     kept = {key: previous[key] for key in ("node", "seed", "action_mask") if key in previous}
     return kept | {"sim_time": news.time}

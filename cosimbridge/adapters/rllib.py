@@ -13,7 +13,7 @@ from cosimbridge.adapters._roster import Roster
 from cosimbridge.core.seeds import MODULUS
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.errors import ScenarioError, suggest
-from cosimbridge.messages import News
+from cosimbridge.messages import StepResult
 from cosimbridge.policies.interface import flat_mask
 from cosimbridge.scenario import Scenario
 from cosimbridge.wire.spaces import Space
@@ -89,7 +89,7 @@ class ScenarioEnv(MultiAgentEnv):
     def step(self, action_dict: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:  # type: ignore[override]
         return self._report(self._roster.step(action_dict))
 
-    def _report(self, news: News) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+    def _report(self, news: StepResult) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         parts = news.rewards, news.terminations, news.truncations, news.infos
         fresh = {a: (self._observe(a, news), *(p[a] for p in parts)) for a in news.observations}
         rows, self._held_back = self._held_back | fresh, {}
@@ -114,7 +114,7 @@ class ScenarioEnv(MultiAgentEnv):
         terminateds["__all__"], truncateds["__all__"] = news.over and not cut, cut
         return observations, rewards, terminateds, truncateds, infos
 
-    def _observe(self, agent: str, news: News) -> Any:
+    def _observe(self, agent: str, news: StepResult) -> Any:
         observation = news.observations[agent]
         if not self._masked:
             return observation

@@ -22,7 +22,7 @@ from cosimbridge.scenario import Scenario
 from cosimbridge.wire import veins_gym_pb2 as veinsgym_pb2
 from cosimbridge.wire.dialect import Dialect, WarnOnce
 from cosimbridge.wire.spaces import Space
-from cosimbridge.wire.veins_gym import NODE, VeinsGymDialect
+from cosimbridge.wire.veins_gym.dialect import NODE, VeinsGymDialect
 
 __all__ = ["OldApi", "VeinsEnv", "veinsgym_pb2"]
 
@@ -185,7 +185,7 @@ def _reply(made: Any) -> bytes:
     )
 
 
-class StepResult(NamedTuple):
+class OldStepResult(NamedTuple):
     observation: Any
     reward: float
     done: bool
@@ -217,11 +217,11 @@ class OldApi:
         self._seed = None
         return result if return_info else result[0]
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: Any) -> OldStepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
         if truncated and not terminated:
             info = info | {"TimeLimit.truncated": True}
-        return StepResult(observation, float(reward), terminated or truncated, info)
+        return OldStepResult(observation, float(reward), terminated or truncated, info)
 
     def close(self) -> None:
         self.env.close()  # type: ignore[no-untyped-call]

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from cosimbridge.cli import _options as shared
-from cosimbridge.envs.seat import read_pattern
+from cosimbridge.envs.handle import read_pattern
 from cosimbridge.links.keys import MASTER_FILE, Holder, issue_keys
 
 

@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 
 class Barrier:
+    """The claims, and the nodes that the next episode waits for."""
+
     def __init__(self) -> None:
         #: All that are not closed.
         self.claims: list[Claim] = []

@@ -3,11 +3,13 @@
 import enum
 from collections import deque
 
-from cosimbridge.messages import News
+from cosimbridge.messages import StepResult
 from cosimbridge.nodes import Pattern
 
 
 class Status(enum.Enum):
+    """Where a claim stands at the barrier."""
+
     IDLE = "idle"  # New, or past its last transition. Holds the barrier.
     READY = "ready"  # In reset.
     PLAYING = "playing"  # Holds its nodes, and the barrier.
@@ -16,13 +18,15 @@ class Status(enum.Enum):
 
 
 class Claim:
+    """What the router knows of one agent."""
+
     def __init__(self, pattern: Pattern, *, until_end: bool) -> None:
         self.pattern = pattern
         #: It plays until the simulator ends, not just until its nodes have left.
         self.until_end = until_end or bool(pattern.wildcards)
         self.status = Status.IDLE
         #: What its calls have yet to return or raise, oldest first.
-        self.mail: deque[News | Exception] = deque()
+        self.inbox: deque[StepResult | Exception] = deque()
 
         # What it asked of the next episode.
         self.seed: int | None = None
@@ -30,7 +34,8 @@ class Claim:
         self.absences = 0
 
         # While it plays.
-        self.news = News()
+        #: What its next call will return, as far as that has come.
+        self.pending = StepResult()
         self.has_decided = False
         #: The nodes that it owes an action, each with its place in the simulator's request.
         self.owed: dict[str, int] = {}

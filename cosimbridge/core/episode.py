@@ -1,14 +1,14 @@
-"""One episode's books: the lives of its nodes, their rewards, and the network figures."""
+"""What happens in one episode: the lives of its nodes, their rewards, and the network figures."""
 
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 
 from cosimbridge.core.claim import Claim, Status
 from cosimbridge.errors import ProtocolError
-from cosimbridge.messages import EpisodeResult, Metric, NodeResult, Report
+from cosimbridge.messages import EpisodeResult, Metric, NodeResult, Report, Sample
 
 _PLAYING, _ARRAY = Status.PLAYING, np.ndarray
 _SCALARS = frozenset([float, int, str, bool])
@@ -31,10 +31,12 @@ class Life:
         self.observation: Any = None
         # Not yet delivered.
         self.reward = 0.0
-        self.credits: list[tuple[int, float]] | None = None
+        self.credits: list[tuple[int, float]] = []
 
 
 class Episode:
+    """Adds up rewards and metrics, and fills in the results of the claims that play."""
+
     def __init__(
         self,
         result: EpisodeResult,
@@ -47,16 +49,59 @@ class Episode:
         #: The latest life of each of the simulator's ids.
         self.lives: dict[str, Life] = {}
         self._holder, self._warn_once = holder, warn_once
+        self._samples: Sequence[Sample] = ()
 
-    def book(self, report: Report) -> None:
-        """Takes in all that rides along with a message."""
-        self.result.sim_time = report.time
-        for node, value, decision in report.rewards:
-            self._reward(node, value, decision)
-        for node, name, value in report.metrics:
-            self._measure(node, name, value)
+    def record(self, report: Report) -> None:
+        """Takes in what comes along with any message. Call `count_metrics` before the next."""
+        self.result.sim_time, self._samples = report.time, report.metrics
         if report.state is not None:
             self.state = report.state
+        nodes, values, decisions = report.rewards
+        for node, value, decision in zip(nodes, values, decisions):  # noqa: B905
+            life = self.lives.get(node) or self._begin(node, 1)
+            totals, claim = life.result, life.claim
+            if not -1 <= decision < totals.steps:
+                raise ProtocolError(
+                    f"the simulator credits a reward to decision {decision} of {life.name}, "
+                    f"which has made {totals.steps} (they count from 0)"
+                )
+            totals.total += value
+            if claim and claim.status is _PLAYING:
+                claim.pending.team_reward += value
+            if life.left:
+                totals.late_reward += value
+                self._warn_once(
+                    "late reward",
+                    f"the simulator rewarded {life.name} after it had left; such reward counts in "
+                    "the results, but reaches no agent, so give it before `leave`",
+                )
+                continue
+            life.reward += value
+            if decision >= 0:
+                life.credits.append((decision, value))
+
+    def count_metrics(self) -> None:
+        """No agent waits for these, so they can be counted while the simulator works."""
+        samples, self._samples = self._samples, ()
+        lives, metrics = self.lives, self.result.metrics
+        # A slice, since iterating over a protobuf field ends in an exception, which is slow.
+        for sample in samples[:]:
+            node, name, value = sample.node, sample.name, sample.value
+            if not math.isfinite(value):
+                text = f"the simulator's metric {name} is {value}; such are left out"
+                self._warn_once(f"metric {name}", text)
+                continue
+            if life := lives.get(node):
+                node = life.name
+            figures = metrics.get(node) or metrics.setdefault(node, {})
+            metric = figures.get(name) or figures.setdefault(name, Metric())
+            metric.count += 1
+            metric.sum += value
+            metric.last = value
+            if value < metric.min:
+                metric.min = value
+            if value > metric.max:
+                metric.max = value
 
     def _begin(self, node: str, number: int) -> Life:
         name = node if number == 1 else f"{node}#{number}"
@@ -64,73 +109,42 @@ class Episode:
         self.result.nodes[name] = life.result
         return life
 
-    def _reward(self, node: str, value: float, decision: int) -> None:
-        life = self.lives.get(node) or self._begin(node, 1)
-        if decision >= life.result.steps or decision < -1:
+    def _return(self, node: str, life: Life) -> Life:
+        if node in self.fixed:
             raise ProtocolError(
-                f"the simulator credits a reward to decision {decision} of {life.name}, "
-                f"which has made {life.result.steps} (they count from 0)"
+                f"the simulator asks for a decision of {node}, a fixed node that has left; "
+                "declare nodes that return with an open-ended pattern"
             )
-        life.result.total += value
-        if life.claim and life.claim.status is _PLAYING:
-            life.claim.news.team_reward += value
-        if life.left:
-            life.result.late_reward += value
-            self._warn_once(
-                "late reward",
-                f"the simulator rewarded {life.name} after it had left; such reward counts in the "
-                "results, but reaches no agent, so give it before `leave`",
-            )
-            return
-        life.reward += value
-        if decision >= 0:
-            if life.credits is None:
-                life.credits = []
-            life.credits.append((decision, value))
+        self.count_metrics()  # They belong to the life that is over.
+        return self._begin(node, life.number + 1)
 
-    def _measure(self, node: str, name: str, value: float) -> None:
-        if not math.isfinite(value):
-            self._warn_once(
-                f"metric {name}", f"the simulator's metric {name} is {value}; such are left out"
-            )
-            return
-        life = self.lives.get(node)
-        figures = self.result.metrics.setdefault(life.name if life else node, {})
-        metric = figures.get(name) or figures.setdefault(name, Metric())
-        metric.count += 1
-        metric.sum += value
-        metric.last = value
-        if value < metric.min:
-            metric.min = value
-        if value > metric.max:
-            metric.max = value
-
-    def decide(
-        self, node: str, observation: Any, time: float, detail: dict[str, Any] | None
-    ) -> Life:
-        """Counts a decision, and puts it into the news of the node's agent, if one plays."""
-        life = self.lives.get(node)
-        if life is None:
-            life = self._begin(node, 1)
-        elif life.left:
-            if node in self.fixed:
-                raise ProtocolError(
-                    f"the simulator asks for a decision of {node}, a fixed node that has left; "
-                    "declare nodes that return with an open-ended pattern"
-                )
-            life = self._begin(node, life.number + 1)
-        claim = life.claim
-        if claim and claim.status is _PLAYING:
-            if not life.result.steps:
-                claim.alive += 1
-                claim.has_decided = True
-            # A copy, since the agent may write into its own, and this one may be repeated.
-            life.observation = copy_value(observation)
-            self._tell(life, claim, observation, time, detail)
-            claim.news.due.append(life.name)
-        life.result.steps += 1
-        life.time, life.reward, life.credits = time, 0.0, None
-        return life
+    def decide(self, report: Report, asked: list[Claim]) -> dict[str, int]:
+        """Adds the claims that now owe actions to `asked`. Returns the other nodes' places."""
+        time, details, observations = report.time, report.details, report.observations
+        unheld = {}
+        for place, node in enumerate(report.nodes):
+            life = self.lives.get(node) or self._begin(node, 1)
+            if life.left:
+                life = self._return(node, life)
+            claim, totals = life.claim, life.result
+            if claim and claim.status is _PLAYING:
+                if not totals.steps:
+                    claim.alive += 1
+                    claim.has_decided = True
+                if not claim.owed:
+                    asked.append(claim)
+                claim.owed[life.name] = place
+                claim.pending.due.append(life.name)
+                # A copy, since the agent may write into its own, and this one may be repeated.
+                seen = observations[place]
+                life.observation = seen.copy() if type(seen) is _ARRAY else copy_value(seen)
+                self._tell(life, claim, seen, time, details.get(place) if details else None)
+            else:
+                unheld[life.name] = place
+                life.credits.clear()
+            totals.steps += 1
+            life.time, life.reward = time, 0.0
+        return unheld
 
     def leave(
         self, node: str, observation: Any, time: float, end: str, detail: dict[str, Any] | None
@@ -149,8 +163,8 @@ class Episode:
         if end == "crashed":
             detail["crashed"] = True
         self._tell(life, claim, previous if stale else observation, time, detail)
-        claim.news.terminations[life.name] = end == "terminated"
-        claim.news.truncations[life.name] = end != "terminated"
+        claim.pending.terminations[life.name] = end == "terminated"
+        claim.pending.truncations[life.name] = end != "terminated"
         claim.alive -= 1
         claim.yet_to_leave.discard(node)
         return claim
@@ -158,7 +172,7 @@ class Episode:
     def _tell(
         self, life: Life, claim: Claim, observation: Any, time: float, detail: dict[str, Any] | None
     ) -> None:
-        name, steps, news = life.name, life.result.steps, claim.news
+        name, steps, pending = life.name, life.result.steps, claim.pending
         info = {
             "node": name,
             "seed": self.result.seed,
@@ -169,13 +183,13 @@ class Episode:
         if not steps:
             info["early_reward"] = life.reward
         if life.credits:
-            info["credits"] = life.credits
+            info["credits"], life.credits = life.credits, []
         if detail:
             info.update(detail)
-        news.observations[name] = observation
-        news.rewards[name] = life.reward if steps else 0.0
-        news.terminations[name] = news.truncations[name] = False
-        news.infos[name] = info
+        pending.observations[name] = observation
+        pending.rewards[name] = life.reward if steps else 0.0
+        pending.terminations[name] = pending.truncations[name] = False
+        pending.infos[name] = info
 
 
 def copy_value(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The master as a state machine. Claims and the simulator go in; mail and orders come out."""
+"""The master as a state machine. Calls and reports go in; results and commands come out."""
 
 import copy
 import enum
@@ -12,11 +12,13 @@ from cosimbridge.core.conditions import ConditionPicker
 from cosimbridge.core.episode import Episode
 from cosimbridge.core.seeds import SeedStream
 from cosimbridge.errors import ScenarioError
-from cosimbridge.messages import EpisodeResult, News, Report, Verb
+from cosimbridge.messages import EpisodeResult, Report, StepResult, Verb
 from cosimbridge.nodes import Pattern
 
 
 class Phase(enum.Enum):
+    """Where the master stands with its episode."""
+
     BETWEEN = "between"  # Only here can the barrier open.
     RUNNING = "running"  # At least one claim plays.
     ENDING = "ending"  # None plays, and the simulator is winding up.
@@ -24,6 +26,8 @@ class Phase(enum.Enum):
 
 @dataclass(slots=True)
 class Start:
+    """Give this episode a simulator."""
+
     index: int
     seed: int
     options: str
@@ -31,11 +35,10 @@ class Start:
     likely_next: str
 
 
-@dataclass(slots=True)
-class Answer:
-    """One encoded action for each node asked for; None is the simulator's own rule."""
+class Answer(list[bytes | None]):
+    """Send these encoded actions, one for each node asked for. None is the simulator's own rule."""
 
-    actions: list[bytes | None]
+    __slots__ = ()
 
 
 @dataclass(slots=True)
@@ -45,23 +48,28 @@ class Stop:
 
 @dataclass(slots=True)
 class AskFallback:
-    """Run the fallback on these (place, node, observation), and hand the result to `fill`."""
+    """Run the fallback on these nodes' observations, and hand its actions to `fill`."""
 
-    decisions: list[tuple[int, str, Any]]
+    places: dict[str, int]
+    observations: dict[str, Any]
 
 
 @dataclass(slots=True)
 class Warn:
+    """Warn the user."""
+
     text: str
 
 
-Order = Start | Answer | Stop | AskFallback | Warn | EpisodeResult
+Command = Start | Answer | Stop | AskFallback | Warn | EpisodeResult
 
 # To look a member of an enum up takes as long as a call, so each step's are kept at hand.
 _BETWEEN, _ENDING, _DECIDE, _PLAYING = Phase.BETWEEN, Phase.ENDING, Verb.DECIDE, Status.PLAYING
 
 
 class Router:
+    """Routes each decision to the claim that holds its node, and the actions back."""
+
     def __init__(self, seed: int, *, max_absences: int = 20, has_fallback: bool = False) -> None:
         self.barrier = Barrier()
         self.seeds = SeedStream(seed)
@@ -72,8 +80,8 @@ class Router:
         self.episodes = 0
         #: After this many episodes, `reset` raises the error.
         self.limit: tuple[int, Exception] | None = None
-        #: What the caller must now do, in this order, and the claims that have new mail.
-        self.orders: list[Order] = []
+        #: What the caller must now do, in this order, and the claims whose calls may return.
+        self.commands: list[Command] = []
         self.woken: list[Claim] = []
         self._max_absences, self._has_fallback = max_absences, has_fallback
         self._fixed: Collection[str] = ()
@@ -81,12 +89,15 @@ class Router:
         self._warned: set[str] = set()
         # The decision at hand.
         self._request: Report | None = None
-        self._actions: list[bytes | None] = []
+        self._actions = Answer()
         self._unanswered = 0
+        # What `catch_up` has yet to do: whether there is any, and who needs a new result.
+        self._behind = False
+        self._served: list[Claim] = []
 
     @property
     def awaits_agents(self) -> bool:
-        return self._request is not None and not self.orders
+        return self._request is not None and not self.commands
 
     # What agents do
 
@@ -97,30 +108,23 @@ class Router:
 
     def ready(self, claim: Claim, seed: int | None = None, options: str | None = None) -> None:
         self.conditions.split(options)  # An unknown one raises, before anything has changed.
-        claim.mail.clear()
+        claim.inbox.clear()
         claim.seed, claim.options, claim.absences = seed, options, 0
         self._move(claim, Status.READY)
 
     def act(self, claim: Claim, actions: Mapping[str, bytes | None]) -> None:
         """Takes an action for each node that is due. After a crash, none is owed any more."""
-        owed = claim.owed
+        owed, claim.owed = claim.owed, {}
         if owed:
-            claim.owed = {}
-            request = self._request
-            if request and len(owed) == len(self._actions) and not request.details:
-                # It holds all that was asked for, and in that order.
-                self._request = None
-                self.orders.append(Answer(list(map(actions.__getitem__, owed))))
-            else:
-                self.fill([(place, actions[node]) for node, place in owed.items()])
+            self.fill(owed, actions)
 
     def withdraw(self, claim: Claim, status: Status, error: Exception | None = None) -> None:
         """Makes a claim idle, away or closed. Its next call, or one under way, raises `error`."""
         if claim.status is Status.CLOSED:
             return
-        claim.mail.clear()
-        if error:
-            self._post(claim, error)
+        claim.inbox.clear()
+        claim.inbox.extend([error] if error else [])
+        self.woken.append(claim)
         if status is Status.CLOSED:
             self.barrier.remove(claim)
             self.barrier.excuse(claim.pattern)
@@ -140,9 +144,9 @@ class Router:
             self._playing -= 1
             if not self._playing:
                 self._wind_up()
-                self.orders.append(Stop())
+                self.commands.append(Stop())
             elif owed:
-                self._fall_back([(place, node) for node, place in owed.items()])
+                self._fall_back(owed)
         self._try_start()
 
     def _try_start(self) -> None:
@@ -155,9 +159,9 @@ class Router:
         if not self.barrier.is_open():
             return
         claims = self.barrier.having(Status.READY)
-        seed, options = agree(claims, self._fixed, lambda text: self.orders.append(Warn(text)))
+        seed, options = agree(claims, self._fixed, lambda text: self.commands.append(Warn(text)))
         for claim in claims:
-            claim.status, claim.news = Status.PLAYING, News()
+            claim.status, claim.pending = Status.PLAYING, StepResult()
             claim.has_decided, claim.alive = False, 0
             claim.yet_to_leave = set(claim.pattern.names)
         result = EpisodeResult(self.episodes, self.seeds.take(seed))
@@ -169,7 +173,7 @@ class Router:
         self.episodes += 1
         self.phase, self._playing = Phase.RUNNING, len(claims)
         conditions = result.condition, self.conditions.likely_next
-        self.orders.append(Start(result.index, result.seed, options or "{}", *conditions))
+        self.commands.append(Start(result.index, result.seed, options or "{}", *conditions))
 
     # What the simulator does
 
@@ -182,11 +186,20 @@ class Router:
         """Raises ProtocolError if the message is impossible; call `failed` with it."""
         episode = self.episode
         assert episode and self.phase is not _BETWEEN
-        episode.book(report)
+        if self._behind:
+            self.catch_up()
+        self._behind = True
+        episode.record(report)
         if self.phase is _ENDING:
             return
         if report.verb is _DECIDE:
-            self._decide(episode, report)
+            self._request, self._unanswered = report, len(report.nodes)
+            self._actions = Answer((None,) * self._unanswered)
+            unheld = episode.decide(report, self._served)
+            for asked in self._served:
+                self._deliver(asked)
+            if unheld:
+                self._fall_back(unheld)
             return
         end = "truncated" if report.truncated else "terminated"
         details = report.details or {}
@@ -196,57 +209,45 @@ class Router:
         for i, node in enumerate(report.nodes):
             claim = episode.leave(node, report.observations[i], report.time, end, details.get(i))
             if claim and not (claim.until_end or claim.alive or claim.yet_to_leave):
-                self._send_news(claim, over=True, truncated=report.truncated)
+                self._deliver_last(claim, report.truncated)
                 self._move(claim, Status.IDLE)
         if self._playing:
-            self.orders.append(Answer([]))
+            self.commands.append(Answer())
 
-    def _decide(self, episode: Episode, report: Report) -> None:
-        count = len(report.nodes)
-        self._request, self._actions, self._unanswered = report, [None] * count, count
-        details, time = report.details, report.time
-        asked: list[Claim] = []
-        unheld: list[tuple[int, str]] = []
-        for place, node in enumerate(report.nodes):
-            detail = details.get(place) if details else None
-            life = episode.decide(node, report.observations[place], time, detail)
-            claim = life.claim
-            if claim and claim.status is _PLAYING:
-                if not claim.owed:
-                    asked.append(claim)
-                claim.owed[life.name] = place
-            else:
-                unheld.append((place, life.name))
-        for claim in asked:
-            self._send_news(claim)
-        if unheld:
-            self._fall_back(unheld)
+    def catch_up(self) -> None:
+        """Does what no agent has to wait for. It is free while the simulator works."""
+        self._behind = False
+        while self._served:
+            self._served.pop().pending = StepResult()
+        if self.episode:
+            self.episode.count_metrics()
 
-    def _fall_back(self, decisions: list[tuple[int, str]]) -> None:
+    def _fall_back(self, places: dict[str, int]) -> None:
         assert self._request and self.episode
         if not self._has_fallback:
-            self.fill([(place, None) for place, _ in decisions])
+            self.fill(places, dict.fromkeys(places))
             return
         request, lives = self._request, self.episode.lives
-        asked = []
-        for place, node in decisions:
+        seen = {}
+        for node, place in places.items():
             # If an agent has seen this observation, it may have written into it.
-            kept = lives[request.nodes[place]].observation
-            lives[request.nodes[place]].observation = None
-            asked.append((place, node, request.observations[place] if kept is None else kept))
-        self.orders.append(AskFallback(asked))
+            life = lives[request.nodes[place]]
+            kept, life.observation = life.observation, None
+            seen[node] = request.observations[place] if kept is None else kept
+        self.commands.append(AskFallback(places, seen))
 
-    def fill(self, actions: list[tuple[int, bytes | None]]) -> None:
+    def fill(self, places: Mapping[str, int], actions: Mapping[str, bytes | None]) -> None:
+        """Puts these nodes' actions at their places in the answer, which goes out once whole."""
         if self._request is None:
             return
-        details = self._request.details
-        for place, action in actions:
+        details, answer = self._request.details, self._actions
+        for node, place in places.items():
             if not (details and "forced_action" in details.get(place, ())):
-                self._actions[place] = action
-        self._unanswered -= len(actions)
+                answer[place] = actions[node]
+        self._unanswered -= len(places)
         if not self._unanswered:
             self._request = None
-            self.orders.append(Answer(self._actions))
+            self.commands.append(answer)
 
     def _end(self, episode: Episode, end: str, report: Report) -> None:
         places = {node: place for place, node in enumerate(report.nodes)}
@@ -263,7 +264,7 @@ class Router:
             claim.owed = {}
             if claim.has_decided:
                 claim.status = Status.IDLE
-                self._send_news(claim, over=True, truncated=end != "terminated")
+                self._deliver_last(claim, end != "terminated")
             else:
                 self._note_absence(claim)
 
@@ -282,21 +283,23 @@ class Router:
     def finished(self) -> None:
         """The simulator has wound up, after its own end or a `Stop`."""
         assert self.episode and self.phase is Phase.ENDING
+        self.catch_up()
         result = self.episode.result
         result.end = result.end or "stopped"
         for node in self.episode.lives:
             self.episode.leave(node, None, result.sim_time, result.end, None)
         self.phase = Phase.BETWEEN
-        self.orders.append(result)
+        self.commands.append(result)
         self._try_start()
 
     def failed(self, error: Exception, *, truncate: bool = False) -> None:
         """The simulator is gone. Playing claims get the error, or a truncated last transition."""
         episode = self.episode
         assert episode and self.phase is not Phase.BETWEEN
-        self.orders = [o for o in self.orders if isinstance(o, Warn | EpisodeResult)]
+        self.catch_up()
+        self.commands = [c for c in self.commands if isinstance(c, Warn | EpisodeResult)]
         if self.phase is Phase.ENDING or truncate:
-            self.orders.append(Warn(str(error)))
+            self.commands.append(Warn(str(error)))
         if self.phase is Phase.RUNNING:
             if not truncate:
                 for claim in self.barrier.having(Status.PLAYING):
@@ -312,20 +315,25 @@ class Router:
 
     # Output
 
-    def _send_news(self, claim: Claim, *, over: bool = False, truncated: bool = False) -> None:
+    def _deliver(self, claim: Claim) -> None:
         assert self.episode
-        news, claim.news = claim.news, News()
-        news.over, news.truncated, news.state = over, truncated, self.episode.state
-        result = self.episode.result
-        news.seed, news.time, news.crashed = result.seed, result.sim_time, result.end == "crashed"
-        claim.mail.append(news)
+        pending, result = claim.pending, self.episode.result
+        pending.state, pending.seed, pending.time = self.episode.state, result.seed, result.sim_time
+        claim.inbox.append(pending)
         self.woken.append(claim)
 
-    def _post(self, claim: Claim, item: News | Exception) -> None:
-        claim.mail.append(item)
+    def _deliver_last(self, claim: Claim, truncated: bool) -> None:
+        assert self.episode
+        pending = claim.pending
+        pending.over, pending.truncated = True, truncated
+        pending.crashed = self.episode.result.end == "crashed"
+        self._deliver(claim)
+
+    def _post(self, claim: Claim, error: Exception) -> None:
+        claim.inbox.append(error)
         self.woken.append(claim)
 
     def warn_once(self, key: str, text: str) -> None:
         if key not in self._warned:
             self._warned.add(key)
-            self.orders.append(Warn(text))
+            self.commands.append(Warn(text))

@@ -25,6 +25,8 @@ def testing_seed(seed: int, count: int) -> int:
 
 
 class SeedStream:
+    """The seeds of the episodes that follow a seeded reset."""
+
     def __init__(self, seed: int) -> None:
         self.restart(seed)
 

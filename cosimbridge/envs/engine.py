@@ -1,325 +1,399 @@
 """Lets any number of threads share one router and one simulator.
 
 Waking a thread costs more than all else in a step, so there is no thread of our own. A call
-submits to the router, then waits for its mail. If nobody is reading, the waiter becomes the
-reader; when it leaves, it hands that job to another waiter. One lock guards the router, and no
-user code runs under it. Only a served master has a thread, which then does all the reading.
+submits to the router, then waits for its result. If the simulator has the turn and nobody is
+reading, the waiting thread becomes the reader. One lock guards the router, and no user code runs
+under it. Only a served master has a thread, which then does all the reading.
 """
 
-import copy
 import os
 import threading
-import time
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
+from select import POLLIN
+from threading import get_ident
+from time import monotonic, perf_counter
 
 from cosimbridge.core.claim import Claim, Status
-from cosimbridge.core.conditions import ConditionPicker
-from cosimbridge.core.router import Phase, Router
-from cosimbridge.envs.holdups import Holdups, Presence
-from cosimbridge.envs.reader import Fallback, Reader
-from cosimbridge.envs.streams import StreamUse
-from cosimbridge.errors import UsageError
-from cosimbridge.launch.conditions import list_conditions
-from cosimbridge.launch.kinds.base import Kind
-from cosimbridge.messages import News
+from cosimbridge.core.router import Answer, Phase
+from cosimbridge.envs.coordinator import Coordinator
+from cosimbridge.envs.handle import expected_nodes
+from cosimbridge.envs.watchdog import Presence
+from cosimbridge.errors import CosimError, UsageError
+from cosimbridge.links.stream import Watched, wait_for
+from cosimbridge.messages import Report, StepResult
 from cosimbridge.nodes import Pattern
 from cosimbridge.wire.catalog import Catalog
 
+#: How often deadlines are looked at while nothing happens, in seconds.
+TICK = 0.05
+# To look a member of an enum up takes as long as a call.
+_ENDING, _READY, _PLAYING = Phase.ENDING, Status.READY, Status.PLAYING
+
 
 class Waiter:
-    __slots__ = "claim", "done", "signal", "thread"
+    """A call that waits for the master. `done` runs under the lock."""
 
-    def __init__(self, done: Callable[[], object], claim: Claim | None) -> None:
-        self.done, self.claim = done, claim
-        self.thread = threading.get_ident()
-        self.signal: threading.Condition | None = None
+    claim: Claim | None = None
+
+    def __init__(self, lock: threading.RLock, done: Callable[[], object]) -> None:
+        self.done, self.signal = done, threading.Condition(lock)
+        #: The id of the thread that is in the call, or else 0.
+        self.thread = 0
 
 
 class Engine:
-    def __init__(
-        self,
-        kind: Kind,
-        seed: int,
-        *,
-        fallback: Fallback | None = None,
-        agent_timeout: float | None = None,
-        output: Path | None = None,
-    ) -> None:
-        # Reentrant, so that a signal handler can call `close`.
-        self.lock = threading.RLock()
-        absences = kind.scenario.simulator.max_absences
-        self.router = Router(seed, max_absences=absences, has_fallback=fallback is not None)
-        self.conditions = conditions = list_conditions(kind)
-        self.router.conditions = ConditionPicker(conditions.kinds, conditions.names("train"))
-        self.stream = StreamUse(self.router.seeds, kind.scenario.folder)
-        self._presence: dict[Claim, Presence] = {}
-        self._holdups = Holdups(self.router, self._presence, agent_timeout)
-        self.reader = Reader(
-            kind, conditions, output, fallback, self.router, self._holdups, self.lock
-        )
-        self._reading: Waiter | None = None
-        self._resident: Waiter | None = None
-        # Those that wait for one claim's mail, and those that wait for anything else.
+    """Decides which thread reads from the simulator, and wakes the others in their turn."""
+
+    def __init__(self, coordinator: Coordinator) -> None:
+        self.coordinator, self.router, self.lock = coordinator, coordinator.router, coordinator.lock
+        self._supervisor = coordinator.supervisor
+        #: The seconds spent waiting for the simulator, and when the latest such wait began.
+        self.waited = self.read_at = 0.0
+        self._reader: Waiter | None = None
+        # A server's thread, which is the only reader for as long as it waits.
+        self._server: Waiter | None = None
+        # While agents have the turn, nobody reads. This one wakes now and then to check on all.
+        # It is the latest reader, which has just woken another and so is sure to sleep on.
+        self._timekeeper: Waiter | None = None
+        # Those that wait for one claim's result, and those that wait for anything else.
         self._sleepers: dict[Claim, Waiter] = {}
-        self._watchers: list[Waiter] = []
-        self._was_settled = True
-        self._has_timeout = agent_timeout is not None
+        self._others: list[Waiter] = []
         self._pid = os.getpid()
 
-    # Calls that do not wait. A server uses these, with one thread in `wait` for all its claims.
-
-    def claim(self, pattern: Pattern, *, until_end: bool = False, local: bool = True) -> Claim:
-        with self.lock:
-            self.check_open()
-            claim = self.router.claim(pattern, until_end=until_end)
-            self._presence[claim] = Presence(threading.current_thread() if local else None)
-            return claim
-
-    def submit_reset(self, claim: Claim, seed: int | None, options: str | None) -> None:
-        with self.lock:
-            self._enter(claim)
-            # An error that it has not seen yet comes first, and in place of the reset.
-            error = next((item for item in claim.mail if isinstance(item, Exception)), None)
-            if error:
-                claim.mail.clear()
-                raise error
-            self.stream.begin(seed)
-            self.router.ready(claim, seed, options)
-            self.dispatch()
-
-    def submit_step(self, claim: Claim, actions: Mapping[str, bytes | None]) -> None:
-        with self.lock:
-            self._enter(claim)
-            if not claim.owed and not claim.mail:
-                raise UsageError(f"{claim.pattern} is not playing; call reset first")
-            self.router.act(claim, actions)
-            self.dispatch()
-
-    def withdraw(self, claim: Claim, status: Status, error: Exception | None = None) -> None:
-        with self.lock:
-            self.router.withdraw(claim, status, error)
-            if status is Status.CLOSED:
-                self._presence.pop(claim, None)
-            self.dispatch()
-
-    def expect(self, nodes: Iterable[str]) -> None:
-        with self.lock:
-            self.check_open()
-            self.router.expect(nodes)
-
-    def probe(self) -> Callable[[], bool]:
-        """Has the simulator launched to learn its nodes, unless they are known.
-
-        Returns a test, to be run under the lock, of whether they are. It raises if they cannot be.
-        """
-        reader = self.reader
-        with self.lock:
-            self.check_open()
-            failures = reader.probe_failures
-            reader.probing += 1
-            self.dispatch()
-
-        def known() -> bool:
-            if reader.catalog:
-                return True
-            if reader.closed or reader.probe_failures > failures:
-                self.check_open()
-                assert reader.probe_error
-                raise copy.copy(reader.probe_error)
-            return False
-
-        return known
-
-    def has_mail(self, claim: Claim) -> bool:
-        """Under the lock. Mail waits while a simulator winds up, since someone must see to that."""
-        return bool(claim.mail) and self.settled()
-
-    def settled(self) -> bool:
-        """Under the lock. Whether the simulator can be left alone."""
-        reader = self.reader
-        if reader.closing:
-            return reader.closed
-        return self.router.phase is not Phase.ENDING and not reader.reporting
-
-    def take(self, claim: Claim) -> News:
-        """Under the lock. Returns or raises the claim's oldest mail."""
-        item = claim.mail.popleft()
-        if presence := self._presence.get(claim):
-            presence.since = time.monotonic()
-        if isinstance(item, Exception):
-            raise item
-        return item
-
-    def _enter(self, claim: Claim) -> None:
-        self.check_open()
-        if claim.status is Status.CLOSED:
-            raise UsageError(f"the claim on {claim.pattern} is closed")
-        presence = self._presence[claim]
-        if presence.thread and presence.thread.ident != threading.get_ident():
-            presence.thread = threading.current_thread()
-        self._holdups.check_decision(claim)
+    # Under the lock
 
     def check_open(self) -> None:
-        if self.reader.closing:
+        if self.coordinator.closing:
             raise UsageError("the master is closed")
         if os.getpid() != self._pid:
             raise UsageError(
                 "a master does not survive a fork; make it in the process that uses it"
             )
 
-    # Calls that wait
+    def settled(self) -> bool:
+        """Whether the simulator can be left alone. While it winds up, someone must see to it."""
+        coordinator = self.coordinator
+        if coordinator.closing:
+            return coordinator.closed
+        return self.router.phase is not _ENDING and not coordinator.reporting
 
-    def catalog(self) -> Catalog:
-        """The nodes and spaces. If need be, the simulator is launched to learn them."""
-        reader = self.reader
+    def send_answer(self, waiter: Waiter) -> None:
+        """In mid-episode, a whole answer goes out at once, unless another thread is reading."""
+        commands, session, reader = self.router.commands, self._supervisor.session, self._reader
+        if len(commands) != 1 or not (session and session.running):
+            return
+        if type(answer := commands[0]) is Answer and (reader is None or reader is waiter):
+            try:
+                self._reader = waiter
+                commands.clear()
+                session.answer(answer)
+                self.router.catch_up()
+            except BaseException as error:
+                self.coordinator.abort(error)
+                raise
+            finally:
+                self._reader = reader
+
+    def notify(self) -> None:
+        """After any change that a waiter's `done`, or the reader's next turn, may depend on."""
+        router, reader = self.router, self._reader
+        if router.woken and self.settled():
+            for claim in router.woken:
+                if sleeper := self._sleepers.get(claim):
+                    sleeper.signal.notify()
+            router.woken.clear()
+        for waiter in self._others:
+            if waiter.done():
+                waiter.signal.notify()
+        if reader and reader.thread != get_ident():
+            if router.commands or self.coordinator.probing or reader.done():
+                self.coordinator.wake()
+
+    def find_reader(self) -> None:
+        """Wakes a thread if there is reading or timekeeping to do that nobody does."""
+        if self._reader is None and not (self._timekeeper and self.router.awaits_agents):
+            for waiter in self._others or self._sleepers.values():
+                waiter.signal.notify()
+                return
+
+    # Without the lock
+
+    def withdraw(self, claim: Claim, status: Status, error: Exception | None = None) -> None:
         with self.lock:
-            if reader.catalog:
-                return reader.catalog
+            self.router.withdraw(claim, status, error)
+            if status is Status.CLOSED:
+                self.coordinator.watchdog.presence.pop(claim, None)
+            self.notify()
+            self.find_reader()
+
+    def expect(self, nodes: Iterable[str]) -> None:
+        with self.lock:
             self.check_open()
-            failures = reader.probe_failures
-            reader.probing += 1
-            self.dispatch()
-        try:
-            self.wait(lambda: reader.catalog or reader.probe_failures > failures or reader.closed)
-        finally:
-            with self.lock:
-                if reader.probe_failures == failures:
-                    reader.probing -= 1
-        if reader.catalog:
-            return reader.catalog
-        self.check_open()
-        assert reader.probe_error
-        raise copy.copy(reader.probe_error)
+            self.router.expect(nodes)
 
-    def receive(self, claim: Claim) -> News:
-        """Waits for the claim's mail. If that wait is interrupted, the claim gives way."""
-        try:
-            self.wait(lambda: self.has_mail(claim), claim)
-        except BaseException as error:
-            # After a reset that could never return, it may try again from another thread.
-            idle = isinstance(error, UsageError) and claim.status is Status.READY
-            self.withdraw(claim, Status.IDLE if idle else Status.AWAY)
-            raise
-        with self.lock:
-            return self.take(claim)
+    def wait_until(self, done: Callable[[], object]) -> None:
+        self.wait(Waiter(self.lock, done))
 
     def settle(self) -> None:
-        """Sees a simulator out that no claim plays any more."""
-        if os.getpid() == self._pid and not self._inside_call():
-            self.wait(self.settled)
+        """Waits until a simulator that no claim plays any more has wound up."""
+        with self.lock:
+            # If a signal handler or the fallback has come in, the call beneath it does that.
+            waiters = [self._reader, *self._sleepers.values(), *self._others]
+            nested = any(waiter and waiter.thread in (0, get_ident()) for waiter in waiters)
+        if os.getpid() == self._pid and not nested:
+            self.wait_until(self.settled)
 
     def close(self) -> None:
         if os.getpid() != self._pid:
             return
         with self.lock:
-            self.reader.closing = True
-            self.stream.end()
-            # All at once, or the first to close could open the barrier for the rest.
-            self.router.limit = 0, UsageError("the master was closed")
+            self.coordinator.begin_closing()
             for claim in list(self.router.barrier.claims):
                 error = UsageError(f"the master was closed under the agent of {claim.pattern}")
                 self.withdraw(claim, Status.CLOSED, error)
-            self.reader.wake()
         self.settle()
 
-    def _inside_call(self) -> bool:
-        """Whether a signal handler or the fallback has come in; the call beneath then goes on."""
+    def serve(self, done: Callable[[], object], turn: Callable[[], bool]) -> None:
+        """Does all the reading, and calls `turn` in between. That says if it has more to do."""
         with self.lock:
-            waiters = [self._reading, *self._sleepers.values(), *self._watchers]
-            return any(waiter and waiter.thread == threading.get_ident() for waiter in waiters)
+            self._server = waiter = Waiter(self.lock, done)
+            self.coordinator.wake()
+        self.wait(waiter, turn)
 
     def wait(
-        self,
-        done: Callable[[], object],
-        claim: Claim | None = None,
-        *,
-        resident: Callable[[], bool] | None = None,
+        self, waiter: Waiter, between: Callable[[], bool] | None = None, *, once: bool = False
     ) -> None:
-        """Returns once `done`, which runs under the lock, is true. See `dispatch`.
-
-        A waiter with `resident` does all the reading, and calls that before each turn, without
-        the lock. It returns whether it has more to do, so that the turn must not block.
-        """
-        waiter = Waiter(done, claim)
-        if resident:
-            with self.lock:
-                self._resident = waiter
-                self.reader.wake()
+        """Reads or sleeps until the waiter is done. With `once`, it only takes what is at hand."""
+        lock, router, coordinator = self.lock, self.router, self.coordinator
         try:
+            waiter.thread, has_read = get_ident(), False
             while True:
-                with self.lock:
-                    if self._reading is waiter:
-                        self.dispatch()
-                    if done():
+                timeout: float = 0 if once else TICK
+                with lock:
+                    if self._reader is waiter:
+                        self._reader = None
+                        if self._sleepers or self._others:
+                            self.notify()
+                        else:
+                            router.woken.clear()
+                    if waiter.done():
                         return
-                    if self.reader.closed:
+                    if coordinator.closed:
                         raise UsageError("the master is closed")
-                    if self._resident not in (None, waiter) and self._reading in (None, waiter):
-                        self._reading = self._resident
-                        if self._resident and self._resident.signal:
-                            self._resident.signal.notify()
-                    if self._reading is None:
-                        self._reading = waiter
-                    elif self._reading is not waiter:
-                        self._sleep(waiter)
-                        continue
-                self.reader.turn(hurry=bool(resident and resident()))
+                    may_read = not self._reader and (self._server or waiter) is waiter
+                    if not may_read or (router.awaits_agents and not (between or once)):
+                        if once:
+                            return
+                        woken = self._sleep(waiter, keep_time=has_read or not self._timekeeper)
+                        has_read = False
+                        if woken or self._reader or self._server or self._timekeeper:
+                            continue
+                        timeout = 0
+                    has_read = True
+                    self._reader = waiter
+                    if router.commands:
+                        self.send_answer(waiter)
+                if between and between():
+                    timeout = 0
+                self._read(waiter, timeout, not once)
+                if once:
+                    return
         except BaseException:
-            if self._reading is waiter and self.reader.closing:
-                self.reader.force_close()
+            if self._reader is waiter and coordinator.closing:
+                coordinator.abort(KeyboardInterrupt())  # The closing itself was interrupted.
             raise
         finally:
-            with self.lock:
-                if self._resident is waiter:
-                    self._resident = None
-                if self._reading is waiter:
-                    self._reading = None
-                    self.dispatch()
-                if self._reading is None:
-                    self._hand_over()
+            with lock:
+                waiter.thread = 0
+                if self._server is waiter:
+                    self._server = None
+                if self._reader is waiter:
+                    self._reader = None
+                    self.notify()
+                if self._sleepers or self._others:
+                    self.find_reader()
 
-    def _hand_over(self) -> None:
-        heir = next(iter(self._watchers or self._sleepers.values()), None)
-        if heir and heir.signal:
-            heir.signal.notify()
-
-    def _sleep(self, waiter: Waiter) -> None:
-        assert self._reading
-        if self._reading.thread == waiter.thread:
+    def _sleep(self, waiter: Waiter, *, keep_time: bool) -> bool:
+        """Under the lock. Returns whether it was woken, rather than its time being up."""
+        claim, reader, timeout = waiter.claim, self._reader, None
+        if reader and reader.thread == waiter.thread:
             raise UsageError("a fallback cannot wait for the master that it answers for")
-        signal = waiter.signal = waiter.signal or threading.Condition(self.lock)
         try:
-            if waiter.claim:
-                self._sleepers[waiter.claim] = waiter
+            if self._server:
+                if reader is None:
+                    self._server.signal.notify()
+                # The server's thread never finds itself alone, so a sleeper has to look for that.
+                timeout = 1.0 if claim else None
+            elif keep_time:
+                self._timekeeper, timeout = waiter, TICK
+            if claim:
+                self._sleepers[claim] = waiter
+                if not self.settled():
+                    self.router.woken.append(claim)  # Its result may be there, and held back.
             else:
-                self._watchers.append(waiter)
-            # The resident never finds itself alone, so a sleeper has to look for that.
-            if not signal.wait(1.0 if self._resident and waiter.claim else None):
-                self._holdups.check_alone()
+                self._others.append(waiter)
+            woken = waiter.signal.wait(timeout)
         finally:
-            if waiter.claim:
-                self._sleepers.pop(waiter.claim, None)
+            if claim:
+                self._sleepers.pop(claim, None)
             else:
-                self._watchers.remove(waiter)
+                self._others.remove(waiter)
+            if self._timekeeper is waiter:
+                self._timekeeper = None
+        if not woken and self._server:
+            self.coordinator.watchdog.check_alone()
+        return woken
 
-    def dispatch(self) -> None:
-        """Under the lock, after any change that a waiter's `done` may depend on."""
-        router, reading = self.router, self._reading
-        settled = self.settled()
-        if settled and not self._was_settled:
-            waiters = [w for w in self._sleepers.values() if w.done()]
-        elif settled:
-            waiters = [self._sleepers[claim] for claim in router.woken if claim in self._sleepers]
-        else:
-            waiters = []
-        self._was_settled = settled
-        router.woken.clear()
-        if self._watchers:
-            waiters += [w for w in self._watchers if w.done()]
-        for waiter in waiters:
-            assert waiter.signal
-            waiter.signal.notify()
-        if reading and reading.thread != threading.get_ident():
-            if router.orders or self.reader.probing or reading.done():
-                self.reader.wake()
+    def watched(self) -> Watched:
+        """What to wait for before the next turn of reading."""
+        session, coordinator = self._supervisor.session, self.coordinator
+        if self.router.commands or coordinator.reporting:
+            return None
+        watched = (session if session and session.running else self._supervisor).watched()
+        return None if watched is None else watched | {coordinator.wake_fd: POLLIN}
+
+    def _read(self, waiter: Waiter, timeout: float, may_spin: bool) -> None:
+        """One turn of the reader: it waits for a moment, and takes in at most one event."""
+        coordinator, supervisor = self.coordinator, self._supervisor
+        session = supervisor.session
+        if self.router.commands or not (session and session.running):
+            if coordinator.carry_out_commands():
+                return
+            session = supervisor.session
+        # Waiting changes nothing, so Ctrl-C may interrupt it.
+        began = self.read_at = perf_counter()
+        if not (may_spin and session and session.spin()) and timeout:
+            if (watched := self.watched()) is not None:
+                ready = wait_for(watched, timeout)
+                if (coordinator.wake_fd, POLLIN) in ready:
+                    coordinator.clear_wake()
+        if session:
+            self.waited += perf_counter() - began
+        try:
+            try:
+                event = session.poll() if session and session.running else supervisor.poll()
+                if type(event) is Report:
+                    with self.lock:
+                        self.router.report(event)
+                        if self.router.commands:
+                            self.send_answer(waiter)
+                    return
+            except (CosimError, OSError) as error:
+                supervisor.fail(error)
+                return
+            if event:
+                assert not isinstance(event, Report)
+                coordinator.take(event)
+                return
+        except BaseException as error:
+            coordinator.abort(error)
+            raise
+        coordinator.check_agents()
+
+
+class LocalClaim(Waiter):
+    """A `ClaimHandle` in the master's own process. A server has one for each remote agent."""
+
+    claim: Claim
+
+    def __init__(
+        self,
+        engine: Engine,
+        pattern: Pattern,
+        catalog: Callable[[], Catalog],
+        *,
+        until_end: bool,
+        remote: bool,
+    ) -> None:
+        self.pattern, self.engine, self._find_catalog = pattern, engine, catalog
+        self.signal, self.thread = threading.Condition(engine.lock), 0
+        self._watchdog = engine.coordinator.watchdog
+        self._presence = Presence(None if remote else threading.current_thread())
+        with engine.lock:
+            engine.check_open()
+            self.claim = engine.router.claim(pattern, until_end=until_end)
+            self._watchdog.presence[self.claim] = self._presence
+
+    def catalog(self) -> Catalog:
+        return self.engine.coordinator.catalog or self._find_catalog()
+
+    def submit_reset(self, seed: int | None, options: str | None) -> None:
+        engine, claim = self.engine, self.claim
+        with engine.lock:
+            self._check_call()
+            # An error that it has not seen yet comes first, and in place of the reset.
+            if error := next((item for item in claim.inbox if isinstance(item, Exception)), None):
+                claim.inbox.clear()
+                raise error
+            engine.coordinator.seed_use.begin(seed)
+            engine.router.ready(claim, seed, options)
+            engine.notify()
+
+    def submit_step(self, actions: Mapping[str, bytes | None]) -> None:
+        engine, claim = self.engine, self.claim
+        with engine.lock:
+            self._check_call()
+            if not claim.owed and not claim.inbox:
+                raise UsageError(f"{self.pattern} is not playing; call reset first")
+            engine.router.act(claim, actions)
+            engine.send_answer(self)
+            engine.notify()
+
+    def _check_call(self) -> None:
+        if self.thread:
+            raise UsageError(f"{self.pattern} is in another call; it serves one thread")
+        self.engine.check_open()
+        if self.claim.status is not _PLAYING:
+            if self.claim.status is Status.CLOSED:
+                raise UsageError(f"the claim on {self.pattern} is closed")
+        elif self._watchdog.timeout is not None:
+            self._watchdog.check_decision(self.claim)
+
+    def done(self) -> object:
+        claim = self.claim
+        ended = claim.inbox or (claim.status is not _PLAYING and claim.status is not _READY)
+        return ended and self.engine.settled()
+
+    def receive(self) -> StepResult:
+        """If this wait is interrupted, the claim gives way to the others."""
+        presence = self._presence
+        try:
+            if presence.thread and presence.thread.ident != get_ident():
+                presence.thread = threading.current_thread()
+            self.engine.wait(self)
+        except BaseException as error:
+            # After a reset that could never return, it may try again from another thread.
+            idle = isinstance(error, UsageError) and self.claim.status is _READY
+            self.engine.withdraw(self.claim, Status.IDLE if idle else Status.AWAY)
+            raise
+        return self.take()
+
+    def take(self) -> StepResult:
+        """Once `done`, returns the call's result or raises its error."""
+        with self.engine.lock:
+            self._presence.since = monotonic()
+            if not self.claim.inbox:
+                how = "closed" if self.claim.status is Status.CLOSED else "sent away"
+                raise UsageError(f"the claim on {self.pattern} was {how} while this call waited")
+            item = self.claim.inbox.popleft()
+        if isinstance(item, Exception):
+            raise item
+        return item
+
+    def expect(self, nodes: Pattern) -> None:
+        self.engine.expect(expected_nodes(self.catalog(), nodes))
+
+    def away(self) -> None:
+        if self.leave(Status.AWAY):
+            self.engine.settle()
+
+    def close(self) -> None:
+        if self.leave(Status.CLOSED):
+            self.engine.settle()
+
+    def leave(self, status: Status) -> bool:
+        """Returns whether it was playing, so that the simulator may now have to wind up."""
+        with self.engine.lock:
+            played = self.claim.status is _PLAYING
+            self.engine.withdraw(self.claim, status)
+        return played

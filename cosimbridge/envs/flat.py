@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from cosimbridge.errors import InvalidAction
-from cosimbridge.wire.codec import Misfit, make_codec, refuse
+from cosimbridge.wire.codec import SpaceMismatch, make_codec, refuse
 from cosimbridge.wire.spaces import Space
 
 
@@ -44,7 +44,7 @@ class FlatActions:
             # Only the places that count are held to their bounds.
             used = rows[[place if place in places else places[0] for place in range(self._count)]]
             self._codec.encode(used.ravel(), refuse)
-        except Misfit as error:
+        except SpaceMismatch as error:
             raise InvalidAction(f"the action is not in {self.space}: {error}") from None
         return [_rebuild(self._nested, iter(rows[place] + self._offset)) for place in places]
 

@@ -6,9 +6,11 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from cosimbridge.envs.seat import Seat, encode_action, find, read_pattern, select
+from cosimbridge.envs.handle import ClaimHandle, find, read_pattern, select
 from cosimbridge.errors import InvalidAction, UsageError
-from cosimbridge.messages import NO_NEWS, News
+from cosimbridge.messages import NO_RESULT, StepResult
+from cosimbridge.wire.catalog import Catalog
+from cosimbridge.wire.codec import SpaceMismatch, refuse
 from cosimbridge.wire.spaces import Space
 
 Infos = dict[str, dict[str, Any]]
@@ -18,36 +20,36 @@ Step = tuple[dict[str, Any], dict[str, float], dict[str, bool], dict[str, bool],
 class GroupView:
     """What a group can tell without waiting."""
 
-    def __init__(self, seat: Seat) -> None:
-        self._seat = seat
-        self._news = NO_NEWS
+    def __init__(self, handle: ClaimHandle) -> None:
+        self._handle = handle
+        self._latest = NO_RESULT
 
     @property
     def nodes(self) -> list[str]:
         """Its fixed nodes, sorted."""
-        catalog = self._seat.catalog()
-        return [node for node in select(catalog, self._seat.pattern) if node in catalog.fixed]
+        catalog = self._handle.catalog()
+        return [node for node in select(catalog, self._handle.pattern) if node in catalog.fixed]
 
     @property
     def due(self) -> list[str]:
         """The nodes that need an action in the next `step`, in the order asked."""
-        return list(self._news.due)
+        return list(self._latest.due)
 
     @property
     def episode_over(self) -> bool:
-        return self._news.over
+        return self._latest.over
 
     def observation_space(self, node: str) -> Space:
-        return find(self._seat.catalog(), node).observation_space
+        return find(self._handle.catalog(), node).observation_space
 
     def action_space(self, node: str) -> Space:
-        return find(self._seat.catalog(), node).action_space
+        return find(self._handle.catalog(), node).action_space
 
     def state(self) -> Any:
         """The simulator's global state as of the latest return; None if it has sent none yet."""
-        if self._seat.catalog().state_space is None:
+        if self._handle.catalog().state_space is None:
             raise UsageError("the simulator has no global state; it would call declare_state")
-        return copy.deepcopy(self._news.state)
+        return copy.deepcopy(self._latest.state)
 
 
 class Group(GroupView):
@@ -61,30 +63,40 @@ class Group(GroupView):
         self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Any], Infos]:
         """Waits at the barrier, then for the first decision. In mid-episode it gives up."""
-        request = check_seed(seed), write_options(options)
-        self._news = NO_NEWS
-        news = self._news = self._seat.reset(*request)
-        return news.observations, news.infos
+        result = self._reset(seed, options)
+        return result.observations, result.infos
 
     def step(self, actions: Mapping[str, Any]) -> Step:
         """Takes an action for each node in `due`. None asks for the simulator's own rule."""
-        encoded = encode_actions(self._seat, self._news, actions)
-        self._news = NO_NEWS
-        news = self._news = self._seat.step(encoded)
-        return news.observations, news.rewards, news.terminations, news.truncations, news.infos
+        result = self._step(encode_actions(self._handle, self._latest, actions))
+        ended, cut = result.terminations, result.truncations
+        return result.observations, result.rewards, ended, cut, result.infos
+
+    def _reset(self, seed: int | None, options: Mapping[str, Any] | None) -> StepResult:
+        request = check_seed(seed), write_options(options)
+        self._latest = NO_RESULT
+        self._handle.submit_reset(*request)
+        result = self._latest = self._handle.receive()
+        return result
+
+    def _step(self, encoded: Mapping[str, bytes | None]) -> StepResult:
+        self._latest = NO_RESULT
+        self._handle.submit_step(encoded)
+        result = self._latest = self._handle.receive()
+        return result
 
     def expect(self, nodes: str | Sequence[str]) -> None:
         """The next episode waits until these fixed nodes are in `reset`, or have been closed."""
-        self._seat.expect(read_pattern(nodes))
+        self._handle.expect(read_pattern(nodes))
 
     def away(self) -> None:
         """Gives up its nodes and its place at the barrier, until the next `reset`."""
-        self._news = NO_NEWS
-        self._seat.away()
+        self._latest = NO_RESULT
+        self._handle.away()
 
     def close(self) -> None:
-        self._news = NO_NEWS
-        self._seat.close()
+        self._latest = NO_RESULT
+        self._handle.close()
 
     def __enter__(self) -> Self:
         return self
@@ -93,25 +105,39 @@ class Group(GroupView):
         self.close()
 
 
-def encode_actions(seat: Seat, news: News, actions: Mapping[str, Any]) -> dict[str, bytes | None]:
-    due = news.due
-    if news.over:
-        raise UsageError(f"{seat.pattern} is not playing; call reset first")
+def encode_actions(
+    handle: ClaimHandle, result: StepResult, actions: Mapping[str, Any]
+) -> dict[str, bytes | None]:
+    due = result.due
+    if result.over:
+        raise UsageError(f"{handle.pattern} is not playing; call reset first")
     if type(actions) is not dict and not isinstance(actions, Mapping):
         raise InvalidAction(f"expected a dict of actions for {due}, got {type(actions).__name__}")
-    if len(actions) != len(due) or not all(map(actions.__contains__, due)):
+    catalog, encoded = handle.catalog(), {}
+    for node in due if len(actions) == len(due) else ():
+        if node in actions:
+            encoded[node] = encode_action(catalog, node, actions[node])
+    if not len(encoded) == len(due) == len(actions):
         lacking = [node for node in due if node not in actions]
         extra = [node for node in actions if node not in due]
         raise InvalidAction(
-            f"the agent of {seat.pattern} must act for exactly the nodes that are due"
+            f"the agent of {handle.pattern} must act for exactly the nodes that are due"
             + (f"; it gave no action for {lacking[:8]}" if lacking else "")
             + (f"; {extra[:8]} are not due" if extra else "")
         )
-    catalog = seat.catalog()
-    encoded = {}
-    for node in due:
-        encoded[node] = encode_action(catalog, node, actions[node])
     return encoded
+
+
+def encode_action(catalog: Catalog, node: str, action: Any) -> bytes | None:
+    if action is None:
+        return None
+    spaces = catalog.known.get(node) or catalog.find_life(node)
+    try:
+        return spaces.action.encode(action, refuse)
+    except SpaceMismatch as error:
+        raise InvalidAction(
+            f"the agent of {node} gave an action that is not in {spaces.action_space}: {error}"
+        ) from None
 
 
 def check_seed(seed: Any) -> int | None:

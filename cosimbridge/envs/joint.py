@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from cosimbridge.envs.backend import backend_of
 from cosimbridge.envs.flat import FlatActions
 from cosimbridge.envs.team import TeamEnv
 from cosimbridge.errors import ScenarioError
-from cosimbridge.messages import News
+from cosimbridge.messages import StepResult
 from cosimbridge.wire.spaces import Space
 
 
@@ -27,7 +28,7 @@ class JointEnv(TeamEnv):
     """Observes {"observations": each node's latest, a row each, "due": whose action counts}."""
 
     def _default_nodes(self) -> str | Sequence[str]:
-        return self.master._catalog().nodes or "*"
+        return backend_of(self.master).catalog().nodes or "*"
 
     def _set_spaces(self) -> None:
         if loose := [node for node in self.nodes if node not in self._catalog.fixed]:
@@ -47,31 +48,31 @@ class JointEnv(TeamEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        news = self._begin(seed, options)
+        result = self._begin(seed, options)
         self._rows[:] = 0
-        self._unpaid = news.team_reward
-        return self._show(news)
+        self._unpaid = result.team_reward
+        return self._show(result)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._check_playing()
-        news = self._advance(self._check_action(action))
-        reward, self._unpaid = self._unpaid + news.team_reward, 0.0
-        observation, info = self._show(news)
-        return observation, reward, news.over and not news.truncated, news.truncated, info
+        result = self._advance(self._check_action(action))
+        reward, self._unpaid = self._unpaid + result.team_reward, 0.0
+        observation, info = self._show(result)
+        return observation, reward, result.over and not result.truncated, result.truncated, info
 
     def _check_action(self, action: Any) -> dict[str, Any]:
-        due = self._news.due
+        due = self._group._latest.due
         actions = self._flat.pick(action, [self._places[node] for node in due])
         return dict(zip(due, actions, strict=True))
 
-    def _show(self, news: News) -> tuple[Any, dict[str, Any]]:
-        for node, observation in news.observations.items():
+    def _show(self, result: StepResult) -> tuple[Any, dict[str, Any]]:
+        for node, observation in result.observations.items():
             self._rows[self._places[node]] = spaces.flatten(
                 self._spaces.observation_space, observation
             )
         due = np.zeros(len(self.nodes), np.int8)
-        due[[self._places[node] for node in news.due]] = 1
-        info: dict[str, Any] = {"seed": news.seed, "sim_time": news.time, "nodes": news.infos}
-        if news.crashed:
+        due[[self._places[node] for node in result.due]] = 1
+        info: dict[str, Any] = {"seed": result.seed, "sim_time": result.time, "nodes": result.infos}
+        if result.crashed:
             info["crashed"] = True
         return {"observations": self._rows.copy(), "due": due}, info

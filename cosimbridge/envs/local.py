@@ -1,71 +1,134 @@
-"""The seat of an agent in the master's own process."""
+"""The backend of a master in this process, and one thread's wait for several of them."""
 
-from collections.abc import Mapping
+import time
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from typing import TypeVar
 
 from cosimbridge.core.claim import Status
-from cosimbridge.envs.express import ExpressEngine
-from cosimbridge.envs.seat import expected_nodes
-from cosimbridge.errors import UsageError
-from cosimbridge.messages import News
+from cosimbridge.envs.coordinator import Coordinator
+from cosimbridge.envs.engine import TICK, Engine, LocalClaim
+from cosimbridge.envs.handle import ClaimHandle, expected_nodes, select
+from cosimbridge.links.stream import wait_for
+from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import Pattern
 from cosimbridge.wire.catalog import Catalog
 
+Key = TypeVar("Key")
 
-class LocalSeat:
-    def __init__(
-        self, engine: ExpressEngine, pattern: Pattern, *, until_end: bool, owner: object
-    ) -> None:
-        self.pattern = pattern
-        self._engine = engine
-        # A master that is collected closes, so it must live as long as its claims.
-        self._owner = owner
-        self._claim = engine.claim(pattern, until_end=until_end)
-        # Holds the token of the call under way. Unlike a lock, Ctrl-C cannot leave it taken.
-        self._calls: dict[int, object] = {}
+
+class LocalBackend:
+    """The `Backend` of a `MasterEnv`. It closes once neither that nor any claim is left."""
+
+    def __init__(self, coordinator: Coordinator, wait_for: Pattern | None) -> None:
+        self.coordinator, self.engine = coordinator, Engine(coordinator)
+        #: Masters that may know the spaces already. Asking for them would use up a simulator.
+        self.siblings: Sequence[LocalBackend] = ()
+        self._wait_for = wait_for
+        self._finished: deque[EpisodeResult] | None = None
+        self._finalizer = weakref.finalize(self, self.engine.close)
 
     def catalog(self) -> Catalog:
-        return self._engine.reader.catalog or self._engine.catalog()
-
-    def reset(self, seed: int | None, options: str | None) -> News:
-        token = object()
+        coordinator = self.coordinator
+        self._borrow_catalog()
+        with coordinator.lock:
+            if coordinator.catalog:
+                return coordinator.catalog
+            self.engine.check_open()
+            is_over = coordinator.probe()
+            self.engine.notify()
         try:
-            if self._calls.setdefault(0, token) is not token:
-                raise self._busy()
-            self._engine.submit_reset(self._claim, seed, options)
-            return self._engine.receive(self._claim)
+            self.engine.wait_until(is_over)
         finally:
-            if self._calls.get(0) is token:
-                del self._calls[0]
+            with coordinator.lock:
+                coordinator.probing -= not is_over()
+        return coordinator.probed()
 
-    def step(self, actions: Mapping[str, bytes | None]) -> News:
-        token = object()
-        try:
-            if self._calls.setdefault(0, token) is not token:
-                raise self._busy()
-            return self._engine.step(self._claim, actions)
-        finally:
-            if self._calls.get(0) is token:
-                del self._calls[0]
+    def _borrow_catalog(self) -> None:
+        for other in self.siblings:
+            if known := other.coordinator.catalog:
+                self.coordinator.adopt(known)
 
-    def _busy(self) -> UsageError:
-        return UsageError(f"{self.pattern} is in another call; it serves one thread")
+    def needs_catalog(self, pattern: Pattern) -> bool:
+        # A claim on all nodes needs no early launch, whose seed might turn out wrong.
+        return pattern.text != "*" or self._wait_for is not None
+
+    def claim(
+        self, pattern: Pattern, *, until_end: bool = False, remote: bool = False
+    ) -> LocalClaim:
+        self._borrow_catalog()
+        if self.needs_catalog(pattern):
+            select(self.catalog(), pattern)
+            with self.coordinator.lock:
+                if self._wait_for is not None:
+                    self.expect(self._wait_for)
+                    self._wait_for = None
+        return LocalClaim(self.engine, pattern, self.catalog, until_end=until_end, remote=remote)
 
     def expect(self, nodes: Pattern) -> None:
-        self._engine.expect(expected_nodes(self.catalog(), nodes))
+        self.engine.expect(expected_nodes(self.catalog(), nodes))
 
-    def away(self) -> None:
-        self._leave(Status.AWAY)
+    def results(self) -> list[EpisodeResult]:
+        if self._finished is None:
+            self._finished = deque()
+            self.coordinator.listeners.append(self._finished.append)
+        return [self._finished.popleft() for _ in range(len(self._finished))]
+
+    @property
+    def waited(self) -> float:
+        """The seconds spent waiting for the simulator."""
+        return self.engine.waited
+
+    @property
+    def warnings(self) -> list[str]:
+        """The latest that the master has given."""
+        return list(self.coordinator.warnings)
+
+    @property
+    def has_claims(self) -> bool:
+        return bool(self.coordinator.router.barrier.claims)
+
+    @property
+    def has_active_claims(self) -> bool:
+        """Whether any claim is not away, or has yet to fetch its last result."""
+        with self.coordinator.lock:
+            claims = self.coordinator.router.barrier.claims
+            return any(claim.status is not Status.AWAY or claim.inbox for claim in claims)
+
+    def limit_episodes(self, count: int, error: Exception) -> None:
+        """After that many episodes, `reset` raises the error."""
+        with self.coordinator.lock:
+            self.coordinator.router.limit = count, error
 
     def close(self) -> None:
-        self._leave(Status.CLOSED)
+        self.engine.close()
+        if self.coordinator.closed:
+            self._finalizer.detach()
 
-    def _leave(self, status: Status) -> None:
-        engine, claim = self._engine, self._claim
-        with engine.lock:
-            played = claim.status is Status.PLAYING
-            done = "closed" if status is Status.CLOSED else "sent away"
-            error = UsageError(f"the claim on {self.pattern} was {done} while this call waited")
-            # Only a call that another thread has under way is told.
-            engine.withdraw(claim, status, error if self._calls else None)
-        if played:
-            engine.settle()
+
+def wait_for_any(calls: dict[Key, ClaimHandle]) -> list[Key]:
+    """Takes claims whose calls are submitted, and returns those whose `receive` need not wait.
+
+    Meanwhile it keeps all their simulators going. Several must each be of a local master that only
+    this thread drives. One alone is returned at once, since its own `receive` waits best.
+    """
+    if len(calls) == 1:
+        return list(calls)
+    claims = {key: claim for key, claim in calls.items() if isinstance(claim, LocalClaim)}
+    assert len(claims) == len(calls)
+    while not (ready := [key for key, claim in claims.items() if claim.done()]):
+        began = time.perf_counter()
+        watched = [(claim, claim.engine.watched()) for claim in claims.values()]
+        events = {fd: event for _, own in watched for fd, event in (own or {}).items()}
+        at_hand = any(own is None for _, own in watched)
+        stirred = dict(wait_for(events, 0 if at_hand else TICK))
+        now = time.perf_counter()
+        for claim, own in watched:
+            engine = claim.engine
+            engine.waited += now - began
+            if own is None or not stirred.keys().isdisjoint(own) or now > engine.read_at + TICK:
+                if engine.coordinator.wake_fd in stirred:
+                    engine.coordinator.clear_wake()
+                engine.wait(claim, once=True)
+    return ready

@@ -4,26 +4,23 @@ import copy
 import math
 import os
 import secrets
-import weakref
-from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from cosimbridge.core.seeds import MODULUS
-from cosimbridge.envs.express import ExpressEngine
+from cosimbridge.envs.coordinator import Coordinator, Fallback
 from cosimbridge.envs.group import Group, Infos, Step, check_seed
-from cosimbridge.envs.local import LocalSeat
+from cosimbridge.envs.handle import find, read_pattern
+from cosimbridge.envs.local import LocalBackend
 from cosimbridge.envs.proxy import Proxy, one_node
-from cosimbridge.envs.reader import Fallback
-from cosimbridge.envs.seat import Seat, expected_nodes, find, read_pattern, select
 from cosimbridge.errors import UsageError
 from cosimbridge.launch.kinds import load_kind
 from cosimbridge.launch.kinds.base import Kind
-from cosimbridge.messages import EpisodeResult, Metric
+from cosimbridge.launch.pending import PendingSimulators
+from cosimbridge.messages import Metric
 from cosimbridge.nodes import Pattern
 from cosimbridge.scenario import Scenario
-from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.spaces import Space
 
 ScenarioLike = Scenario | str | os.PathLike[str]
@@ -42,6 +39,9 @@ class MasterEnv:
         output: A folder that keeps each episode's simulator log and result files.
     """
 
+    # Where several masters wait for simulators at one address.
+    _shared: PendingSimulators | None = None
+
     def __init__(
         self,
         scenario: ScenarioLike,
@@ -58,42 +58,42 @@ class MasterEnv:
         agent_timeout = self.scenario.run.agent_timeout if agent_timeout is None else agent_timeout
         if agent_timeout is not None and not 0 < agent_timeout < math.inf:
             raise UsageError(f"agent_timeout is in seconds above zero, not {agent_timeout!r}")
-        self._wait_for = None if wait_for is None else read_pattern(wait_for)
+        expected = None if wait_for is None else read_pattern(wait_for)
         self._own: Group | None = None
-        self._finished: deque[EpisodeResult] | None = None
-        self._engine = ExpressEngine(
+        self._coordinator = Coordinator(
             self._kind(),
             secrets.randbelow(MODULUS) if seed is None else seed,
             fallback=fallback,
             agent_timeout=agent_timeout,
             output=None if output is None else Path(output).absolute(),
+            shared=self._shared,
         )
-        self._engine.stream.seed_from_scenario = seed_from_scenario
-        self._finalizer = weakref.finalize(self, self._engine.close)
+        self._coordinator.seed_use.seed_from_scenario = seed_from_scenario
+        self._backend = LocalBackend(self._coordinator, expected)
 
     def _kind(self) -> Kind:
         return load_kind(self.scenario)
 
     def conditions(self, phase: str = "train") -> tuple[str, ...]:
         """The names in `train_on`, `eval_on` or `test_on`. Empty if the scenario has none."""
-        return self._engine.conditions.names(phase)
+        return self._coordinator.conditions.names(phase)
 
     # What the simulator has declared. The first of these to be asked launches it.
 
     @property
     def nodes(self) -> list[str]:
         """The fixed nodes, sorted."""
-        return self._engine.catalog().nodes
+        return self._backend.catalog().nodes
 
     def observation_space(self, node: str) -> Space:
-        return find(self._engine.catalog(), node).observation_space
+        return find(self._backend.catalog(), node).observation_space
 
     def action_space(self, node: str) -> Space:
-        return find(self._engine.catalog(), node).action_space
+        return find(self._backend.catalog(), node).action_space
 
     @property
     def state_space(self) -> Space | None:
-        return self._engine.catalog().state_space
+        return self._backend.catalog().state_space
 
     # The running episode, or else the latest.
 
@@ -101,67 +101,40 @@ class MasterEnv:
         """The simulator's global state; None if it has sent none yet."""
         if self.state_space is None:
             raise UsageError("the simulator has no global state; it would call declare_state")
-        episode = self._engine.router.episode
+        episode = self._coordinator.router.episode
         return copy.deepcopy(episode.state) if episode else None
 
     @property
     def metrics(self) -> dict[str, dict[str, Metric]]:
         """The network figures, by node and then by name. The node "" is the whole network."""
-        with self._engine.lock:
-            episode = self._engine.router.episode
+        with self._coordinator.lock:
+            self._coordinator.router.catch_up()
+            episode = self._coordinator.router.episode
             return copy.deepcopy(episode.result.metrics) if episode else {}
 
     @property
     def condition(self) -> str:
         """Empty before the first episode, or if the scenario has no conditions."""
-        episode = self._engine.router.episode
+        episode = self._coordinator.router.episode
         return episode.result.condition if episode else ""
 
     @property
     def address(self) -> str | None:
         """Where a simulator of `kind = external` must connect."""
-        return self._engine.reader.address
+        return self._coordinator.supervisor.address
 
     # Claims
 
     def proxy(self, node: str) -> Proxy:
-        self._engine.stream.serves_env = True
-        return Proxy(self._seat(one_node(node)))
+        self._coordinator.seed_use.serves_env = True
+        return Proxy(self._backend.claim(one_node(node)))
 
     def group(self, nodes: str | Sequence[str]) -> Group:
-        return Group(self._seat(read_pattern(nodes)))
+        return Group(self._backend.claim(read_pattern(nodes)))
 
     def expect(self, nodes: str | Sequence[str]) -> None:
         """The next episode waits until these fixed nodes are in `reset`, or have been closed."""
-        self._engine.expect(expected_nodes(self._engine.catalog(), read_pattern(nodes)))
-
-    def _catalog(self) -> Catalog:
-        return self._engine.catalog()
-
-    def _results(self) -> list[EpisodeResult]:
-        if self._finished is None:
-            self._finished = deque()
-            self._engine.reader.listeners.append(self._finished.append)
-        return [self._finished.popleft() for _ in range(len(self._finished))]
-
-    def _seat(self, pattern: Pattern, *, until_end: bool = False) -> Seat:
-        self._prepare(pattern)
-        return LocalSeat(self._engine, pattern, until_end=until_end, owner=self)
-
-    def _needs_catalog(self, pattern: Pattern) -> bool:
-        # A claim on all nodes needs no early launch, whose seed might turn out wrong.
-        return pattern.text != "*" or self._wait_for is not None
-
-    def _prepare(self, pattern: Pattern) -> None:
-        """Checks a pattern that is about to be claimed, and puts `wait_for` into force."""
-        if not self._needs_catalog(pattern):
-            return
-        catalog = self._engine.catalog()
-        select(catalog, pattern)
-        with self._engine.lock:
-            if self._wait_for is not None:
-                self._engine.expect(expected_nodes(catalog, self._wait_for))
-                self._wait_for = None
+        self._backend.expect(read_pattern(nodes))
 
     # The master's own loop, which claims every node.
 
@@ -169,8 +142,7 @@ class MasterEnv:
         self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[dict[str, Any], Infos]:
         if self._own is None:
-            self._prepare(everything := Pattern("*"))
-            self._own = Group(LocalSeat(self._engine, everything, until_end=True, owner=None))
+            self._own = Group(self._backend.claim(Pattern("*")))
         return self._own.reset(seed=seed, options=options)
 
     def step(self, actions: Mapping[str, Any]) -> Step:
@@ -187,10 +159,8 @@ class MasterEnv:
         return self._own.episode_over if self._own else True
 
     def close(self) -> None:
-        """Closes all claims and sees the simulator out. Any thread may call it, at any time."""
-        self._engine.close()
-        if self._engine.reader.closed:
-            self._finalizer.detach()
+        """Closes all claims and ends the simulator. Any thread may call it, at any time."""
+        self._backend.close()
 
     def __enter__(self) -> Self:
         return self

@@ -7,9 +7,8 @@ from typing import Any
 import gymnasium
 
 from cosimbridge.envs.group import Group, check_seed
-from cosimbridge.envs.seat import Seat, encode_action, read_pattern
-from cosimbridge.errors import ScenarioError, UsageError
-from cosimbridge.messages import NO_NEWS
+from cosimbridge.envs.handle import ClaimHandle, read_pattern
+from cosimbridge.errors import ScenarioError
 from cosimbridge.nodes import Pattern
 
 
@@ -23,10 +22,9 @@ def one_node(node: str) -> Pattern:
 class Proxy(gymnasium.Env[Any, Any]):
     """A group of one. Its calls wait for the other agents, so give it a thread of its own."""
 
-    def __init__(self, seat: Seat) -> None:
-        self._group = Group(seat)
-        self._catalog = seat.catalog()
-        (self.node,) = seat.pattern.names
+    def __init__(self, handle: ClaimHandle) -> None:
+        self._group = Group(handle)
+        (self.node,) = handle.pattern.names
         # Spaces hold a random generator, which agents must not share.
         self.observation_space = copy.deepcopy(self._group.observation_space(self.node))
         self.action_space = copy.deepcopy(self._group.action_space(self.node))
@@ -39,15 +37,9 @@ class Proxy(gymnasium.Env[Any, Any]):
         return observations[self.node], infos[self.node]
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        # What `Group.step` does, less the checks that one node does not need.
-        node, group = self.node, self._group
-        if group._news.over:
-            raise UsageError(f"{node} is not playing; call reset first")
-        encoded = {node: encode_action(self._catalog, node, action)}
-        group._news = NO_NEWS
-        news = group._news = group._seat.step(encoded)
-        ends = news.terminations[node], news.truncations[node]
-        return news.observations[node], news.rewards[node], ends[0], ends[1], news.infos[node]
+        node = self.node
+        seen, rewards, terminations, truncations, infos = self._group.step({node: action})
+        return seen[node], rewards[node], terminations[node], truncations[node], infos[node]
 
     def state(self) -> Any:
         """The simulator's global state as of the latest return."""

@@ -7,15 +7,18 @@ from typing import Any
 import gymnasium
 from gymnasium import spaces
 
-from cosimbridge.envs.group import check_seed, encode_actions, write_options
+from cosimbridge.envs.backend import backend_of
+from cosimbridge.envs.group import Group, check_seed, encode_actions
+from cosimbridge.envs.handle import read_pattern, select
 from cosimbridge.envs.master import MasterEnv, ScenarioLike
-from cosimbridge.envs.seat import Seat, read_pattern, select
 from cosimbridge.errors import ScenarioError, UsageError
-from cosimbridge.messages import NO_NEWS, News
+from cosimbridge.messages import StepResult
 from cosimbridge.wire.spaces import Space
 
 
 class TeamEnv(gymnasium.Env[Any, Any]):
+    """A group of nodes with equal spaces, as one Gymnasium env."""
+
     def __init__(
         self,
         scenario: ScenarioLike | MasterEnv,
@@ -29,13 +32,11 @@ class TeamEnv(gymnasium.Env[Any, Any]):
         self.master = (
             scenario if isinstance(scenario, MasterEnv) else MasterEnv(scenario, **settings)
         )
-        self.master._engine.stream.serves_env = True
-        self._news = NO_NEWS
-        self._seat: Seat | None = None
+        self.master._coordinator.seed_use.serves_env = True
         try:
             pattern = read_pattern(self._default_nodes() if nodes is None else nodes)
-            self._seat = self.master._seat(pattern, until_end=True)
-            self._catalog = self._seat.catalog()
+            self._group = Group(backend_of(self.master).claim(pattern, until_end=True))
+            self._catalog = backend_of(self.master).catalog()
             members = select(self._catalog, pattern)
             (first, self._spaces), *others = members.items()
             for name, other in others:
@@ -61,31 +62,23 @@ class TeamEnv(gymnasium.Env[Any, Any]):
         """What goes to the nodes for it. Raises InvalidAction, and changes nothing."""
         raise NotImplementedError
 
-    def _begin(self, seed: int | None, options: Mapping[str, Any] | None) -> News:
-        assert self._seat
-        request = check_seed(seed), write_options(options)
-        super().reset(seed=request[0])
-        self._news = NO_NEWS
-        self._news = self._seat.reset(*request)
-        return self._news
+    def _begin(self, seed: int | None, options: Mapping[str, Any] | None) -> StepResult:
+        super().reset(seed=check_seed(seed))
+        return self._group._reset(seed, options)
 
-    def _advance(self, actions: Mapping[str, Any]) -> News:
-        assert self._seat
-        encoded = encode_actions(self._seat, self._news, actions)
-        self._news = NO_NEWS
-        self._news = self._seat.step(encoded)
-        return self._news
+    def _advance(self, actions: Mapping[str, Any]) -> StepResult:
+        group = self._group
+        return group._step(encode_actions(group._handle, group._latest, actions))
 
     def _check_playing(self) -> None:
-        if self._news.over:
+        if self._group.episode_over:
             raise UsageError("the env is not playing; call reset first")
 
     def close(self) -> None:
-        self._news = NO_NEWS
         if self._owns_master:
             self.master.close()
-        elif self._seat:
-            self._seat.close()
+        if hasattr(self, "_group"):
+            self._group.close()
 
 
 def unnested(space: Space) -> tuple[Space, Callable[[Any], Any]]:

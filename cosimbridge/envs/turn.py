@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from cosimbridge.envs.flat import FlatActions
-from cosimbridge.envs.seat import encode_action
+from cosimbridge.envs.group import encode_action
 from cosimbridge.envs.team import TeamEnv, unnested
-from cosimbridge.messages import News
+from cosimbridge.messages import StepResult
 from cosimbridge.nodes import Pattern
 
 
@@ -36,36 +36,36 @@ class TurnEnv(TeamEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        news = self._begin(seed, options)
-        self._chosen, self._unpaid = {}, news.team_reward
-        return self._show(news, news.due[0])
+        result = self._begin(seed, options)
+        self._chosen, self._unpaid = {}, result.team_reward
+        return self._show(result, result.due[0])
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._check_playing()
-        news, node = self._news, self._shown
+        result, node = self._group._latest, self._shown
         self._chosen[node] = self._check_action(action)  # A bad one must fail in its own step.
-        if len(self._chosen) == len(news.due):
+        if len(self._chosen) == len(result.due):
             chosen, self._chosen = self._chosen, {}
-            news = self._advance(chosen)
-            self._unpaid += news.team_reward
+            result = self._advance(chosen)
+            self._unpaid += result.team_reward
         reward, self._unpaid = self._unpaid, 0.0
         # At the end, the node that acted last is shown with its last observation.
-        if not news.over:
-            node = news.due[len(self._chosen)]
-        observation, info = self._show(news, node)
-        if news.crashed:
+        if not result.over:
+            node = result.due[len(self._chosen)]
+        observation, info = self._show(result, node)
+        if result.crashed:
             info["crashed"] = True
-        return observation, reward, news.over and not news.truncated, news.truncated, info
+        return observation, reward, result.over and not result.truncated, result.truncated, info
 
     def _check_action(self, action: Any) -> Any:
         action = self._flat.pick(action, [0])[0] if self._flat else copy.deepcopy(action)
         encode_action(self._catalog, self._shown, action)
         return action
 
-    def _show(self, news: News, node: str) -> tuple[Any, dict[str, Any]]:
+    def _show(self, result: StepResult, node: str) -> tuple[Any, dict[str, Any]]:
         self._shown = node
         index = self._indices.get(node)
         if index is None:
             index = next(i for pattern, i in self._patterns if pattern.matches(node))
-        observation = self._flatten(news.observations[node])
-        return {"node": np.int64(index), "observation": observation}, news.infos[node]
+        observation = self._flatten(result.observations[node])
+        return {"node": np.int64(index), "observation": observation}, result.infos[node]

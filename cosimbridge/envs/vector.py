@@ -75,7 +75,7 @@ class TeamVectorEnv(VectorEnv[Any, Any, Any]):
             raise UsageError(f"expected {self.num_envs} seeds, got {len(seed)}")
         pairs = list(zip(self.envs, map(check_seed, seed), strict=True))
         for env, own in pairs:  # Here, since threads would take free seeds in any order.
-            env.master._engine.stream.begin(own)
+            env.master._coordinator.seed_use.begin(own)
         observations, *_, infos = self._run([functools.partial(_begin, *p, options) for p in pairs])
         return observations, infos
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from cosimbridge.envs.handle import ClaimHandle
 from cosimbridge.envs.proxy import Proxy
-from cosimbridge.envs.seat import Seat
 from cosimbridge.errors import InvalidAction, ScenarioError, UsageError
 from cosimbridge.policies import weights as stored
 from cosimbridge.policies.interface import Decision, Transition
@@ -32,7 +32,9 @@ class RunOver(UsageError):
 
 
 class _CountedProxy(Proxy):
-    def __init__(self, seat: Seat, episodes: int | None, closing: Callable[[], None]) -> None:
+    def __init__(
+        self, seat: ClaimHandle, episodes: int | None, closing: Callable[[], None]
+    ) -> None:
         super().__init__(seat)
         self._left, self._closing = episodes, closing
 
@@ -158,7 +160,11 @@ class Actor:
             raise ScenarioError(f"{self._who} cannot load {folder}: {error}") from None
 
     def train(
-        self, seat: Seat, episodes: int | None, options: dict[str, Any], closing: Callable[[], None]
+        self,
+        seat: ClaimHandle,
+        episodes: int | None,
+        options: dict[str, Any],
+        closing: Callable[[], None],
     ) -> None:
         """Runs a function policy. Its proxy is closed only if all went well."""
         try:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from cosimbridge.core.seeds import episode_seed
+from cosimbridge.envs.backend import backend_of
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.errors import CosimWarning
 from cosimbridge.experiment.check_progress import CheckProgress
@@ -21,7 +22,7 @@ from cosimbridge.policies.packing import pack, unpack
 from cosimbridge.policies.simple import Random
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.conditions import PHASES
-from cosimbridge.wire.codec import Misfit
+from cosimbridge.wire.codec import SpaceMismatch
 
 _ROWS = 40
 _PARTS = ("observation", "reward", "terminated", "truncated", "info")
@@ -44,7 +45,7 @@ class _Trial:
 class _Check:
     def __init__(self, master: MasterEnv, most: int, progress: CheckProgress) -> None:
         self._master, self._most, self._progress = master, most, progress
-        self.catalog = master._catalog()
+        self.catalog = backend_of(master).catalog()
         self._roster = Roster((), self.catalog)
         self.declared = {node: self.catalog.fixed[node] for node in self.catalog.nodes}
         self.declared |= self.catalog.open_ended
@@ -52,7 +53,7 @@ class _Check:
     def play(self, title: str, seed: int, condition: str, against: _Trial | None = None) -> _Trial:
         """Held `against` another trial, it stops at the first difference."""
         self._progress.begin(title)
-        master, reader, trial = self._master, self._master._engine.reader, _Trial()
+        master, backend, trial = self._master, backend_of(self._master), _Trial()
         policies: dict[str, Random] = {}
         began = time.perf_counter()
         observations, infos = master.reset(
@@ -60,7 +61,7 @@ class _Check:
         )
         trial.seconds["starting"] = time.perf_counter() - began
         parts: Any = (observations, {}, {}, {}, infos)
-        stepping, waited = 0.0, reader.waited
+        stepping, waited = 0.0, backend.waited
         while self._note(trial, parts, against) and not master.episode_over:
             actions = {}
             for node in master.due:
@@ -77,7 +78,7 @@ class _Check:
             stepping += time.perf_counter() - began
         if against:
             trial.differs |= len(trial.steps) != len(against.steps)
-        waited = reader.waited - waited
+        waited = backend.waited - waited
         trial.seconds |= {"the simulator": waited, "the bridge": max(stepping - waited, 0)}
         return trial
 
@@ -95,11 +96,11 @@ class _Check:
                 trial.rewarded.add(declared)
 
             def outside(path: str, text: str) -> None:
-                raise Misfit(f"{path} {text}")
+                raise SpaceMismatch(f"{path} {text}")
 
             try:
                 self.declared[declared].observation.encode(observation, outside)
-            except Misfit as error:
+            except SpaceMismatch as error:
                 count, first = trial.outside.get(declared, (0, ""))
                 first = first or f"{node} at {info['sim_time']:g} s, where {error}"
                 trial.outside[declared] = count + 1, first
@@ -208,7 +209,7 @@ def check(scenario: Scenario, seed: int | None, most: int) -> bool:
     total = sum(second.seconds.values())
     times = [[part, number(s), f"{s / total:.0%}"] for part, s in second.seconds.items()]
     print_table("Where the time of the second episode went", ["part", "seconds", "share"], times)
-    said = [w for w in master._engine.reader.warnings if "simulator's observation" not in w]
+    said = [w for w in backend_of(master).warnings if "simulator's observation" not in w]
     problems = [*_problems(trials, first, second), *alike]
     problems += [f"Warning: {text}" for text in dict.fromkeys(said)]
     print()

@@ -1,6 +1,5 @@
 """The runner's hold on an `Actor` that runs inline, in a thread, or in a process of its own."""
 
-import contextlib
 import logging
 import os
 import queue
@@ -18,8 +17,9 @@ from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.experiment import calls
 from cosimbridge.experiment.actor import Actor
 from cosimbridge.launch.process import Process
+from cosimbridge.links.address import private_folder
 from cosimbridge.links.heartbeat import heartbeat_timeout
-from cosimbridge.links.pipe import Door, Pipe, private_folder
+from cosimbridge.links.stream import Stream, StreamServer
 from cosimbridge.policies.packing import pack, unpack
 from cosimbridge.settings.agent import AgentSettings
 
@@ -34,13 +34,14 @@ class Handle:
 
     def __init__(self) -> None:
         self.actor = Actor()
-        self._result: Any = None
+        self._call: tuple[str, tuple[Any, ...]] = "", ()
 
     def begin(self, verb: str, *arguments: Any) -> None:
-        self._result = getattr(self.actor, verb)(*arguments)
+        self._call = verb, arguments
 
     def finish(self) -> Any:
-        return self._result
+        verb, arguments = self._call
+        return getattr(self.actor, verb)(*arguments)
 
     def call(self, verb: str, *arguments: Any) -> Any:
         self.begin(verb, *arguments)
@@ -97,31 +98,35 @@ class ProcessHandle(Handle):
 
     def __init__(self, who: str, python: str) -> None:
         self._who, self._python = who, python
-        self._pipe: Pipe | None = None
+        self._pipe: Stream | None = None
         self._lost: str | None = None
         self._lock = threading.Lock()
         #: Called when a function policy is about to close its proxy.
         self.on_closing: Callable[[], None] | None = None
         private = private_folder()
-        self._door = Door(path := os.path.join(private, "pipe"))
+        self._server = StreamServer(path := os.path.join(private, "pipe"), calls.MOST_BYTES)
         # -P keeps the current folder off the path, where a user's random.py would do harm.
         command = [python, "-P", "-u", "-m", "cosimbridge.experiment.worker", path]
         self._process = Process(command, echo=True, remove=[private])
 
-    def _connect(self) -> Pipe:
+    def _connect(self) -> Stream:
         try:
             self._wait(self._accept)
         except ConnectionLost as error:
             raise ScenarioError(
                 f"{error}\nIt needs Python 3.11 or later, with cosimbridge installed"
             ) from None
-        if self.finish() != calls.VERSION:
+        try:
+            version = self.finish()
+        except ValueError:
+            version = None  # Version 1 framed its messages in another way.
+        if version != calls.VERSION:
             raise ScenarioError(f"{self._python} has another version of cosimbridge; install this")
         assert self._pipe
         return self._pipe
 
     def _accept(self, timeout: float) -> bool:
-        self._pipe = self._door.accept(timeout)
+        self._pipe = self._server.accept(timeout)
         return self._pipe is not None
 
     def begin(self, verb: str, *arguments: Any) -> None:
@@ -133,8 +138,7 @@ class ProcessHandle(Handle):
         if not self._lost:
             pipe = self._pipe or self._connect()
             # The answer's wait tells what has happened.
-            with contextlib.suppress(ConnectionError):
-                pipe.send(pack(message), self._wait)
+            pipe.send_all(pack(message), self._wait)
 
     def finish(self) -> Any:
         while True:
@@ -142,7 +146,7 @@ class ProcessHandle(Handle):
                 raise ConnectionLost(self._lost)
             assert self._pipe
             try:
-                status, value = unpack(self._pipe.receive(self._wait))
+                status, value = unpack(self._pipe.next_message(self._wait))
             except ConnectionError:
                 with self._lock:
                     self._process.wait(2)
@@ -196,7 +200,7 @@ class ProcessHandle(Handle):
             # It ends by itself unless it is in the user's code, and may have files to flush.
             self._process.wait(1 if self._pipe else 0)
             self._process.close()
-        self._door.close()
+        self._server.close()
         if self._pipe:
             self._pipe.close()
 

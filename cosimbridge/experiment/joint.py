@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from cosimbridge.envs.flat import FlatActions
 from cosimbridge.envs.joint import joint_observations
-from cosimbridge.messages import News
+from cosimbridge.messages import StepResult
 from cosimbridge.policies.interface import flat_mask
 from cosimbridge.wire.catalog import Spaces
 
@@ -37,7 +37,7 @@ class JointView:
         self._numbers: dict[str, list[int]] = {node: [] for node in joint.places}
         self._forced: dict[int, Any] = {}
 
-    def take(self, news: News) -> tuple[Any, float, dict[str, Any]] | None:
+    def take(self, news: StepResult) -> tuple[Any, float, dict[str, Any]] | None:
         """The observation, reward and info, if one of its nodes is due or the episode is over."""
         places = self._joint.places
         nodes = [node for node in news.observations if node in places]
@@ -65,7 +65,7 @@ class JointView:
         self._count, self._time, self._credits = self._count + 1, news.time, []
         return {"observations": self._rows.copy(), "due": due}, reward, info
 
-    def _info(self, news: News) -> dict[str, Any]:
+    def _info(self, news: StepResult) -> dict[str, Any]:
         elapsed = news.time - self._time if self._count else 0.0
         info = {"node": self._name, "seed": news.seed, "sim_time": news.time, "elapsed": elapsed}
         info["decision"] = self._count

@@ -6,10 +6,9 @@ import threading
 import time
 from collections.abc import Sequence
 
-from cosimbridge.core.claim import Status
-from cosimbridge.envs.host import Host
+from cosimbridge.envs.backend import Master, backend_of
+from cosimbridge.envs.handle import ClaimHandle
 from cosimbridge.envs.master import MasterEnv
-from cosimbridge.envs.seat import Seat
 from cosimbridge.errors import CosimError
 from cosimbridge.experiment.actor import RunOver
 from cosimbridge.experiment.checkpoints import Progress
@@ -27,20 +26,17 @@ _TICK, _FAREWELL = 0.05, 5.0
 _FIRST_LOG = 10.0
 
 
-def limit_episodes(host: Host, episodes: int) -> None:
+def limit_episodes(host: Master, episodes: int) -> None:
     """After that many, `reset` raises. Another process's master is not ours to limit."""
     if isinstance(host, MasterEnv):
-        with host._engine.lock:
-            host._engine.router.limit = episodes, RunOver("the run has had all its episodes")
+        backend_of(host).limit_episodes(episodes, RunOver("the run has had all its episodes"))
 
 
-def see_off(host: Host) -> None:
+def see_off(host: Master) -> None:
     """Remote agents must get their last transitions before the server closes."""
     if isinstance(host, MasterEnv):
-        claims, deadline = host._engine.router.barrier.claims, time.monotonic() + _FAREWELL
-        while any(claim.status is not Status.AWAY or claim.mail for claim in list(claims)):
-            if time.monotonic() > deadline:
-                return
+        deadline = time.monotonic() + _FAREWELL
+        while backend_of(host).has_active_claims and time.monotonic() < deadline:
             time.sleep(_TICK)
 
 
@@ -48,7 +44,7 @@ class Outsiders:
     """With `episodes` None, or `alone`, the run ends when the last function has finished."""
 
     def __init__(
-        self, host: Host, functions: Sequence[Unit], episodes: int | None, *, alone: bool
+        self, host: Master, functions: Sequence[Unit], episodes: int | None, *, alone: bool
     ) -> None:
         self._host, self._functions, self._episodes = host, functions, episodes
         self._ends_with_them = bool(functions) and (alone or episodes is None)
@@ -57,7 +53,7 @@ class Outsiders:
         self._failure: BaseException | None = None
         self._over = threading.Event()
         self._alone_since, self._patience = time.monotonic(), _FIRST_LOG
-        self._seats: dict[Unit, Seat] = {}
+        self._seats: dict[Unit, ClaimHandle] = {}
 
     def join(self, served: Connection | None) -> None:
         """All claim their nodes before any begins, so the first episode waits for them all."""
@@ -66,7 +62,7 @@ class Outsiders:
                 assert served
                 unit.handle.call("join", served.address, served.key, served.insecure, unit.name)
             else:
-                self._seats[unit] = self._host._seat(Pattern([unit.name]))
+                self._seats[unit] = backend_of(self._host).claim(Pattern([unit.name]))
         if self._episodes is not None:
             limit_episodes(self._host, self._episodes)
 
@@ -110,14 +106,14 @@ class Outsiders:
     def _mention_absence(self) -> None:
         """With no claim at all, the master has nobody to say that it waits for."""
         host, now = self._host, time.monotonic()
-        if not isinstance(host, MasterEnv) or host._engine.router.barrier.claims:
+        if not isinstance(host, MasterEnv) or backend_of(host).has_claims:
             self._alone_since, self._patience = now, _FIRST_LOG
         elif now - self._alone_since > self._patience:
             log.warning("waiting for %.0f s now for a remote agent to connect", self._patience)
             self._patience *= 2
 
     def _record(self, recorder: Recorder, *, finished_only: bool = False) -> None:
-        for result in self._host._results():
+        for result in backend_of(self._host).results():
             if not (finished_only and result.end in ("stopped", "crashed")):
                 recorder.episode(result, "train")
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from cosimbridge.core.episode import copy_value
-from cosimbridge.envs.seat import encode_action
+from cosimbridge.envs.group import encode_action
 from cosimbridge.experiment.joint import JointView
 from cosimbridge.experiment.units import Unit
-from cosimbridge.messages import News
+from cosimbridge.messages import StepResult
 from cosimbridge.policies.interface import Decision, Transition
 from cosimbridge.policies.key_order import reordered
 from cosimbridge.wire.catalog import Catalog
@@ -37,7 +37,7 @@ class Play:
         joint: list[Unit],
     ) -> None:
         self.episode, self._catalog, self._unit_of = episode, catalog, unit_of
-        self.news = News()
+        self.news = StepResult()
         #: For the next step. A due node that no policy answers for gets the simulator's rule.
         self.actions: dict[str, bytes | None] = {}
         #: If it is a list, it gets (time, node, decision, action, reward since the previous).
@@ -49,7 +49,7 @@ class Play:
         # For learners, by trajectory: the observation, info and action that await their outcome.
         self._open: dict[str | Unit, list[Any]] = {}
 
-    def take(self, news: News, batches: dict[Unit, Batch]) -> None:
+    def take(self, news: StepResult, batches: dict[Unit, Batch]) -> None:
         self.news, self.actions = news, dict.fromkeys(news.due)
         if self._taken_news < _OPENING:
             self._taken_news += 1

@@ -1,22 +1,21 @@
 """Plays episodes with class policies, on one simulator or on several side by side."""
 
-import functools
 import json
 import logging
-import queue
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cosimbridge.envs.host import Host
+from cosimbridge.envs.backend import Master, backend_of
+from cosimbridge.envs.handle import ClaimHandle
+from cosimbridge.envs.local import wait_for_any
 from cosimbridge.errors import ConnectionLost
-from cosimbridge.experiment.handles import Errands
 from cosimbridge.experiment.play import Batch, Play
 from cosimbridge.experiment.roster import Roster
 from cosimbridge.experiment.units import Unit
-from cosimbridge.messages import EpisodeResult, News
+from cosimbridge.messages import EpisodeResult, StepResult
 
 log = logging.getLogger("cosimbridge")
 
@@ -60,17 +59,13 @@ class Player:
     """Each simulator has a lane: one claim on the nodes of all the policies."""
 
     def __init__(
-        self, hosts: Sequence[Host], roster: Roster, units: Sequence[Unit], *, eager: bool
+        self, hosts: Sequence[Master], roster: Roster, units: Sequence[Unit], *, eager: bool
     ) -> None:
         self._hosts, self._roster, self._eager = hosts, roster, eager
         self.effort = Effort()
         self.cast(units)
         pattern = roster.claim([unit.post for unit in units])
-        self._seats = [host._seat(pattern, until_end=True) for host in hosts]
-        self._done: queue.SimpleQueue[tuple[int, News, BaseException | None]] = queue.SimpleQueue()
-        lanes = range(len(hosts) if len(hosts) > 1 else 0)
-        self._threads = [Errands(f"simulator {lane}", self._done) for lane in lanes]
-        self._under_way = 0
+        self._claims = [backend_of(host).claim(pattern, until_end=True) for host in hosts]
 
     def cast(self, units: Sequence[Unit]) -> None:
         """Who plays from now on. A unit may stand in for another that has the same nodes."""
@@ -86,108 +81,92 @@ class Player:
 
     def play(self, episodes: Sequence[Planned]) -> Iterator[Played]:
         """Yields the episodes in the order given, each as soon as its turn has come."""
-        return self._side_by_side(episodes) if self._threads else map(self._alone, episodes)
-
-    def _begin(self, planned: Planned) -> Play:
-        play = Play(planned.number, self._roster.catalog, self._unit_of, self._joint)
-        play.timeline = [] if planned.timeline else None
-        return play
-
-    def _alone(self, planned: Planned) -> Played:
-        play, effort, (seat,) = self._begin(planned), self.effort, self._seats
-        began = time.perf_counter() - effort.seconds
-        news = seat.reset(planned.seed, planned.options)
-        while True:
-            batches: dict[Unit, Batch] = {}
-            play.take(news, batches)
-            self._exchange(batches)
-            effort.seconds = time.perf_counter() - began
-            if news.over:
-                return Played(
-                    planned, 0, self._hosts[0]._results(), play.timeline or [], play.opening
-                )
-            if planned.timeline:
-                play.mark_timeline()
-            effort.decisions += len(play.actions)
-            news = seat.step(play.actions)
-
-    def _side_by_side(self, episodes: Sequence[Planned]) -> Iterator[Played]:
-        waiting, order = deque(episodes), deque(episodes)
-        lanes: dict[int, tuple[Planned, Play]] = {}
+        waiting, order, effort = deque(episodes), deque(episodes), self.effort
+        free = list(range(len(self._claims)))
+        lanes: dict[Play, tuple[Planned, int]] = {}
+        # The episodes whose simulators are at work.
+        calls: dict[Play, ClaimHandle] = {}
         finished: dict[int, Played] = {}
-        began = time.perf_counter()
+        began = time.perf_counter() - effort.seconds
         while order:
-            for lane, seat in enumerate(self._seats) if waiting else ():
-                if waiting and lane not in lanes:
-                    planned = waiting.popleft()
-                    lanes[lane] = planned, self._begin(planned)
-                    self._ask(lane, seat.reset, planned.seed, planned.options)
-            arrived = self._gather()
+            while waiting and free:
+                free.sort()
+                planned, lane = waiting.popleft(), free.pop(0)
+                play = Play(planned.number, self._roster.catalog, self._unit_of, self._joint)
+                play.timeline = [] if planned.timeline else None
+                lanes[play], calls[play] = (planned, lane), self._claims[lane]
+                calls[play].submit_reset(planned.seed, planned.options)
+            arrived = self._collect(calls)
+            if len(arrived) > 1:
+                arrived.sort(key=lambda pair: lanes[pair[0]][1])
             batches: dict[Unit, Batch] = {}
-            for lane, news in arrived:
-                lanes[lane][1].take(news, batches)
-            self._exchange(batches)
-            for lane, news in arrived:
-                planned, play = lanes[lane]
-                if news.over:
-                    del lanes[lane]
-                    results = self._hosts[lane]._results()
+            for play, result in arrived:
+                play.take(result, batches)
+            # Each simulator goes on as soon as its own actions are there.
+            for play in self._exchange(batches, [play for play, _ in arrived]):
+                planned, lane = lanes[play]
+                if play.news.over:
+                    results = backend_of(self._hosts[lane]).results()
                     finished[planned.number] = Played(
                         planned, lane, results, play.timeline or [], play.opening
                     )
+                    del lanes[play]
+                    free.append(lane)
                 else:
+                    calls[play] = self._claims[lane]
+                    calls[play].submit_step(play.actions)
                     play.mark_timeline()
-                    self.effort.decisions += len(play.actions)
-                    self._ask(lane, self._seats[lane].step, play.actions)
-            self.effort.seconds += (now := time.perf_counter()) - began
-            began = now
-            while order and order[0].number in finished:
+                    effort.decisions += len(play.actions)
+            effort.seconds = time.perf_counter() - began
+            while finished and order[0].number in finished:
                 yield finished.pop(order.popleft().number)
-                began = time.perf_counter()
+                began = time.perf_counter() - effort.seconds
 
-    def _ask(self, lane: int, call: Callable[..., News], *arguments: Any) -> None:
-        self._under_way += 1
-        self._threads[lane].give(lane, functools.partial(call, *arguments))
+    def _collect(self, calls: dict[Play, ClaimHandle]) -> list[tuple[Play, StepResult]]:
+        """In lockstep, the results of all calls. Else those that are there first."""
+        arrived: list[tuple[Play, StepResult]] = []
+        while calls and not (self._eager and arrived):
+            for play in wait_for_any(calls):
+                arrived.append((play, calls.pop(play).receive()))
+        return arrived
 
-    def _gather(self) -> list[tuple[int, News]]:
-        arrived: list[tuple[int, News]] = []
-        while self._under_way and not (self._eager and arrived and self._done.empty()):
-            lane, news, error = self._done.get()
-            self._under_way -= 1
-            if error:
-                raise error
-            arrived.append((lane, news))
-        return sorted(arrived, key=lambda pair: pair[0])
-
-    def _exchange(self, batches: dict[Unit, Batch]) -> None:
+    def _exchange(self, batches: dict[Unit, Batch], plays: list[Play]) -> Iterator[Play]:
+        """Has the policies observe and act. Yields each episode once it has all its actions."""
+        busy, last = [], {}
         began = time.perf_counter()
-        busy, answers = [], []
         for unit, batch in batches.items():
             if (batch.decisions or batch.transitions) and not unit.lost:
                 unit.handle.begin("exchange", batch.transitions, batch.decisions, unit.training)
                 busy.append((unit, batch))
+                for play in batch.plays:
+                    last[play] = unit
         for unit, batch in busy:
-            try:
-                actions, figures = unit.handle.finish()
-            except ConnectionLost as error:
-                if not unit.expendable:
-                    raise
-                unit.lost = error
-                log.warning("%s\nThe simulator's own rule acts for it in this round", error)
-                continue
-            unit.samples += len(batch.transitions)
-            if figures:
-                unit.note(figures)
-            answers.append((unit, batch, actions))
-        self.effort.agents += time.perf_counter() - began
-        for unit, batch, actions in answers:
+            actions = self._finish(unit, batch)
+            self.effort.agents += time.perf_counter() - began
             for play, decision, action in zip(batch.plays, batch.decisions, actions):  # noqa: B905
                 play.answer(unit, decision.node, action)
+            for play in plays:
+                if last.get(play) is unit:
+                    yield play
+            began = time.perf_counter()
+        for play in plays:
+            if play not in last:
+                yield play
 
-    def stop_threads(self) -> None:
-        for thread in self._threads:
-            thread.close()
+    def _finish(self, unit: Unit, batch: Batch) -> Sequence[Any]:
+        try:
+            actions, figures = unit.handle.finish()
+        except ConnectionLost as error:
+            if not unit.expendable:
+                raise
+            unit.lost = error
+            log.warning("%s\nThe simulator's own rule acts for it in this round", error)
+            return ()
+        unit.samples += len(batch.transitions)
+        if figures:
+            unit.note(figures)
+        return actions  # type: ignore[no-any-return]
 
     def close(self) -> None:
-        for seat in self._seats:
-            seat.close()
+        for claim in self._claims:
+            claim.close()

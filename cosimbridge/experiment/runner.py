@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.core.seeds import MODULUS, episode_seed, testing_seed
-from cosimbridge.envs.host import Host
+from cosimbridge.envs.backend import Master, backend_of
+from cosimbridge.envs.handle import read_pattern, select
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.envs.pool import open_masters, share_catalog
-from cosimbridge.envs.seat import read_pattern, select
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.experiment import checkpoints, inputs
 from cosimbridge.experiment.checkpoints import Progress
@@ -30,7 +30,7 @@ from cosimbridge.experiment.trainer import Trainer
 from cosimbridge.experiment.units import Unit
 from cosimbridge.launch.conditions import condition_names
 from cosimbridge.launch.process import Process
-from cosimbridge.links.pipe import private_folder
+from cosimbridge.links.address import private_folder
 from cosimbridge.policies.loading import load_policy
 from cosimbridge.remote.client import RemoteMaster
 from cosimbridge.remote.server import serve
@@ -136,7 +136,10 @@ class _Run:
         # The policies are closed after the masters, so that no simulator waits for them.
         policies = stack.enter_context(contextlib.ExitStack())
         hosts = self._open_hosts(stack)
-        catalog, only = hosts[0]._catalog(), read_pattern(job.nodes) if job.nodes else None
+        catalog, only = (
+            backend_of(hosts[0]).catalog(),
+            read_pattern(job.nodes) if job.nodes else None,
+        )
         if only:
             select(catalog, only)
         if scenario.run.team:
@@ -147,7 +150,7 @@ class _Run:
         if len(hosts) > 1:
             share_catalog([host for host in hosts if isinstance(host, MasterEnv)])
         for host in hosts:
-            host._results()
+            backend_of(host).results()
         self.roster = Roster(scenario.agents, catalog, only)
         units = []
         for post in self.roster.posts:
@@ -177,7 +180,7 @@ class _Run:
         else:
             raise ScenarioError("all agents have policy = remote, so --connect has nothing to run")
 
-    def _open_hosts(self, stack: contextlib.ExitStack) -> Sequence[Host]:
+    def _open_hosts(self, stack: contextlib.ExitStack) -> Sequence[Master]:
         job, simulator = self.job, self.scenario.simulator
         if to := job.connect:
             if self.scenario.run.simulators > 1:
@@ -203,14 +206,14 @@ class _Run:
 
     def _keep_warnings(self, masters: Sequence[MasterEnv]) -> None:
         for master in masters:
-            self.folder.warn(list(master._engine.reader.warnings))
+            self.folder.warn(backend_of(master).warnings)
 
-    def _recorder(self, hosts: Sequence[Host], effort: Effort) -> Recorder:
+    def _recorder(self, hosts: Sequence[Master], effort: Effort) -> Recorder:
         masters = [host for host in hosts if isinstance(host, MasterEnv)]
-        before = sum(master._engine.reader.waited for master in masters)
+        before = sum(backend_of(master).waited for master in masters)
 
         def simulator_seconds() -> float | None:
-            waited = sum(master._engine.reader.waited for master in masters) - before
+            waited = sum(backend_of(master).waited for master in masters) - before
             return waited / len(masters) if masters else None
 
         self.watcher.started(effort, simulator_seconds)
@@ -224,7 +227,7 @@ class _Run:
         )
 
     def _with_classes(
-        self, stack: contextlib.ExitStack, hosts: Sequence[Host], units: Sequence[Unit]
+        self, stack: contextlib.ExitStack, hosts: Sequence[Master], units: Sequence[Unit]
     ) -> None:
         job, scenario, settings = self.job, self.scenario, self.scenario.run
         learning = any(unit.learns for unit in units)
@@ -245,7 +248,6 @@ class _Run:
                 rounds.load(self.checkpoint)
         eager = settings.batching == "eager" or scenario.simulator.kind == "external"
         player = Player(hosts, self.roster, units, eager=eager)
-        stack.callback(player.stop_threads)
         trainer = Trainer(
             scenario=scenario,
             seed=self.seed,
@@ -269,7 +271,7 @@ class _Run:
             trainer.train(_TRAINING_EPISODES if learning else 1)
 
     def _with_outsiders(
-        self, stack: contextlib.ExitStack, hosts: Sequence[Host], units: Sequence[Unit]
+        self, stack: contextlib.ExitStack, hosts: Sequence[Master], units: Sequence[Unit]
     ) -> None:
         job, scenario, host = self.job, self.scenario, hosts[0]
         functions = [unit for unit in units if not unit.is_class]

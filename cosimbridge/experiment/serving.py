@@ -4,6 +4,7 @@ import shlex
 import time
 from pathlib import Path
 
+from cosimbridge.envs.backend import backend_of
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.experiment.outsiders import limit_episodes, see_off
 from cosimbridge.experiment.text import number, printable
@@ -30,13 +31,13 @@ def serve_scenario(
     if keys is None and scenario.run.keys:
         keys = scenario.folder / scenario.run.keys
     with MasterEnv(scenario, seed, output=out) as master:
-        master._results()
+        backend_of(master).results()
         if episodes:
             limit_episodes(master, episodes)
         # Agents must not get in before the barrier knows whom it waits for.
         if master.address:
             _say(f"waiting for a simulator; start it with COSIM_ADDRESS={master.address}")
-        catalog = master._catalog()
+        catalog = backend_of(master).catalog()
         if wait_for:
             master.expect(wait_for)
         with serve(master, address or scenario.run.serve, keys=keys, insecure=insecure) as server:
@@ -44,7 +45,7 @@ def serve_scenario(
             done = 0
             while episodes is None or done < episodes:
                 time.sleep(_TICK)
-                for result in master._results():
+                for result in backend_of(master).results():
                     done += 1
                     _say(_describe(result))
             see_off(master)

@@ -4,10 +4,11 @@ import contextlib
 import sys
 from typing import Any
 
+from cosimbridge.envs.backend import backend_of
 from cosimbridge.errors import CosimError, InvalidAction
 from cosimbridge.experiment import calls
 from cosimbridge.experiment.actor import Actor
-from cosimbridge.links.pipe import Pipe
+from cosimbridge.links.stream import Stream
 from cosimbridge.nodes import Pattern
 from cosimbridge.policies.packing import pack, unpack
 from cosimbridge.policies.user import UserCodeError
@@ -15,15 +16,15 @@ from cosimbridge.remote.client import RemoteMaster
 
 
 class _Worker(Actor):
-    def __init__(self, pipe: Pipe) -> None:
+    def __init__(self, pipe: Stream) -> None:
         super().__init__()
         self._pipe = pipe
 
     def serve(self) -> None:
-        self._pipe.send(pack(["done", calls.VERSION]))
+        self._pipe.send_all(pack(["done", calls.VERSION]))
         while True:
-            verb, *arguments = unpack(self._pipe.receive())
-            self._pipe.send(self._answer(verb, arguments))
+            verb, *arguments = unpack(self._pipe.next_message())
+            self._pipe.send_all(self._answer(verb, arguments))
 
     def _answer(self, verb: str, arguments: list[Any]) -> bytes:
         try:
@@ -41,19 +42,19 @@ class _Worker(Actor):
     def join(self, address: str, key: str | None, insecure: bool, node: str) -> None:
         """A function policy takes its node from a served master."""
         self._master = RemoteMaster(address, key=key, insecure=insecure)
-        self._seat = self._master._seat(Pattern(node))
+        self._seat = backend_of(self._master).claim(Pattern(node))
 
     def train_joined(self, episodes: int | None, options: dict[str, Any]) -> None:
         self.train(self._seat, episodes, options, self._announce_close)
 
     def _announce_close(self) -> None:
-        self._pipe.send(pack(["closing", None]))
-        self._pipe.receive()
+        self._pipe.send_all(pack(["closing", None]))
+        self._pipe.next_message()
 
 
 def main() -> None:
     with contextlib.suppress(ConnectionError):
-        _Worker(Pipe.connect(sys.argv[1])).serve()
+        _Worker(Stream.connect(sys.argv[1], calls.MOST_BYTES)).serve()
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """Addresses: tcp://HOST:PORT and ipc://PATH."""
 
 import ipaddress
+import os
 import re
 import socket
+import tempfile
 
 # sun_path holds 108 bytes on Linux and 104 on macOS, with the final zero.
 MAX_SOCKET_PATH = 103
@@ -28,6 +30,12 @@ def is_local(address: str) -> bool:
         return ipaddress.ip_address(address[6:].rpartition(":")[0].strip("[]")).is_loopback
     except ValueError:
         return False
+
+
+def private_folder() -> str:
+    """A new folder whose path is short enough for a socket file."""
+    fits = len(os.fsencode(tempfile.gettempdir())) + 24 <= MAX_SOCKET_PATH
+    return tempfile.mkdtemp(prefix="cosim-", dir=None if fits else "/tmp")
 
 
 def is_listening(path: str) -> bool:

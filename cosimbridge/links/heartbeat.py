@@ -24,7 +24,7 @@ def heartbeat_timeout() -> float:
     raise UsageError(f"{_VARIABLE} is in seconds from 0.1 to 86400, not {text!r}")
 
 
-def keep_beating(socket: zmq.Socket[bytes]) -> None:
+def send_heartbeats(socket: zmq.Socket[bytes]) -> None:
     milliseconds = int(heartbeat_timeout() * 1000)
     # The wait for an answer begins with the next beat, so the two add up to the timeout.
     socket.heartbeat_ivl = milliseconds // 10

@@ -28,6 +28,8 @@ ROLES = ("agent", "simulator")
 
 @dataclass(frozen=True)
 class ClientKey:
+    """What an agent or a simulator connects with."""
+
     path: Path
     public: str
     secret: str = field(repr=False)
@@ -51,6 +53,8 @@ class Holder:
 
 @dataclass(frozen=True)
 class MasterKeys:
+    """A master's own key pair, and whom it admits."""
+
     public: str
     secret: str = field(repr=False)
     #: By public key.

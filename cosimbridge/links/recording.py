@@ -11,14 +11,15 @@ from typing import Any, BinaryIO
 
 from cosimbridge import limits
 from cosimbridge.errors import ScenarioError
+from cosimbridge.links.stream import LENGTH
 
 FILE = "messages.rec"
 REQUEST, REPLY = b">", b"<"
 _FORMAT = 1
 
 
-class Recorder:
-    """Each message is on disk at once, since a crash is what a recording is most wanted for."""
+class RecordingWriter:
+    """Puts each message on disk at once, since a crash is what a recording is most wanted for."""
 
     def __init__(self, path: Path, header: dict[str, Any]) -> None:
         self._path = path
@@ -26,7 +27,7 @@ class Recorder:
 
     def add(self, side: bytes, data: bytes) -> None:
         with self._path.open("ab") as file:
-            file.write(side + len(data).to_bytes(4, "little") + data)
+            file.write(side + LENGTH.pack(len(data)) + data)
 
 
 def _header(file: BinaryIO, path: Path) -> dict[str, Any]:
@@ -53,7 +54,7 @@ def read_exchanges(path: Path) -> Iterator[tuple[bytes, bytes | None]]:
         _header(file, path)
         request = None
         while len(head := file.read(5)) == 5:
-            length = int.from_bytes(head[1:], "little")
+            (length,) = LENGTH.unpack(head[1:])
             if head[:1] != (REQUEST if request is None else REPLY) or length > limits.MESSAGE_BYTES:
                 raise ScenarioError(f"{path} is damaged at byte {file.tell() - 5:,}")
             if len(data := file.read(length)) < length:

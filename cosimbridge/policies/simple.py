@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.policies.interface import Decision, flat_mask
-from cosimbridge.wire.codec import Misfit, make_codec, refuse
+from cosimbridge.wire.codec import SpaceMismatch, make_codec, refuse
 from cosimbridge.wire.spaces import Space
 
 # More episodes than ever run at once.
@@ -37,7 +37,7 @@ class Constant:
         codec = make_codec(action_space, "action")
         try:
             self._action = codec.decode(codec.encode(action, refuse), 0)
-        except Misfit as error:
+        except SpaceMismatch as error:
             raise ScenarioError(f"the option action is not in {action_space}: {error}") from None
         self._places: Any = None
         if isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete):

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from cosimbridge import limits
-from cosimbridge.envs.seat import read_pattern
+from cosimbridge.envs.handle import read_pattern
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.links.keys import Holder
 from cosimbridge.nodes import Pattern, _split, natural_key

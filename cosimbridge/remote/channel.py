@@ -12,8 +12,8 @@ from cosimbridge import limits
 from cosimbridge._version import __version__
 from cosimbridge.errors import ConnectionLost, CosimError, ProtocolError, UsageError
 from cosimbridge.links.address import check_address
+from cosimbridge.links.client import Steps, ZmqClient, open_client
 from cosimbridge.links.keys import ClientKey, KeyPath, key_to_connect
-from cosimbridge.links.line import Line, Steps, dial
 from cosimbridge.wire import remote_pb2 as pb
 from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.remote import VERSION, read_catalog, read_fault
@@ -39,7 +39,7 @@ class Target:
         return cls(address, key_to_connect(address, key, insecure))
 
     def open(self, patience: float | None) -> "Steps[Channel]":
-        channel = Channel((yield from dial(self.address, self.key, patience)))
+        channel = Channel((yield from open_client(self.address, self.key, patience)))
         hello = pb.Call.Hello(version=VERSION, client=f"cosimbridge-python {__version__}")
         try:
             yield from channel.call(pb.Call(hello=hello), limits.GREETING_SECONDS)
@@ -50,10 +50,10 @@ class Target:
 
 
 class Channel:
-    """Several calls may be under way. Whichever looks first files the answers of all."""
+    """One connection's calls. Whichever looks first sorts the answers of all that are under way."""
 
-    def __init__(self, line: Line) -> None:
-        self._line = line
+    def __init__(self, client: ZmqClient) -> None:
+        self._client = client
         # Reentrant, so that a signal handler can call `close`.
         self._lock = threading.RLock()
         self._number = 0
@@ -76,7 +76,7 @@ class Channel:
             if len(data) > limits.MESSAGE_BYTES:
                 raise UsageError(f"a call has more than {limits.MESSAGE_BYTES:,} bytes")
             if not self.end:
-                self._line.send(data)
+                self._client.send(data)
             self._answers[number] = None
         try:
             while True:
@@ -84,7 +84,7 @@ class Channel:
                 if answer := self._answers[number]:
                     break
                 if deadline is not None and time.monotonic() > deadline:
-                    raise ConnectionLost(f"what listens at {self._line.address} does not answer")
+                    raise ConnectionLost(f"what listens at {self._client.address} does not answer")
                 yield from self._wait(number)
         finally:
             del self._answers[number]
@@ -96,7 +96,7 @@ class Channel:
         """A call that gets no answer."""
         with self._lock:
             if not self.end:
-                self._line.send(call.SerializeToString())
+                self._client.send(call.SerializeToString())
 
     def describe(self) -> Steps[Catalog]:
         if self.catalog is None:
@@ -127,25 +127,25 @@ class Channel:
             yield None  # An event loop lets only one task wait on a file descriptor.
             return
         try:
-            yield self._line.fd
+            yield self._client.fd
         finally:
             with self._lock:
                 self._polled = False
                 if self.end:
-                    self._line.close()
+                    self._client.close()
 
     def collect(self) -> None:
-        """Files all that has come."""
+        """Sorts all that has come."""
         with self._lock:
             try:
-                while not self.end and (data := self._line.receive()) is not None:
-                    self._file(pb.Answer.FromString(data))
+                while not self.end and (data := self._client.receive()) is not None:
+                    self._sort(pb.Answer.FromString(data))
             except DecodeError:
-                self.close(ProtocolError(f"what listens at {self._line.address} is no master"))
+                self.close(ProtocolError(f"what listens at {self._client.address} is no master"))
             except ConnectionLost as error:
                 self.close(error)
 
-    def _file(self, answer: pb.Answer) -> None:
+    def _sort(self, answer: pb.Answer) -> None:
         number = answer.number
         self.finished = max(self.finished, answer.finished)
         if number in self._answers:
@@ -157,7 +157,7 @@ class Channel:
         elif not number:
             self.close(
                 ProtocolError(
-                    f"what listens at {self._line.address} does not serve agents; "
+                    f"what listens at {self._client.address} does not serve agents; "
                     "is it the address for simulators?"
                 )
             )
@@ -170,16 +170,16 @@ class Channel:
             raise copy.copy(self.end)
 
     def _check_process(self) -> None:
-        if self._line.inherited:
+        if self._client.inherited:
             raise UsageError("a connection does not survive a fork; connect in the new process")
 
     @property
     def usable(self) -> bool:
-        return not self.end and not self._line.inherited
+        return not self.end and not self._client.inherited
 
     def close(self, why: CosimError | None = None) -> None:
         with self._lock:
             self.end = self.end or why or UsageError("the connection to the master is closed")
             # A file descriptor must not be closed under its waiter, who does it on waking.
             if not self._polled:
-                self._line.close()
+                self._client.close()

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from cosimbridge.envs.group import Group
+from cosimbridge.envs.handle import find, read_pattern
 from cosimbridge.envs.proxy import Proxy, one_node
-from cosimbridge.envs.seat import Seat, find, read_pattern
 from cosimbridge.errors import UsageError
+from cosimbridge.links.client import run
 from cosimbridge.links.keys import KeyPath
-from cosimbridge.links.line import run
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import Pattern
 from cosimbridge.remote.channel import CONNECT_TIMEOUT, NOTHING, Target
-from cosimbridge.remote.seat import RemoteSeat, take_seat
+from cosimbridge.remote.claim import RemoteClaim, open_claim
 from cosimbridge.wire import remote_pb2 as pb
 from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.remote import read_result
@@ -32,7 +32,9 @@ def connect(
     connect_timeout: float | None = CONNECT_TIMEOUT,
 ) -> Proxy:
     """One node of a served master, as a Gymnasium env. See `RemoteMaster` for the arguments."""
-    return Proxy(run(take_seat(Target.of(address, key, insecure), one_node(node), connect_timeout)))
+    return Proxy(
+        run(open_claim(Target.of(address, key, insecure), one_node(node), connect_timeout))
+    )
 
 
 def connect_group(
@@ -45,7 +47,7 @@ def connect_group(
 ) -> Group:
     """One loop for some nodes of a served master. See `RemoteMaster` for the arguments."""
     target = Target.of(address, key, insecure)
-    return Group(run(take_seat(target, read_pattern(nodes), connect_timeout)))
+    return Group(run(open_claim(target, read_pattern(nodes), connect_timeout)))
 
 
 class RemoteMaster:
@@ -66,83 +68,42 @@ class RemoteMaster:
         insecure: bool = False,
         connect_timeout: float | None = CONNECT_TIMEOUT,
     ) -> None:
-        self._target = Target.of(address, key, insecure)
-        self.address = self._target.address
-        self._channel = run(self._target.open(connect_timeout))
-        self._lock = threading.RLock()
-        self._seats: list[RemoteSeat] = []
-        self._watching = self._closed = False
+        target = Target.of(address, key, insecure)
+        self.address, self._backend = target.address, RemoteBackend(target, connect_timeout)
 
     @property
     def nodes(self) -> list[str]:
         """The fixed nodes that the key may see, sorted."""
-        return self._catalog().nodes
+        return self._backend.catalog().nodes
 
     @property
     def open_ended(self) -> list[str]:
         """The patterns of the nodes that come and go, such as car[*]."""
-        return list(self._catalog().open_ended)
+        return list(self._backend.catalog().open_ended)
 
     def observation_space(self, node: str) -> Space:
-        return find(self._catalog(), node).observation_space
+        return find(self._backend.catalog(), node).observation_space
 
     def action_space(self, node: str) -> Space:
-        return find(self._catalog(), node).action_space
+        return find(self._backend.catalog(), node).action_space
 
     @property
     def state_space(self) -> Space | None:
-        return self._catalog().state_space
+        return self._backend.catalog().state_space
 
     def proxy(self, node: str) -> Proxy:
-        return Proxy(self._seat(one_node(node)))
+        return Proxy(self._backend.claim(one_node(node)))
 
     def group(self, nodes: str | Sequence[str]) -> Group:
-        return Group(self._seat(read_pattern(nodes)))
+        return Group(self._backend.claim(read_pattern(nodes)))
 
     def expect(self, nodes: str | Sequence[str]) -> None:
         """The next episode waits until these fixed nodes are in `reset`, or have been closed."""
-        run(self._channel.call(pb.Call(expect=read_pattern(nodes).text)))
-
-    def _catalog(self) -> Catalog:
-        return self._channel.catalog or run(self._channel.describe())
-
-    def _results(self) -> list[EpisodeResult]:
-        channel = self._channel
-        with self._lock:
-            if not self._watching:
-                run(channel.call(pb.Call(watch=NOTHING)))
-                self._watching = True
-                for seat in self._seats:
-                    seat.watcher = channel
-                return []
-            channel.collect()
-            return [read_result(channel.results.popleft()) for _ in range(len(channel.results))]
-
-    def _seat(self, pattern: Pattern, *, until_end: bool = False) -> Seat:
-        self._channel.check()
-        seat = run(take_seat(self._target, pattern, 0, until_end=until_end))
-        seat.channel.catalog = self._channel.catalog
-        with self._lock:
-            seat.watcher = self._channel if self._watching else None
-            self._seats = [*(s for s in self._seats if s.channel.usable), seat]
-            if not self._closed:
-                return seat
-        seat.close()
-        raise UsageError("the connection to the master is closed")
+        run(self._backend.channel.call(pb.Call(expect=read_pattern(nodes).text)))
 
     def close(self) -> None:
         """Closes the claims that were made through it. The master runs on for the others."""
-        with self._lock:
-            self._closed = True
-            # Those in a call first, or the others' going would open the barrier for them.
-            seats = sorted(self._seats, key=lambda seat: not seat.calling)
-        try:
-            for seat in seats:
-                seat.close()
-        finally:
-            for seat in seats:
-                seat.channel.close()
-            self._channel.close()
+        self._backend.close()
 
     def __enter__(self) -> Self:
         return self
@@ -152,3 +113,53 @@ class RemoteMaster:
 
     def __reduce__(self) -> Any:
         raise TypeError("a RemoteMaster cannot be copied or pickled; pass its address instead")
+
+
+class RemoteBackend:
+    """The `Backend` of a `RemoteMaster`."""
+
+    def __init__(self, target: Target, connect_timeout: float | None) -> None:
+        self._target, self.channel = target, run(target.open(connect_timeout))
+        self._lock = threading.RLock()
+        self._claims: list[RemoteClaim] = []
+        self._watching = self._closed = False
+
+    def catalog(self) -> Catalog:
+        return self.channel.catalog or run(self.channel.describe())
+
+    def results(self) -> list[EpisodeResult]:
+        channel = self.channel
+        with self._lock:
+            if not self._watching:
+                run(channel.call(pb.Call(watch=NOTHING)))
+                self._watching = True
+                for claim in self._claims:
+                    claim.results_channel = channel
+                return []
+            channel.collect()
+            return [read_result(channel.results.popleft()) for _ in range(len(channel.results))]
+
+    def claim(self, pattern: Pattern, *, until_end: bool = False) -> RemoteClaim:
+        self.channel.check()
+        claim = run(open_claim(self._target, pattern, 0, until_end=until_end))
+        claim.channel.catalog = self.channel.catalog
+        with self._lock:
+            claim.results_channel = self.channel if self._watching else None
+            self._claims = [*(s for s in self._claims if s.channel.usable), claim]
+            if not self._closed:
+                return claim
+        claim.close()
+        raise UsageError("the connection to the master is closed")
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            # Those in a call first, or the others' going would open the barrier for them.
+            claims = sorted(self._claims, key=lambda claim: not claim.calling)
+        try:
+            for claim in claims:
+                claim.close()
+        finally:
+            for claim in claims:
+                claim.channel.close()
+            self.channel.close()

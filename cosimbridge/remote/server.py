@@ -11,17 +11,18 @@ from google.protobuf.message import DecodeError
 
 from cosimbridge import limits
 from cosimbridge.core.claim import Status
+from cosimbridge.envs.backend import backend_of
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.errors import ConnectionLost, CosimError, ProtocolError, UsageError
 from cosimbridge.launch.process import Process
 from cosimbridge.links.address import check_address
-from cosimbridge.links.gate import THREAD_PREFIX
-from cosimbridge.links.hub import Connection, Hub
+from cosimbridge.links.agent_listener import AgentConnection, AgentListener
 from cosimbridge.links.keys import Holder, KeyPath, keys_to_listen
+from cosimbridge.links.threads import ServiceThread
 from cosimbridge.messages import EpisodeResult
-from cosimbridge.remote import pump
 from cosimbridge.remote.access import Access
-from cosimbridge.remote.session import Nonsense, Session
+from cosimbridge.remote.session import AgentSession, BadCall
+from cosimbridge.remote.thread import attach
 from cosimbridge.wire import remote_pb2 as pb
 from cosimbridge.wire.remote import VERSION, write_fault, write_result
 
@@ -61,11 +62,12 @@ class Server:
     ) -> None:
         if not isinstance(master, MasterEnv):
             raise UsageError(f"serve takes a MasterEnv, not a {type(master).__name__}")
-        self._master, self._engine = master, master._engine
-        self._sessions: dict[Connection, Session] = {}
+        self._backend = backend_of(master)
+        self._engine = self._backend.engine
+        self._sessions: dict[AgentConnection, AgentSession] = {}
         self._accesses: dict[Holder | None, Access] = {}
         # Those with a call under way.
-        self._waiting: dict[Connection, Session] = {}
+        self._waiting: dict[AgentConnection, AgentSession] = {}
         self._finished = self._dropped = 0
         self._closing, self._closed = False, threading.Event()
         self._pid = os.getpid()
@@ -74,18 +76,18 @@ class Server:
             try:
                 address = check_address(address)
                 found = keys_to_listen(address, keys, insecure, "agent", _HINT)
-                self._hub = Hub(address, found, self._take, self._lose)
+                self._listener = AgentListener(address, found, self._take, self._lose)
             except (ValueError, OSError) as error:
                 raise UsageError(str(error)) from None
-            stack.callback(self._hub.close)
-            self.address = self._hub.address
+            stack.callback(self._listener.close)
+            self.address = self._listener.address
             if self.address.startswith("ipc://"):
                 stack.callback(Process(remove=[os.path.abspath(self.address[6:])]).close)
-            reader = self._engine.reader
-            stack.enter_context(reader.listening_to(self._hub.fds))
-            reader.listeners.append(self._publish)
-            stack.callback(reader.listeners.remove, self._publish)
-            pump.attach(self._engine, self)
+            coordinator = self._engine.coordinator
+            stack.enter_context(coordinator.listening_to(self._listener.fds))
+            coordinator.listeners.append(self._publish)
+            stack.callback(coordinator.listeners.remove, self._publish)
+            attach(self._engine, self)
             self._cleanup = stack.pop_all()
 
     def close(self) -> None:
@@ -94,8 +96,8 @@ class Server:
             return
         with self._engine.lock:
             self._closing = True
-            self._engine.reader.wake()
-        if not threading.current_thread().name.startswith(THREAD_PREFIX):
+            self._engine.coordinator.wake()
+        if not isinstance(threading.current_thread(), ServiceThread):
             self._closed.wait()
             self._engine.settle()
 
@@ -105,52 +107,52 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    # All below runs in the pump's thread.
+    # All below runs in the servers' thread.
 
     def _turn(self) -> bool:
         calls = len(self._waiting)
         if calls:
             self._resume()
-        busy = self._hub.turn()
+        busy = self._listener.turn()
         if not busy and len(self._waiting) < calls:
             # The agent that has just been answered may be back before a sleep would pay.
-            self._engine.reader.linger()
-            busy = self._hub.turn()
+            self._engine.coordinator.spin_for_agents()
+            busy = self._listener.turn()
         return busy
 
     def _resume(self) -> None:
         for connection, session in list(self._waiting.items()):
-            if session.deferred or (session.claim and session.claim.mail):
+            if session.deferred or (session.handle and session.handle.claim.inbox):
                 try:
                     session.resume()
-                except Nonsense as error:
+                except BadCall as error:
                     self._drop(connection, str(error))
             if session.calling is None and not session.deferred:
                 self._waiting.pop(connection, None)
 
-    def _take(self, connection: Connection, data: bytes | None) -> None:
+    def _take(self, connection: AgentConnection, data: bytes | None) -> None:
         session = self._sessions.get(connection)
         try:
             if data is None:
-                raise Nonsense("a message has several frames")
+                raise BadCall("a message has several frames")
             try:
                 call = pb.Call.FromString(data)
             except (DecodeError, UnicodeDecodeError):
-                raise Nonsense("a message is no cosimbridge call") from None
+                raise BadCall("a message is no cosimbridge call") from None
             if session is None:
                 self._greet(connection, call)
                 return
             session.take(call)
             if session.calling is not None or session.deferred:
                 self._waiting[connection] = session
-        except Nonsense as error:
+        except BadCall as error:
             self._drop(connection, str(error))
 
-    def _greet(self, connection: Connection, call: pb.Call) -> None:
+    def _greet(self, connection: AgentConnection, call: pb.Call) -> None:
         if call.WhichOneof("verb") != "hello":
-            raise Nonsense("its first message is no agent's hello")
+            raise BadCall("its first message is no agent's hello")
         if call.hello.version != VERSION:
-            raise Nonsense(
+            raise BadCall(
                 f"it speaks protocol version {call.hello.version}, and the master {VERSION}; "
                 "install the same cosimbridge on both sides"
             )
@@ -160,18 +162,18 @@ class Server:
             return
         access = self._accesses.setdefault(connection.holder, Access(connection.holder))
         send = functools.partial(self._answer, connection)
-        self._sessions[connection] = Session(self._master, access, send)
-        self._hub.admit(connection)
+        self._sessions[connection] = AgentSession(self._backend, access, send)
+        self._listener.admit(connection)
         send(call.number)
 
-    def _answer(self, connection: Connection, number: int, **body: Any) -> None:
+    def _answer(self, connection: AgentConnection, number: int, **body: Any) -> None:
         if number:
             self._send(connection, pb.Answer(number=number, finished=self._finished, **body))
 
-    def _send(self, connection: Connection, answer: pb.Answer) -> None:
-        if not self._hub.send(connection, answer.SerializeToString()):
+    def _send(self, connection: AgentConnection, answer: pb.Answer) -> None:
+        if not self._listener.send(connection, answer.SerializeToString()):
             self._lose(connection, "does not take its answers")
-            self._hub.dismiss(connection)
+            self._listener.dismiss(connection)
 
     def _publish(self, result: EpisodeResult) -> None:
         self._finished += 1
@@ -179,25 +181,25 @@ class Server:
             if session.watching:
                 message = write_result(result, session.access.sees)
                 self._send(connection, pb.Answer(finished=self._finished, result=message))
-        self._engine.reader.wake()  # A send may have taken the signal of a message that has come.
+        self._engine.coordinator.wake()  # A send may have taken the signal of a message that has come.
 
-    def _drop(self, connection: Connection, why: str) -> None:
+    def _drop(self, connection: AgentConnection, why: str) -> None:
         self._dropped += 1
         if self._dropped.bit_count() == 1:  # Ever less often, or a stranger fills the log.
             log.warning("an agent%s was dropped, since %s", _origin(connection), why)
         self._dismiss(connection, ProtocolError(f"the master dropped this agent, since {why}"))
 
-    def _dismiss(self, connection: Connection, error: CosimError) -> None:
+    def _dismiss(self, connection: AgentConnection, error: CosimError) -> None:
         fault = write_fault(error)
         fault.last = True
-        self._hub.send(connection, pb.Answer(fault=fault).SerializeToString())
-        self._hub.dismiss(connection)
+        self._listener.send(connection, pb.Answer(fault=fault).SerializeToString())
+        self._listener.dismiss(connection)
         self._lose(connection, None)
 
-    def _lose(self, connection: Connection, what: str | None = "is gone") -> None:
+    def _lose(self, connection: AgentConnection, what: str | None = "is gone") -> None:
         self._waiting.pop(connection, None)
         if session := self._sessions.pop(connection, None):
-            claim = session.claim
+            claim = session.handle and session.handle.claim
             if what and claim and claim.status is not Status.CLOSED:
                 who = f"the agent of {claim.pattern}{_origin(connection)}"
                 log.warning("%s %s; its nodes are free again", who, what)
@@ -215,11 +217,11 @@ class Server:
             self._closed.set()
 
 
-def _is_ready(session: Session) -> bool:
-    return bool(session.claim and session.claim.status is Status.READY)
+def _is_ready(session: AgentSession) -> bool:
+    return bool(session.handle and session.handle.claim.status is Status.READY)
 
 
-def _origin(connection: Connection) -> str:
+def _origin(connection: AgentConnection) -> str:
     key = f" with the key {connection.holder.name}" if connection.holder else ""
     is_address = connection.host and not connection.host.startswith("localhost")
     return (f" at {connection.host}" if is_address else "") + key

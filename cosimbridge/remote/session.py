@@ -4,28 +4,29 @@ from collections.abc import Callable
 from typing import Any
 
 from cosimbridge import limits
-from cosimbridge.core.claim import Claim, Status
-from cosimbridge.envs.master import MasterEnv
-from cosimbridge.envs.seat import expected_nodes, select
+from cosimbridge.core.claim import Status
+from cosimbridge.envs.engine import LocalClaim
+from cosimbridge.envs.handle import expected_nodes, select
+from cosimbridge.envs.local import LocalBackend
 from cosimbridge.errors import CosimError, SimulatorError, UsageError
 from cosimbridge.remote.access import Access, check_options, check_pattern
 from cosimbridge.wire import remote_pb2 as pb
 from cosimbridge.wire.catalog import Catalog
-from cosimbridge.wire.codec import Misfit, refuse
-from cosimbridge.wire.remote import write_catalog, write_fault, write_news
+from cosimbridge.wire.codec import SpaceMismatch, refuse
+from cosimbridge.wire.remote import write_catalog, write_fault, write_step
 
 
-class Nonsense(Exception):
+class BadCall(Exception):
     """No proper client sends this, so the connection is dropped."""
 
 
-class Session:
-    """Nothing here waits. `send(number, **body)` answers a call."""
+class AgentSession:
+    """Carries one agent's calls out, and never waits. `send(number, **body)` answers one."""
 
-    def __init__(self, master: MasterEnv, access: Access, send: Callable[..., None]) -> None:
-        self._master, self._engine, self.send = master, master._engine, send
+    def __init__(self, backend: LocalBackend, access: Access, send: Callable[..., None]) -> None:
+        self._backend, self._engine, self.send = backend, backend.engine, send
         self.access = access
-        self.claim: Claim | None = None
+        self.handle: LocalClaim | None = None
         self.watching = False
         #: The number of the reset or step that is under way.
         self.calling: int | None = None
@@ -35,7 +36,7 @@ class Session:
     def take(self, call: pb.Call) -> None:
         verb = call.WhichOneof("verb")
         if verb is None or verb == "hello":
-            raise Nonsense("a call has no known verb" if verb is None else "it said hello twice")
+            raise BadCall("a call has no known verb" if verb is None else "it said hello twice")
         try:
             getattr(self, f"_{verb}")(call.number, getattr(call, verb))
         except CosimError as error:
@@ -43,9 +44,9 @@ class Session:
 
     def resume(self) -> None:
         """Answers the calls whose wait is over."""
-        engine, claim = self._engine, self.claim
-        if claim and self.calling is not None and claim.mail:
-            self._deliver(claim, self.calling)
+        engine = self._engine
+        if self.handle and self.calling is not None:
+            self._deliver(self.handle, self.calling)
         for entry in self.deferred[:]:
             number, ready, go_on = entry
             try:
@@ -58,24 +59,23 @@ class Session:
             if entry in self.deferred:
                 self.deferred.remove(entry)
 
-    def _deliver(self, claim: Claim, number: int) -> None:
-        engine = self._engine
+    def _deliver(self, handle: LocalClaim, number: int) -> None:
         try:
-            with engine.lock:
-                if not engine.has_mail(claim):
+            with self._engine.lock:
+                if not handle.done():
                     return
                 self.calling = None
-                news = engine.take(claim)
+                result = handle.take()
         except Exception as error:
             self._fail(number, error)
         else:
-            self.send(number, news=write_news(news, self._view()))
+            self.send(number, news=write_step(result, self._view()))
 
     def release(self) -> None:
         """The connection is gone, so its nodes are free for the agent's next one."""
         self.calling, self.deferred = None, []
-        if self.claim:
-            self._engine.withdraw(self.claim, Status.CLOSED)
+        if self.handle:
+            self.handle.leave(Status.CLOSED)
 
     def _fail(self, number: int, error: Exception) -> None:
         if self.access.restricted and isinstance(error, SimulatorError):
@@ -84,28 +84,36 @@ class Session:
         self.send(number, fault=write_fault(error))
 
     def _view(self) -> Catalog:
-        assert self._engine.reader.catalog
-        return self.access.view(self._engine.reader.catalog)
+        assert self._engine.coordinator.catalog
+        return self.access.view(self._engine.coordinator.catalog)
 
     def _defer(self, number: int, ready: Callable[[], object], go_on: Callable[[], None]) -> None:
         if len(self.deferred) >= limits.OPEN_CALLS:
-            raise Nonsense(f"it has more than {limits.OPEN_CALLS} calls under way")
+            raise BadCall(f"it has more than {limits.OPEN_CALLS} calls under way")
         self.deferred.append((number, ready, go_on))
 
     def _once_declared(self, number: int, go_on: Callable[[], None]) -> None:
-        if self._engine.reader.catalog:
+        coordinator = self._engine.coordinator
+
+        def once_probed() -> None:
+            coordinator.probed()
             go_on()
-        else:
-            self._defer(number, self._engine.probe(), go_on)
 
-    def _held(self) -> Claim:
-        if self.claim is None:
-            raise Nonsense("it acts without a claim")
-        return self.claim
+        if coordinator.catalog:
+            go_on()
+            return
+        with coordinator.lock:
+            self._engine.check_open()
+            self._defer(number, coordinator.probe(), once_probed)
 
-    def _idle(self) -> Claim:
+    def _held(self) -> LocalClaim:
+        if self.handle is None:
+            raise BadCall("it acts without a claim")
+        return self.handle
+
+    def _idle(self) -> LocalClaim:
         if self.calling is not None:
-            raise Nonsense("it calls again before it has its answer")
+            raise BadCall("it calls again before it has its answer")
         return self._held()
 
     # The verbs
@@ -131,41 +139,40 @@ class Session:
         asked = check_pattern(request.nodes)
 
         def claim() -> None:
-            if self.claim:
-                raise Nonsense("it claims twice on one connection")
+            if self.handle:
+                raise BadCall("it claims twice on one connection")
             pattern = asked
             if self.access.restricted:
                 pattern = self.access.narrow(asked, self._view())
                 select(self._view(), pattern)  # So that no error suggests another's nodes.
-            self._master._prepare(pattern)
             until_end = request.until_end or bool(asked.wildcards)
-            self.claim = self._engine.claim(pattern, until_end=until_end, local=False)
+            self.handle = self._backend.claim(pattern, until_end=until_end, remote=True)
             self.send(number)
 
-        if self.access.restricted or self._master._needs_catalog(asked):
+        if self.access.restricted or self._backend.needs_catalog(asked):
             self._once_declared(number, claim)
         else:
             claim()
 
     def _reset(self, number: int, request: pb.Call.Reset) -> None:
-        claim = self._idle()
+        handle = self._idle()
         seed = request.seed if request.HasField("seed") else None
         options = check_options(request.options) if request.HasField("options") else None
-        self._engine.submit_reset(claim, seed, options)
+        handle.submit_reset(seed, options)
         self.calling = number
 
     def _step(self, number: int, request: pb.Call.Step) -> None:
-        claim, nodes, values = self._idle(), request.nodes[:], request.actions[:]
+        handle, nodes, values = self._idle(), request.nodes[:], request.actions[:]
         if len(nodes) != len(values):
-            raise Nonsense(f"it gives {len(values)} actions for {len(nodes)} nodes")
+            raise BadCall(f"it gives {len(values)} actions for {len(nodes)} nodes")
         actions = {node: value or None for node, value in zip(nodes, values, strict=True)}
         with self._engine.lock:
-            # After a crash or a timeout nothing is owed, and the mail says why.
-            if claim.owed:
-                if len(nodes) != len(actions) or actions.keys() != claim.owed.keys():
-                    raise Nonsense("it does not act for exactly the nodes that are due")
+            # After a crash or a timeout nothing is owed, and the inbox says why.
+            if handle.claim.owed:
+                if len(nodes) != len(actions) or actions.keys() != handle.claim.owed.keys():
+                    raise BadCall("it does not act for exactly the nodes that are due")
                 self._check(actions)
-            self._engine.submit_step(claim, actions)
+            handle.submit_step(actions)
         self.calling = number
 
     def _check(self, actions: dict[str, bytes | None]) -> None:
@@ -175,10 +182,10 @@ class Session:
             try:
                 if data is not None:
                     if len(data) != codec.size:
-                        raise Misfit(f"action has {len(data)} bytes, expected {codec.size}")
+                        raise SpaceMismatch(f"action has {len(data)} bytes, expected {codec.size}")
                     codec.decode(data, 0, refuse)
-            except Misfit as error:
-                raise Nonsense(f"for {node}, its {error}") from None
+            except SpaceMismatch as error:
+                raise BadCall(f"for {node}, its {error}") from None
 
     def _away(self, number: int, _: Any) -> None:
         self._leave(number, Status.AWAY, "sent away")
@@ -187,15 +194,13 @@ class Session:
         self._leave(number, Status.CLOSED, "closed")
 
     def _leave(self, number: int, status: Status, done: str) -> None:
-        engine, claim = self._engine, self._held()
-        with engine.lock:
-            played = claim.status is Status.PLAYING
-            engine.withdraw(claim, status)
+        handle = self._held()
+        played = handle.leave(status)
         if self.calling is not None:
             waiting, self.calling = self.calling, None
-            text = f"the claim on {claim.pattern} was {done} while this call waited"
+            text = f"the claim on {handle.pattern} was {done} while this call waited"
             self._fail(waiting, UsageError(text))
         if played and number:
-            self._defer(number, engine.settled, lambda: self.send(number))
+            self._defer(number, self._engine.settled, lambda: self.send(number))
         else:
             self.send(number)

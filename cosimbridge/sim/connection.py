@@ -14,9 +14,8 @@ from google.protobuf.message import DecodeError
 from cosimbridge import limits
 from cosimbridge._version import __version__
 from cosimbridge.errors import ConnectionLost, CosimError, ProtocolError, UsageError
-from cosimbridge.links.caller import Caller, call_master
-from cosimbridge.links.local import LocalCaller
-from cosimbridge.sim.outbox import Outbox
+from cosimbridge.links.master_link import MasterLink
+from cosimbridge.sim.requests import RequestBuilder
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.extras import write_info
 from cosimbridge.wire.native import RESTART, VERSION
@@ -46,8 +45,8 @@ class GymConnection:
 
     def __init__(self, address: str | None = None, *, connect_timeout: float | None = 60) -> None:
         address = address or os.environ.get("COSIM_ADDRESS")
-        self._link: Caller | LocalCaller | None = None
-        self._out = Outbox()
+        self._link: MasterLink | None = None
+        self._next = RequestBuilder()
         self._stopped = self._ended = self._may_restart = False
         self.seed, self.parameters, self.options, self.result_dir = 0, {}, {}, Path()
         if not address:
@@ -55,7 +54,7 @@ class GymConnection:
             self.seed = int(os.environ.get("COSIM_SEED", "0"))
             return
         try:
-            self._link = call_master(address, connect_timeout)
+            self._link = MasterLink(address, connect_timeout)
         except ValueError as error:
             raise UsageError(str(error)) from None
         try:
@@ -68,17 +67,17 @@ class GymConnection:
     def declare(self, nodes: str, observation_space: Space, action_space: Space) -> None:
         """Gives the spaces of fixed nodes (`rsu[0..3]`) or of open-ended ones (`car[*]`)."""
         with self._checked():
-            self._out.declare(nodes, observation_space, action_space)
+            self._next.declare(nodes, observation_space, action_space)
 
     def declare_state(self, space: Space) -> None:
         """Gives the space of a global state, for centralised critics."""
         with self._checked():
-            self._out.declare_state(space)
+            self._next.declare_state(space)
 
     def state(self, value: Any) -> None:
         """Sets the global state. It travels with the next message."""
         with self._checked():
-            self._out.state(value)
+            self._next.state(value)
 
     def decide(
         self,
@@ -115,14 +114,14 @@ class GymConnection:
             return {}
         nodes = list(observations)
         with self._checked():
-            self._out.set_time(time)
-            self._out.observe(observations, info or {}, action_mask or {}, forced or {})
-            self._out.count_decisions(observations)
+            self._next.set_time(time)
+            self._next.observe(observations, info or {}, action_mask or {}, forced or {})
+            self._next.count_decisions(observations)
         reply = self._send(pb.VERB_DECIDE)
         if self._stopped:
             raise EpisodeStopped
         try:
-            actions = self._out.actions(nodes, reply) if reply else [None] * len(nodes)
+            actions = self._next.actions(nodes, reply) if reply else [None] * len(nodes)
         except ValueError as error:
             raise ProtocolError(str(error)) from None
         chosen = {node: action for node, action in (forced or {}).items() if action is not None}
@@ -130,22 +129,22 @@ class GymConnection:
 
     def last_decision(self, node: str) -> int:
         """The number of the node's latest decision, for `reward(..., decision=)`."""
-        if node not in self._out.decisions:
+        if node not in self._next.decisions:
             raise UsageError(f"{node} has made no decision yet")
-        return self._out.decisions[node] - 1
+        return self._next.decisions[node] - 1
 
     def reward(self, node: str, value: float, *, decision: int | None = None) -> None:
         """Adds to the node's next reward. `decision` names the earlier one that earned it."""
         with self._checked():
-            self._out.reward(node, value, decision)
-        if len(self._out.request.reward_values) >= _BACKLOG:
+            self._next.reward(node, value, decision)
+        if len(self._next.request.reward_values) >= _BACKLOG:
             self._send(pb.VERB_ALIVE)
 
     def metric(self, name: str, value: float, *, node: str | None = None) -> None:
         """Records one sample of a network figure."""
         with self._checked():
-            self._out.metric(name, value, node)
-        if len(self._out.request.metrics) >= _BACKLOG:
+            self._next.metric(name, value, node)
+        if len(self._next.request.metrics) >= _BACKLOG:
             self._send(pb.VERB_ALIVE)
 
     def leave(
@@ -158,20 +157,20 @@ class GymConnection:
         info: Mapping[str, Any] | None = None,
     ) -> None:
         """Gives the node its last transition. Harmless for a node that is not alive."""
-        if node not in self._out.alive or self._ended or self._stopped:
+        if node not in self._next.alive or self._ended or self._stopped:
             return
         with self._checked():
-            self._out.set_time(time)
-            self._out.observe({node: observation}, {node: info} if info else {}, {}, {}, last=True)
-            self._out.request.truncated = bool(truncated)
-        self._out.alive.remove(node)
+            self._next.set_time(time)
+            self._next.observe({node: observation}, {node: info} if info else {}, {}, {}, last=True)
+            self._next.request.truncated = bool(truncated)
+        self._next.alive.remove(node)
         self._send(pb.VERB_LEAVE)
 
     def alive(self, *, time: float | None = None) -> None:
         """Tells the master, in a long stretch with no decision, that the model is not stuck."""
         if not self._stopped:
             with self._checked():
-                self._out.set_time(time)
+                self._next.set_time(time)
             self._send(pb.VERB_ALIVE)
         if self._stopped:
             raise EpisodeStopped
@@ -188,17 +187,17 @@ class GymConnection:
         if self._ended:
             return
         with self._checked():
-            self._out.set_time(time)
+            self._next.set_time(time)
             living = {n: o for n, o in (observations or {}).items() if self._is_living(n)}
-            self._out.observe(living, {}, {}, {}, last=True)
-            self._out.request.truncated = bool(truncated)
-            self._out.request.info.extend(write_info(info or {}))
+            self._next.observe(living, {}, {}, {}, last=True)
+            self._next.request.truncated = bool(truncated)
+            self._next.request.info.extend(write_info(info or {}))
         self._send(pb.VERB_END)
         self._ended = True
 
     def _is_living(self, node: str) -> bool:
-        self._out.catalog.find(node)  # A misspelt id must not pass for one that has left.
-        return node in self._out.alive
+        self._next.catalog.find(node)  # A misspelt id must not pass for one that has left.
+        return node in self._next.alive
 
     def episodes(self) -> Iterator[contextlib.AbstractContextManager[None]]:
         """Runs episode after episode in this process, which saves starting it each time.
@@ -259,12 +258,12 @@ class GymConnection:
         self.seed, self.parameters = reply.welcome.seed, dict(reply.welcome.parameters)
         self.options = json.loads(reply.welcome.options or "{}")
         self.result_dir = Path(reply.welcome.result_dir)
-        self._out = Outbox()
+        self._next = RequestBuilder()
         self._stopped = self._ended = False
         return True
 
     def _send(self, verb: Any) -> pb.Reply | None:
-        request = self._out.take(verb)
+        request = self._next.take(verb)
         if self._link is None:
             return None
         if request.ByteSize() > limits.MESSAGE_BYTES:

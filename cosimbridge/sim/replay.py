@@ -9,18 +9,20 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from cosimbridge.errors import CosimError
-from cosimbridge.links.caller import call_master
+from cosimbridge.links.master_link import MasterLink
 from cosimbridge.links.recording import read_exchanges, read_header
-from cosimbridge.sim.outbox import Outbox
+from cosimbridge.sim.requests import RequestBuilder
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.native import VERSION
 
 
 class _Replay:
+    """One episode of a recording."""
+
     def __init__(self, path: Path, *, foreign: bool, strict: bool) -> None:
         self._path, self._foreign, self._strict = path, foreign, strict
-        self._link = call_master(os.environ["COSIM_ADDRESS"], 60)
-        self._books = Outbox()
+        self._link = MasterLink(os.environ["COSIM_ADDRESS"], 60)
+        self._requests = RequestBuilder()
         self._decisions: Counter[str] = Counter()
         self._differs = False
 
@@ -52,7 +54,7 @@ class _Replay:
             self._link.call(end.SerializeToString())
             return True
         for declaration in request.declarations:
-            self._books.catalog.declare(declaration)
+            self._requests.catalog.declare(declaration)
         if request.verb == pb.VERB_LEAVE:
             for node in request.nodes:
                 del self._decisions[node]
@@ -65,7 +67,7 @@ class _Replay:
 
     def _compare(self, request: pb.Request, then: pb.Reply, now: pb.Reply) -> None:
         nodes = request.nodes[:]
-        both = (self._books.actions(nodes, reply) for reply in (then, now))
+        both = (self._requests.actions(nodes, reply) for reply in (then, now))
         for node, before, after in zip(nodes, *both, strict=True):
             if _show(before) != _show(after):
                 where = f"at decision {self._decisions[node]} of {node}, at {request.time:g} s"

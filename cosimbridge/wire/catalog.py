@@ -29,7 +29,7 @@ def _fingerprint(space: Space) -> bytes:
 
 
 class Catalog:
-    """Whatever is wrong with a declaration or an id raises ValueError."""
+    """The declared nodes. Whatever is wrong with a declaration or an id raises ValueError."""
 
     def __init__(self, *, plain: bool = False) -> None:
         self.fixed: dict[str, Spaces] = {}
@@ -42,7 +42,8 @@ class Catalog:
         self._plain = plain
         self._patterns: list[tuple[Pattern, Spaces]] = []
         self._shared: dict[tuple[bytes, bytes], Spaces] = {}
-        self._found: dict[str, Spaces] = {}
+        #: What `find` has found. Code that runs in each step looks here first.
+        self.known: dict[str, Spaces] = {}
 
     @property
     def nodes(self) -> list[str]:
@@ -73,7 +74,7 @@ class Catalog:
         if len(table) >= limits.PATTERN_NODES:
             raise ValueError(f"more than {limits.PATTERN_NODES:,} nodes are declared")
         table[term] = spaces
-        self._found.clear()
+        self.known.clear()
         if table is self.open_ended:
             self._patterns.append((Pattern(term), spaces))
 
@@ -89,21 +90,21 @@ class Catalog:
 
     def find(self, node: str) -> Spaces:
         """A fixed node's spaces, or those of the first open-ended pattern that matches."""
-        spaces = self.fixed.get(node) or self._found.get(node)
+        spaces = self.known.get(node) or self.fixed.get(node)
         if spaces is None:
             check_id(node)
             spaces = next((s for pattern, s in self._patterns if pattern.matches(node)), None)
             if spaces is None:
                 hint = suggest(node, [*self.nodes, *self.open_ended])
                 raise ValueError(f"the node {node} is not declared; {hint}")
-            if len(self._found) >= _CACHED_IDS:
-                self._found.clear()
-            self._found[node] = spaces
+            if len(self.known) >= len(self.fixed) + _CACHED_IDS:
+                self.known.clear()
+        self.known[node] = spaces
         return spaces
 
     def find_life(self, node: str) -> Spaces:
         """As `find`, for the names that agents see, such as car[4]#2."""
-        return self.fixed.get(node) or self.find(base_id(node))
+        return self.known.get(node) or self.find(base_id(node))
 
     def declaration_of(self, node: str) -> str:
         """The open-ended pattern that declares a node, or the node itself if none does."""
@@ -111,9 +112,11 @@ class Catalog:
 
     def select(self, pattern: Pattern) -> dict[str, Spaces]:
         """What a pattern reaches: fixed nodes in order, then open-ended patterns."""
-        for name in sorted(pattern.names, key=natural_key):
+        names = sorted(pattern.names, key=natural_key)
+        for name in names:
             self.find(name)
-        chosen = {node: self.fixed[node] for node in self.nodes if pattern.matches(node)}
+        reached = filter(pattern.matches, self.nodes) if pattern.wildcards else names
+        chosen = {node: self.fixed[node] for node in reached if node in self.fixed}
         loose = [*pattern.wildcards, *(name for name in pattern.names if name not in self.fixed)]
         if loose:
             reach = Pattern(loose)

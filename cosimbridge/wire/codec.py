@@ -1,6 +1,5 @@
 """Values to and from raw bytes, with a codec that is built once for each space."""
 
-import contextlib
 import operator
 import reprlib
 import struct
@@ -27,16 +26,18 @@ _PLAIN = frozenset([float, int])
 OutOfBounds = Callable[[str, str], None]
 
 
-class Misfit(ValueError):
+class SpaceMismatch(ValueError):
     """A value does not fit its space. The text goes on from the value's name."""
 
 
 def refuse(path: str, text: str) -> None:
     """The `OutOfBounds` of actions."""
-    raise Misfit(f"{path} {text}")
+    raise SpaceMismatch(f"{path} {text}")
 
 
 class Codec(ABC):
+    """Turns the values of one space into bytes, and back."""
+
     #: The length of every value, in bytes.
     size: int
 
@@ -48,8 +49,9 @@ class Codec(ABC):
     def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:
         """A fresh value from `size` bytes; with `outside`, checked for NaN and bounds."""
 
-    def decode_many(self, data: bytes, count: int, outside: OutOfBounds) -> list[Any]:
-        return [self.decode(data, i * self.size, outside) for i in range(count)]
+    def decode_many(self, data: bytes, count: int) -> list[Any] | None:
+        """Many values in one go. None if any needs a look of its own, or if that is no faster."""
+        return None
 
 
 def make_codec(space: Space, path: str = "", *, plain: bool = False) -> Codec:
@@ -77,6 +79,8 @@ def _show(value: Any) -> str:
 
 
 class _Discrete(Codec):
+    """For a Discrete."""
+
     size = 8
 
     def __init__(self, space: Any, path: str, kind: Callable[[int], Any]) -> None:
@@ -90,7 +94,7 @@ class _Discrete(Codec):
             number = operator.index(bool(value) if isinstance(value, np.bool_) else value)
             data = _INT64.pack(number)
         except (TypeError, struct.error):
-            raise Misfit(
+            raise SpaceMismatch(
                 f"{self._path} is {_show(value)}, expected an integer "
                 f"from {self._low} to {self._high}"
             ) from None
@@ -106,6 +110,8 @@ class _Discrete(Codec):
 
 
 class _Array(Codec):
+    """For a Box, a MultiDiscrete or a MultiBinary."""
+
     def __init__(self, path: str, low: np.ndarray[Any, Any], high: np.ndarray[Any, Any]) -> None:
         self._path, self._low, self._high = path, low, high
         self._dtype, self._shape = low.dtype, low.shape
@@ -122,18 +128,21 @@ class _Array(Codec):
 
     def encode(self, value: Any, outside: OutOfBounds | None = None) -> bytes:
         if type(value) is list and self._takes_lists and not outside:
-            # An overflow, or anything but a flat list of numbers, is left for NumPy to explain.
-            with contextlib.suppress(struct.error, OverflowError, TypeError):
+            try:
                 if _PLAIN.issuperset(map(type, value)):
                     return self._takes_lists.pack(*value)
+            except (struct.error, OverflowError):
+                pass  # NumPy explains what is wrong.
         try:
             array = np.asarray(value)
         except (TypeError, ValueError, RuntimeError):
             array = np.asarray(None)
         if array.dtype.kind not in "biuf":
-            raise Misfit(f"{self._path} is {_show(value)}, expected numbers of shape {self._shape}")
+            raise SpaceMismatch(
+                f"{self._path} is {_show(value)}, expected numbers of shape {self._shape}"
+            )
         if array.shape != self._shape:
-            raise Misfit(f"{self._path} has shape {array.shape}, expected {self._shape}")
+            raise SpaceMismatch(f"{self._path} has shape {array.shape}, expected {self._shape}")
         if array.dtype != self._dtype:
             array = self._convert(array)
         data = array.tobytes()
@@ -142,7 +151,7 @@ class _Array(Codec):
         return data
 
     def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:
-        array = _ARRAY(self._shape, self._dtype, data, at).copy()
+        array = _ARRAY(self._shape, self._dtype, bytearray(data[at : at + self.size]))
         if outside and not (self._few and self._is_inside(self._few.unpack_from(data, at))):
             self._check(array, outside)
         return array
@@ -156,12 +165,10 @@ class _Array(Codec):
             map(operator.le, values, self._highs)
         )
 
-    def decode_many(self, data: bytes, count: int, outside: OutOfBounds) -> list[Any]:
-        if self._shape:
-            rows = np.ndarray((count, *self._shape), self._dtype, data).copy()
-            if ((rows >= self._low) & (rows <= self._high)).all():
-                return list(rows)
-        return super().decode_many(data, count, outside)
+    def decode_many(self, data: bytes, count: int) -> list[Any] | None:
+        rows = _ARRAY((count, *self._shape), self._dtype, bytearray(data))
+        inside = self._shape and ((rows >= self._low) & (rows <= self._high)).all()
+        return list(rows) if inside else None
 
     def _convert(self, array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
         """Rounding to a shorter float is fine. Losing a fraction, or overflowing, is not."""
@@ -170,7 +177,7 @@ class _Array(Codec):
         kept = np.isinf(result) == np.isinf(array) if self._dtype.kind == "f" else result == array
         if not kept.all():
             where, index = self._first(~kept)
-            raise Misfit(f"{where} is {array[index]}, which {self._dtype} cannot hold")
+            raise SpaceMismatch(f"{where} is {array[index]}, which {self._dtype} cannot hold")
         return result
 
     def _check(self, array: np.ndarray[Any, Any], outside: OutOfBounds) -> None:
@@ -178,7 +185,7 @@ class _Array(Codec):
         if inside.all():
             return
         if self._dtype.kind == "f" and np.isnan(array).any():
-            raise Misfit(f"{self._first(np.isnan(array))[0]} is NaN, expected a number")
+            raise SpaceMismatch(f"{self._first(np.isnan(array))[0]} is NaN, expected a number")
         where, i = self._first(~inside)
         outside(where, f"is {array[i]!s}, expected {self._low[i]!s} to {self._high[i]!s}")
 
@@ -188,6 +195,8 @@ class _Array(Codec):
 
 
 class _Dict(Codec):
+    """For a Dict."""
+
     def __init__(self, path: str, parts: dict[str, Codec]) -> None:
         self._path, self._parts = path, parts
         self.size = sum(part.size for part in parts.values())
@@ -195,7 +204,7 @@ class _Dict(Codec):
     def encode(self, value: Any, outside: OutOfBounds | None = None) -> bytes:
         if not isinstance(value, Mapping) or value.keys() != self._parts.keys():
             got = f"has the keys {list(value)}" if isinstance(value, Mapping) else "is no dict"
-            raise Misfit(f"{self._path} {got}, expected a dict with {list(self._parts)}")
+            raise SpaceMismatch(f"{self._path} {got}, expected a dict with {list(self._parts)}")
         return b"".join(part.encode(value[key], outside) for key, part in self._parts.items())
 
     def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:
@@ -207,6 +216,8 @@ class _Dict(Codec):
 
 
 class _Tuple(Codec):
+    """For a Tuple."""
+
     def __init__(self, path: str, parts: Sequence[Codec]) -> None:
         self._path, self._parts = path, parts
         self.size = sum(part.size for part in parts)
@@ -214,7 +225,9 @@ class _Tuple(Codec):
     def encode(self, value: Any, outside: OutOfBounds | None = None) -> bytes:
         listed = isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim)
         if not listed or len(value) != len(self._parts):
-            raise Misfit(f"{self._path} is {_show(value)}, expected a tuple of {len(self._parts)}")
+            raise SpaceMismatch(
+                f"{self._path} is {_show(value)}, expected a tuple of {len(self._parts)}"
+            )
         return b"".join(p.encode(v, outside) for p, v in zip(self._parts, value, strict=True))
 
     def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:

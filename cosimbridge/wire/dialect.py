@@ -19,7 +19,7 @@ class Greeting:
     token: str | None
     capabilities: frozenset[str] = frozenset()
     #: Replies can tell it nothing but actions: no terms, and no request to stop.
-    deaf: bool = False
+    actions_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Terms:
 
 
 class Dialect(Protocol):
-    """One episode's conversation. Each reply answers the latest message that was read.
+    """One episode in one wire format. Each reply answers the latest message that was read.
 
     A message that breaks the protocol raises ProtocolError.
     """
@@ -56,6 +56,6 @@ class Dialect(Protocol):
         """Takes the encoded action of each node that was asked for; None is its own rule."""
 
     def stop(self) -> bytes | None:
-        """None if the simulator is deaf. It is then signalled, and answered by `go_on(())`."""
+        """None if replies hold only actions. It is then signalled, and sent `go_on(())`."""
 
     def refusal(self, reason: str) -> bytes | None: ...

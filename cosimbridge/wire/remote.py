@@ -1,11 +1,11 @@
-"""What a served master tells its agents, to and from the schema. Nonsense raises ValueError."""
+"""What a served master tells its agents, to and from the schema. Bad input is a ValueError."""
 
 import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 from cosimbridge import errors
-from cosimbridge.messages import EpisodeResult, Metric, News, NodeResult
+from cosimbridge.messages import EpisodeResult, Metric, NodeResult, StepResult
 from cosimbridge.wire import remote_pb2 as pb
 from cosimbridge.wire.catalog import Catalog, Spaces
 from cosimbridge.wire.extras import read_info, read_mask, write_info, write_mask
@@ -70,35 +70,35 @@ def read_catalog(message: pb.Catalog) -> Catalog:
     return catalog
 
 
-def write_news(news: News, catalog: Catalog) -> pb.News:
+def write_step(step: StepResult, catalog: Catalog) -> pb.News:
     """The state is left out unless the catalog has its space."""
     values, ends, details = [], [], []
-    for index, (node, observation) in enumerate(news.observations.items()):
-        spaces, info = catalog.find_life(node), news.infos[node]
+    for index, (node, observation) in enumerate(step.observations.items()):
+        spaces, info = catalog.find_life(node), step.infos[node]
         values.append(spaces.observation.encode(observation))
-        cut = _TRUNCATED if news.truncations[node] else _LIVES
-        ends.append(_TERMINATED if news.terminations[node] else cut)
+        cut = _TRUNCATED if step.truncations[node] else _LIVES
+        ends.append(_TERMINATED if step.terminations[node] else cut)
         if len(info) > _PLAIN_INFO:
             details.append(_write_detail(index, info, spaces))
-    infos = news.infos.values()
-    has_state = news.state is not None
+    infos = step.infos.values()
+    has_state = step.state is not None
     return pb.News(
-        nodes=list(news.observations),
+        nodes=list(step.observations),
         observations=b"".join(values),
-        rewards=list(news.rewards.values()),
+        rewards=list(step.rewards.values()),
         ends=ends,
         times=[info["sim_time"] for info in infos],
         elapsed=[info["elapsed"] for info in infos],
         decisions=[info["decision"] for info in infos],
         details=details,
-        due=news.due,
-        team_reward=news.team_reward,
-        state=catalog.state.encode(news.state) if catalog.state and has_state else None,
-        over=news.over,
-        truncated=news.truncated,
-        crashed=news.crashed,
-        seed=news.seed,
-        time=news.time,
+        due=step.due,
+        team_reward=step.team_reward,
+        state=catalog.state.encode(step.state) if catalog.state and has_state else None,
+        over=step.over,
+        truncated=step.truncated,
+        crashed=step.crashed,
+        seed=step.seed,
+        time=step.time,
     )
 
 
@@ -122,9 +122,9 @@ def _write_detail(index: int, info: dict[str, Any], spaces: Spaces) -> pb.News.D
     return detail
 
 
-def read_news(message: pb.News, catalog: Catalog) -> News:
+def read_step(message: pb.News, catalog: Catalog) -> StepResult:
     seed = message.seed
-    news = News(
+    step = StepResult(
         due=message.due[:],
         team_reward=message.team_reward,
         over=message.over,
@@ -141,11 +141,11 @@ def read_news(message: pb.News, catalog: Catalog) -> News:
         codec = catalog.find_life(node).observation
         if at + codec.size > len(data):
             raise ValueError(f"the observation of {node} is cut short")
-        news.observations[node] = codec.decode(data, at)
+        step.observations[node] = codec.decode(data, at)
         at += codec.size
-        news.rewards[node] = reward
-        news.terminations[node], news.truncations[node] = end == _TERMINATED, end == _TRUNCATED
-        news.infos[node] = {
+        step.rewards[node] = reward
+        step.terminations[node], step.truncations[node] = end == _TERMINATED, end == _TRUNCATED
+        step.infos[node] = {
             "node": node,
             "seed": seed,
             "sim_time": time,
@@ -156,12 +156,12 @@ def read_news(message: pb.News, catalog: Catalog) -> News:
         if detail.index >= len(nodes):
             raise ValueError(f"a detail is for node {detail.index} of {len(nodes)}")
         node = nodes[detail.index]
-        _read_detail(detail, news.infos[node], catalog.find_life(node))
+        _read_detail(detail, step.infos[node], catalog.find_life(node))
     if catalog.state and message.HasField("state"):
         if len(message.state) != catalog.state.size:
             raise ValueError(f"the state has {len(message.state)} bytes")
-        news.state = catalog.state.decode(message.state, 0)
-    return news
+        step.state = catalog.state.decode(message.state, 0)
+    return step
 
 
 def _read_detail(detail: pb.News.Detail, info: dict[str, Any], spaces: Spaces) -> None:

@@ -7,6 +7,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from support.agents import play, play_group
 
 import cosimbridge as cb
+from cosimbridge.envs.backend import backend_of
 
 pytestmark = pytest.mark.timeout(400)  # The first of each client builds it.
 
@@ -94,13 +95,13 @@ def test_a_wrong_shape_is_a_protocol_error(case, client):
 def test_it_stops_in_order_when_asked(case, client):
     master = case(client, "for ever")
     env = master.proxy("n[0]")
-    master._results()
+    backend_of(master).results()
     for _ in range(2):
         env.reset()
         env.step(0)
     env.close()
     # A simulator that had to be killed, or exited badly, would have caused a warning.
-    assert [result.end for result in master._results()] == ["stopped"] * 2
+    assert [result.end for result in backend_of(master).results()] == ["stopped"] * 2
 
 
 @every_layer

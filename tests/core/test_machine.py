@@ -54,43 +54,48 @@ class Machine(RuleBasedStateMachine):
         for node in self.alive if verb is Verb.END else ():
             self.tell(node, None, last=True)
         self.simulator = "ended" if verb is Verb.END else "waiting"
-        self.router.report(Report(verb, 0.0, list(names), list(tokens), rewards=rewards))
+        columns = tuple(zip(*rewards, strict=True)) or ((), (), ())
+        self.router.report(Report(verb, 0.0, list(names), list(tokens), columns))
         self.follow()
 
     def follow(self):
-        self.read_mail()
-        orders, self.router.orders = self.router.orders, []
-        for order in orders:
-            if isinstance(order, EpisodeResult):
-                assert sum(life.total for life in order.nodes.values()) == self.given
-            elif isinstance(order, Start):
+        self.read_inboxes()
+        commands, self.router.commands = self.router.commands, []
+        for command in commands:
+            if isinstance(command, EpisodeResult):
+                assert sum(life.total for life in command.nodes.values()) == self.given
+            elif isinstance(command, Start):
                 assert self.simulator == "gone"
                 self.simulator = "its turn"
                 self.begin()
-            elif isinstance(order, Answer):
+            elif isinstance(command, Answer):
                 assert self.simulator == "waiting"
-                assert order.actions == [self.answers.pop(token, None) for token in self.asked]
+                assert command == [self.answers.pop(token, None) for token in self.asked]
                 self.simulator, self.asked = "its turn", []
-            elif isinstance(order, Stop):
+            elif isinstance(command, Stop):
                 assert not self.playing
                 self.simulator = "stopped"
 
-    def read_mail(self):
+    def read_inboxes(self):
         for text, claim in self.claims.items():
-            while claim.mail:
-                news = claim.mail.popleft()
-                if isinstance(news, Exception):
+            while claim.inbox:
+                result = claim.inbox.popleft()
+                if isinstance(result, Exception):
                     self.forget(text)
                     continue
-                for life, token in news.observations.items():
+                for life, token in result.observations.items():
                     assert claim.pattern.matches(life)
                     sent, reward, last = self.unheard[base_id(life)].pop(0)
-                    assert token == sent or (sent is None and news.infos[life]["stale_observation"])
-                    assert news.rewards[life] + news.infos[life].get("early_reward", 0) == reward
-                    assert (news.terminations[life] or news.truncations[life]) == last
+                    assert token == sent or (
+                        sent is None and result.infos[life]["stale_observation"]
+                    )
+                    assert (
+                        result.rewards[life] + result.infos[life].get("early_reward", 0) == reward
+                    )
+                    assert (result.terminations[life] or result.truncations[life]) == last
                 assert not any(self.unheard[n] for n in self.unheard if claim.pattern.matches(n))
-                self.due[text] = {life: news.observations[life] for life in news.due}
-                if news.over:
+                self.due[text] = {life: result.observations[life] for life in result.due}
+                if result.over:
                     self.forget(text)
 
     def forget(self, text):

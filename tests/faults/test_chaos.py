@@ -15,6 +15,7 @@ from support.cli import line_with, started
 
 import cosimbridge as cb
 from cosimbridge import wire
+from cosimbridge.envs.backend import backend_of
 
 FAULTS = int(os.environ.get("COSIM_TEST_FAULTS", "30"))
 POINTS = ["start", "connected", "welcomed", "half sent", "asked", "answered", "ending", "ended"]
@@ -74,7 +75,7 @@ def test_each_fault_ends_in_its_error_or_recovery_and_rewards_add_up(tmp_path, l
     scenario = cb.Scenario.from_dict({"simulator": keys}, tmp_path)
     with cb.MasterEnv(scenario, 0) as master, cb.serve(master) as server:
         near, far = master.proxy("a"), cb.connect(server.address, "b")
-        master._results()
+        backend_of(master).results()
         every = OF_SIMULATORS + OF_AGENTS
         deck = [card for _ in range(FAULTS // 60 + 1) for card in dice.sample(every, len(every))]
         for fault, point in [(None, None), *deck[:FAULTS], (None, None)]:
@@ -85,7 +86,7 @@ def test_each_fault_ends_in_its_error_or_recovery_and_rewards_add_up(tmp_path, l
             both = [in_thread(earned, near, 1), in_thread(earned, far, 2)]
             found = [future.result(DEADLINE) for future in both]
             longest = max(longest, time.monotonic() - began)
-            (result,) = master._results()
+            (result,) = backend_of(master).results()
             if third:
                 ended = third.exception(DEADLINE) or third.result()
                 assert {"raises": ZeroDivisionError, "dies": int}.get(fault, type(None)) is type(

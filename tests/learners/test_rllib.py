@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(
 SAMPLERS = """
 def sampled(runner):
     master = runner.env.envs[0].unwrapped.master
-    return runner.worker_index, master._engine.router.episode.result.seed
+    return runner.worker_index, master._coordinator.router.episode.result.seed
 found = dict(algorithm.env_runner_group.foreach_env_runner(sampled, local_env_runner=False))
 assert sorted(found) == [1, 2] and len(set(found.values())) == 2, found
 result = algorithm.train()

@@ -13,6 +13,7 @@ from support.models import ROUNDS
 
 import cosimbridge as cb
 from cosimbridge import aio, limits
+from cosimbridge.envs.backend import backend_of
 from cosimbridge.wire import remote_pb2 as pb
 
 THINKER = """
@@ -134,9 +135,9 @@ def test_keys(master_of, tmp_path):
         with pytest.raises(cb.ScenarioError, match=r"held to n\[0\]"):
             cb.connect(server.address, "n[1]", key=zero)
         with other, cb.RemoteMaster(server.address, key=zero) as party:
-            party._results()
+            backend_of(party).results()
             assert whole(play(other))
-            assert party.nodes == list(eventually(party._results)[0].nodes) == ["n[0]"]
+            assert party.nodes == list(eventually(backend_of(party).results)[0].nodes) == ["n[0]"]
 
 
 @pytest.mark.parametrize(("backend", "count"), [("asyncio", 200), ("trio", 5)])

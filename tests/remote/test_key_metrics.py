@@ -2,6 +2,7 @@ import pytest
 from support.cli import cosim
 
 import cosimbridge as cb
+from cosimbridge.envs.backend import backend_of
 
 MEASURING = """
 gym.declare("n[0..1]", OBS, ACT)
@@ -21,9 +22,9 @@ def test_a_key_with_a_pattern_gets_only_its_nodes_metrics(master_of, tmp_path, p
         cb.serve(master_of(MEASURING), keys=tmp_path / "keys") as server,
         cb.RemoteMaster(server.address, key=tmp_path / "keys/party.key") as party,
     ):
-        party._results()
+        backend_of(party).results()
         env = party.proxy("n[0]")
         env.reset()
         env.step(0)
-        (result,) = party._results()
+        (result,) = backend_of(party).results()
     assert set(result.metrics) == seen

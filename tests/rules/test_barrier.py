@@ -10,7 +10,7 @@ from support.programs import run_program
 
 import cosimbridge as cb
 from cosimbridge.core.seeds import episode_seed, evaluation_seed
-from cosimbridge.envs import holdups
+from cosimbridge.envs import watchdog
 
 
 def seed_of(steps):
@@ -207,8 +207,8 @@ class Lines(logging.Handler):
 
 
 def test_rule_12_a_slow_agent_is_waited_for_and_logged_ever_less_often(master_of, monkeypatch):
-    monkeypatch.setattr(holdups, "FIRST_LOG_SECONDS", 0.2)
-    monkeypatch.setattr(holdups.log, "handlers", [log := Lines()])
+    monkeypatch.setattr(watchdog, "FIRST_LOG_SECONDS", 0.2)
+    monkeypatch.setattr(watchdog.log, "handlers", [log := Lines()])
     master = master_of(ROUNDS)
     slow, other = master.proxy("n[0]"), master.proxy("n[1]")
     episode = waiting(play, other)

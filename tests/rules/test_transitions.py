@@ -78,7 +78,7 @@ def test_rule_2_reward_after_leaving_is_counted_and_warned_about_once(master_of)
         gym.end_episode()
     """)
     results = []
-    master._engine.reader.listeners.append(results.append)
+    master._coordinator.listeners.append(results.append)
     with pytest.warns(cb.CosimWarning, match=r"car\[0\] after it had left") as warned:
         cars = play_group(master)
     assert len(warned) == 1
@@ -310,7 +310,7 @@ UNHELD = """
 def test_rule_7_a_node_with_no_agent_uses_its_own_rule_and_is_counted(master_of, claims, model):
     master = master_of(UNHELD)
     results = []
-    master._engine.reader.listeners.append(results.append)
+    master._coordinator.listeners.append(results.append)
     play(claims(master).proxy("a"), action=None)
     assert model.notes() == ["None None"]
     assert results[0].nodes["b"].total == 3

@@ -11,6 +11,7 @@ from support.agents import eventually
 from support.cli import ROOT
 
 import cosimbridge as cb
+from cosimbridge.envs.backend import backend_of
 from cosimbridge.launch.conditions import condition_names
 
 TELLING = """
@@ -117,11 +118,11 @@ def test_without_conditions_the_option_is_the_simulators(load, model):
 def test_a_served_env_picks_one_and_hears_it_in_the_result(load):
     with cb.MasterEnv(load()) as master, cb.serve(master, "tcp://127.0.0.1:0") as server:
         with cb.RemoteMaster(server.address) as remote, remote.proxy("a") as env:
-            remote._results()
+            backend_of(remote).results()
             with pytest.raises(cb.ScenarioError, match="unknown condition"):
                 play(env, "mad")
             assert play(env, "mid") == 2
-            assert [result.condition for result in remote._results()] == ["mid"]
+            assert [result.condition for result in backend_of(remote).results()] == ["mid"]
 
 
 def test_the_standby_is_started_under_the_next_condition(load, model):

@@ -6,7 +6,8 @@ import threading
 import time
 from concurrent.futures import Future
 
-from cosimbridge.remote import pump, seat
+from cosimbridge.envs import engine
+from cosimbridge.remote import claim, thread
 
 WAIT = 60
 
@@ -68,9 +69,9 @@ def is_waiting(future):
     """Whether the future's thread is inside a call that waits for a master."""
     frame = sys._current_frames().get(future.thread.ident)
     while frame:
-        if frame.f_code.co_name == "receive" and "cosimbridge" in frame.f_code.co_filename:
+        if frame.f_code.co_name == "receive" and frame.f_code.co_filename == engine.__file__:
             return True
-        if frame.f_code.co_filename == seat.__file__ and "self" in frame.f_locals:
+        if frame.f_code.co_filename == claim.__file__ and "self" in frame.f_locals:
             return _has_arrived(frame.f_locals["self"].pattern.text)
         frame = frame.f_back
     return False
@@ -78,6 +79,6 @@ def is_waiting(future):
 
 def _has_arrived(nodes):
     """Whether a server in this process has a call of that remote claim under way."""
-    servers = [server for guests in list(pump._guests.values()) for server in guests]
+    servers = [server for some in list(thread._servers.values()) for server in some]
     sessions = [session for server in servers for session in list(server._sessions.values())]
-    return any(s.calling and s.claim.pattern.text == nodes for s in sessions)
+    return any(s.calling and s.handle.pattern.text == nodes for s in sessions)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.needs import examples
 
 from cosimbridge.wire.spaces import write_space
-from cosimbridge.wire.veins_gym_source import read_source
+from cosimbridge.wire.veins_gym.source import read_source
 
 INF, F32 = np.inf, np.float32
 TWO = "gym.spaces.Discrete(2)"

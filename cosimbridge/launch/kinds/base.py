@@ -10,7 +10,6 @@ from pathlib import Path
 
 from cosimbridge.errors import ScenarioError, suggest
 from cosimbridge.launch.process import Process
-from cosimbridge.links.switchboard import Line
 from cosimbridge.scenario import Scenario
 from cosimbridge.wire.dialect import Dialect, WarnOnce
 from cosimbridge.wire.native import NativeDialect
@@ -48,8 +47,6 @@ class Kind:
     local_link = True
     #: Where to listen unless the scenario says. None is a socket file in a private folder.
     default_address: str | None = None
-    #: In place of a listener of its own, where several masters share an address.
-    line: Line | None = None
     #: The name of the condition that it launches.
     condition = ""
 

@@ -9,7 +9,7 @@ from cosimbridge.scenario import Scenario
 from cosimbridge.settings.kinds.veins_gym import Settings
 from cosimbridge.settings.omnetpp_ini import config_entries, may_overlap, read_configs
 from cosimbridge.wire.dialect import Dialect, WarnOnce
-from cosimbridge.wire.veins_gym import VeinsGymDialect
+from cosimbridge.wire.veins_gym.dialect import VeinsGymDialect
 
 
 class Launcher(Kind):

@@ -1,10 +1,22 @@
-"""A pipe with which any thread ends the reader's wait."""
+"""The library's own threads, and how one thread ends another's wait."""
 
 import contextlib
 import os
+import threading
+from collections.abc import Callable
+
+
+class ServiceThread(threading.Thread):
+    """A thread of the library's own, which starts at once. No agent ever runs in it."""
+
+    def __init__(self, job: str, target: Callable[[], object]) -> None:
+        super().__init__(target=target, name=f"cosimbridge-{job}", daemon=True)
+        self.start()
 
 
 class WakePipe:
+    """A file descriptor that any thread can make readable."""
+
     def __init__(self) -> None:
         self.fd, self._write = os.pipe()
         os.set_blocking(self.fd, False)

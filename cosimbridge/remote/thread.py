@@ -5,17 +5,18 @@ the agents in one poll. So a remote step passes through no second Python thread.
 """
 
 import logging
-import threading
 import weakref
 from typing import Protocol
 
 from cosimbridge.envs.engine import Engine
-from cosimbridge.links.gate import THREAD_PREFIX
+from cosimbridge.links.threads import ServiceThread
 
 log = logging.getLogger("cosimbridge")
 
 
-class Guest(Protocol):
+class Served(Protocol):
+    """A server, as its thread sees it."""
+
     #: It asks to be shut.
     _closing: bool
 
@@ -26,45 +27,44 @@ class Guest(Protocol):
 
 
 # While a master is served. Each list is under its engine's lock.
-_guests: weakref.WeakKeyDictionary[Engine, list[Guest]] = weakref.WeakKeyDictionary()
+_servers: weakref.WeakKeyDictionary[Engine, list[Served]] = weakref.WeakKeyDictionary()
 
 
-def attach(engine: Engine, guest: Guest) -> None:
+def attach(engine: Engine, server: Served) -> None:
     with engine.lock:
-        guests = _guests.get(engine)
-        if guests:
-            guests.append(guest)
-            engine.reader.wake()
+        servers = _servers.get(engine)
+        if servers:
+            servers.append(server)
+            engine.coordinator.wake()
             return
-        _guests[engine] = guests = [guest]
-    name = f"{THREAD_PREFIX}server"
-    threading.Thread(target=_run, args=(engine, guests), name=name, daemon=True).start()
+        _servers[engine] = servers = [server]
+    ServiceThread("server", lambda: _run(engine, servers))
 
 
-def _run(engine: Engine, guests: list[Guest]) -> None:
-    def shut(guest: Guest) -> None:
+def _run(engine: Engine, servers: list[Served]) -> None:
+    def shut(server: Served) -> None:
         with engine.lock:
-            guests.remove(guest)
-        guest._shut()
+            servers.remove(server)
+        server._shut()
 
     def turn() -> bool:
         busy = False
-        for guest in guests[:]:
+        for server in servers[:]:
             try:
-                busy = guest._turn() or busy
+                busy = server._turn() or busy
             except Exception:
                 log.exception("the server has failed; this is a fault in cosimbridge")
-                guest._closing = True
-            if guest._closing or engine.reader.closed:
-                shut(guest)
+                server._closing = True
+            if server._closing or engine.coordinator.closed:
+                shut(server)
                 busy = True
         return busy
 
-    while guests:
+    while servers:
         try:
-            engine.wait(lambda: not guests or engine.reader.closed, resident=turn)
+            engine.serve(lambda: not servers or engine.coordinator.closed, turn)
         except BaseException as error:
             # From a listener, the fallback or a warning. The playing claims have been told.
             log.error("%s interrupted the master: %s", type(error).__name__, error)
-        if engine.reader.closed:
+        if engine.coordinator.closed:
             turn()

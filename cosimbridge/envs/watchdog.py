@@ -3,13 +3,12 @@
 import logging
 import threading
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cosimbridge.core.claim import Claim, Status
 from cosimbridge.core.router import Phase, Router
 from cosimbridge.errors import AgentTimeout, UsageError
-from cosimbridge.links.gate import THREAD_PREFIX
+from cosimbridge.links.threads import ServiceThread
 from cosimbridge.nodes import Pattern
 
 log = logging.getLogger("cosimbridge")
@@ -27,20 +26,19 @@ class Presence:
     since: float = field(default_factory=time.monotonic)
 
 
-class Holdups:
-    """All methods are called under the lock."""
+class Watchdog:
+    """Watches whom the master waits for. All methods are called under the lock."""
 
-    def __init__(
-        self, router: Router, presence: Mapping[Claim, Presence], agent_timeout: float | None
-    ) -> None:
-        self._router, self._presence, self._timeout = router, presence, agent_timeout
+    def __init__(self, router: Router, agent_timeout: float | None) -> None:
+        self._router, self.timeout = router, agent_timeout
+        self.presence: dict[Claim, Presence] = {}
         self._barrier_since: tuple[int, float] | None = None
         self._logged: tuple[float, float] = (0.0, 0.0)
 
     def check_decision(self, claim: Claim) -> None:
         """An answer that comes too late is too late, whether or not anyone was watching."""
-        if self._timeout is not None and claim.owed and not claim.mail:
-            if time.monotonic() - self._presence[claim].since > self._timeout:
+        if self.timeout is not None and claim.owed and not claim.inbox:
+            if time.monotonic() - self.presence[claim].since > self.timeout:
                 self._send_away(claim)
 
     def check(self) -> str | None:
@@ -49,15 +47,15 @@ class Holdups:
         claims, nodes, start = self._find(now)
         if not claims and not nodes:
             return None
-        since = {claim: max(start, self._presence[claim].since) for claim in claims}
-        if self._timeout is not None:
+        since = {claim: max(start, self.presence[claim].since) for claim in claims}
+        if self.timeout is not None:
             for claim in claims:
-                if now - since[claim] > self._timeout:
+                if now - since[claim] > self.timeout:
                     self._send_away(claim)
-            if nodes and now - start > self._timeout:
+            if nodes and now - start > self.timeout:
                 self._router.excuse(Pattern(nodes))
                 return f"the episode no longer waits for {_some(nodes)} (agent_timeout)"
-        elif not threading.current_thread().name.startswith(THREAD_PREFIX):
+        elif not isinstance(threading.current_thread(), ServiceThread):
             self._refuse_if_alone(claims, nodes)
         began = min([*since.values(), *([start] if nodes else [])])
         logged = self._logged[1] if self._logged[0] == began else 0.0
@@ -68,15 +66,15 @@ class Holdups:
 
     def check_alone(self) -> None:
         """For a served master: raises UsageError if the only thread waits for a local claim."""
-        if self._timeout is None:
+        if self.timeout is None:
             self._refuse_if_alone(self._find(time.monotonic())[0], [])
 
     def _refuse_if_alone(self, claims: list[Claim], nodes: list[str]) -> None:
-        local = [claim for claim in claims if self._presence[claim].thread]
+        local = [claim for claim in claims if self.presence[claim].thread]
         threads = [thread for thread in threading.enumerate() if thread.is_alive()]
         if len(threads) > 1:
             nodes = []  # Their agents may yet come through a server.
-        if (local or nodes) and sum(not t.name.startswith(THREAD_PREFIX) for t in threads) == 1:
+        if (local or nodes) and sum(not isinstance(t, ServiceThread) for t in threads) == 1:
             raise UsageError(
                 f"this call would wait for ever for {self._describe(local, nodes)}, since the "
                 "program has no other thread. Give each proxy a thread of its own, drive several "
@@ -88,7 +86,7 @@ class Holdups:
         router, barrier = self._router, self._router.barrier
         if router.phase is not Phase.BETWEEN or not barrier.having(Status.READY):
             self._barrier_since = None
-            return [claim for claim in barrier.claims if claim.owed and not claim.mail], [], 0.0
+            return [claim for claim in barrier.claims if claim.owed and not claim.inbox], [], 0.0
         if self._barrier_since is None or self._barrier_since[0] != router.episodes:
             self._barrier_since = router.episodes, now
         holders = ((node, barrier.holder(node)) for node in barrier.missing())
@@ -98,7 +96,7 @@ class Holdups:
     def _send_away(self, claim: Claim) -> None:
         what = f"the decision of {_some(list(claim.owed))}" if claim.owed else "the next episode"
         error = AgentTimeout(
-            f"the agent of {claim.pattern} held up {what} for more than {self._timeout:g} s "
+            f"the agent of {claim.pattern} held up {what} for more than {self.timeout:g} s "
             "(agent_timeout), and was sent away; call reset to join the next episode"
         )
         self._router.withdraw(claim, Status.AWAY, error)
@@ -108,7 +106,7 @@ class Holdups:
         parts = []
         for claim in claims[:8]:
             why = "owes an action" if claim.owed else "has not called reset"
-            thread = self._presence[claim].thread
+            thread = self.presence[claim].thread
             if thread is None:
                 where = "it is in another process"
             else:

@@ -1,4 +1,4 @@
-"""An agent's end of the link to a served master.
+"""The connecting end of a ZeroMQ link, for agents and for simulators alike.
 
 Nothing here blocks. What has to wait is a generator that yields a file descriptor, to be resumed
 once that is readable or `TICK` has passed. So one piece of code serves threads and event loops.
@@ -18,9 +18,9 @@ from zmq.utils.monitor import recv_monitor_message
 
 from cosimbridge import limits
 from cosimbridge.errors import ConnectionLost, UsageError
-from cosimbridge.links.heartbeat import heartbeat_timeout, keep_beating
+from cosimbridge.links.heartbeat import heartbeat_timeout, send_heartbeats
 from cosimbridge.links.keys import ClientKey
-from cosimbridge.links.spin import Spinner
+from cosimbridge.links.stream import Spinner
 
 log = logging.getLogger("cosimbridge")
 
@@ -33,12 +33,12 @@ TICK, PAUSE = 0.2, 0.01
 _RETRY, _FIRST_LOG = 0.1, 2.0
 
 _IN, _OUT, _NOW, _EVENTS = int(zmq.POLLIN), int(zmq.POLLOUT), int(zmq.NOBLOCK), zmq.EVENTS
-REFUSALS = (
+_REFUSALS = (
     zmq.EVENT_HANDSHAKE_FAILED_AUTH
     | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
     | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
 )
-_FAILURES = REFUSALS | zmq.EVENT_CLOSED | zmq.EVENT_DISCONNECTED
+_FAILURES = _REFUSALS | zmq.EVENT_CLOSED | zmq.EVENT_DISCONNECTED
 
 # By process id, since a context does not survive a fork. They last as long as the process.
 _contexts: dict[int, zmq.Context[zmq.Socket[bytes]]] = {}
@@ -78,7 +78,7 @@ def run(steps: Steps[T], spinner: Spinner | None = None) -> T:
         steps.close()
 
 
-def refusal(address: str, key: ClientKey | None, event: int) -> ConnectionLost:
+def _refusal(address: str, key: ClientKey | None, event: int) -> ConnectionLost:
     """Why a handshake has failed, as far as its client can tell."""
     if key is None:
         why = "if it uses keys, name yours with --key, key= or COSIM_KEY"
@@ -86,27 +86,29 @@ def refusal(address: str, key: ClientKey | None, event: int) -> ConnectionLost:
         why = f"it does not admit the key {key.path}"
     else:
         why = f"either it uses no keys, or {key.path} was made for another master"
-    return ConnectionLost(f"the master at {address} broke off the handshake; {why}")
+    return ConnectionLost(f"the master at {address} hung up in the handshake; {why}")
 
 
-def dial(address: str, key: ClientKey | None, patience: float | None) -> "Steps[Line]":
+def open_client(
+    address: str, key: ClientKey | None, patience: float | None, *, heartbeats: bool = True
+) -> "Steps[ZmqClient]":
     """Tries for `patience` seconds to find a master listening. With 0, it tries once."""
     started, unexplained, logged = time.monotonic(), 0, False
     while True:
-        line = Line(address)
+        client = ZmqClient(address)
         try:
-            failure = yield from line.connect(key)
+            failure = yield from client.connect(key, heartbeats)
         except BaseException:
-            line.close()
+            client.close()
             raise
         if failure is None:
-            return line
-        line.close()
+            return client
+        client.close()
         # A master that starts or stops at this moment also hangs up with no reason.
         unexplained += failure == zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
-        if failure & REFUSALS:
+        if failure & _REFUSALS:
             if failure != zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL or unexplained == 3:
-                raise refusal(address, key, failure)
+                raise _refusal(address, key, failure)
         now = time.monotonic()
         if patience is not None and now - started >= patience:
             within = f" within {patience:g} s" if patience else ""
@@ -118,8 +120,8 @@ def dial(address: str, key: ClientKey | None, patience: float | None) -> "Steps[
             yield None
 
 
-class Line:
-    """One connection, which is never made again. One thread at a time uses it."""
+class ZmqClient:
+    """One connection to a master, which is never made again. One thread at a time uses it."""
 
     def __init__(self, address: str) -> None:
         self.address = address
@@ -128,14 +130,19 @@ class Line:
         self.close = weakref.finalize(self, self._socket.close)
         self.fd = self._socket.fileno()
 
-    def connect(self, key: ClientKey | None) -> Steps[int | None]:
+    def connect(self, key: ClientKey | None, heartbeats: bool) -> Steps[int | None]:
         """Returns None, or the monitor's event that tells why not."""
         socket = self._socket
         socket.ipv6 = self.address.startswith("tcp://[")
         socket.maxmsgsize = limits.ANSWER_BYTES
         # With these, the socket can be written to exactly while its connection stands.
         socket.immediate, socket.reconnect_ivl, socket.sndhwm = True, -1, 0
-        keep_beating(socket)
+        if heartbeats:
+            send_heartbeats(socket)
+        else:
+            # A master's host that vanishes closes nothing, so TCP has to ask: about 25 s in all.
+            socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 10
+            socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 5, 3
         if key:
             key.apply(socket)
         name = f"inproc://{os.urandom(8).hex()}"

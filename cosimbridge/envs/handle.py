@@ -3,41 +3,32 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from cosimbridge.errors import InvalidAction, ScenarioError
-from cosimbridge.messages import News
+from cosimbridge.errors import ScenarioError
+from cosimbridge.messages import StepResult
 from cosimbridge.nodes import Pattern
 from cosimbridge.wire.catalog import Catalog, Spaces
-from cosimbridge.wire.codec import Misfit, refuse
 
 
-class Seat(Protocol):
+class ClaimHandle(Protocol):
+    """An agent's side of a claim. A call has two halves: submit it, then `receive` its result."""
+
     pattern: Pattern
 
     def catalog(self) -> Catalog: ...
 
-    def reset(self, seed: int | None, options: str | None) -> News:
+    def submit_reset(self, seed: int | None, options: str | None) -> None:
         """`options` is a JSON object."""
 
-    def step(self, actions: Mapping[str, bytes | None]) -> News:
+    def submit_step(self, actions: Mapping[str, bytes | None]) -> None:
         """Takes an encoded action for exactly the nodes that are due."""
+
+    def receive(self) -> StepResult: ...
 
     def expect(self, nodes: Pattern) -> None: ...
 
     def away(self) -> None: ...
 
     def close(self) -> None: ...
-
-
-def encode_action(catalog: Catalog, node: str, action: Any) -> bytes | None:
-    if action is None:
-        return None
-    spaces = catalog.fixed.get(node) or catalog.find_life(node)
-    try:
-        return spaces.action.encode(action, refuse)
-    except Misfit as error:
-        raise InvalidAction(
-            f"the agent of {node} gave an action that is not in {spaces.action_space}: {error}"
-        ) from None
 
 
 def read_pattern(nodes: Any) -> Pattern:

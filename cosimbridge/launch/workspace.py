@@ -10,80 +10,36 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-from cosimbridge import limits
-from cosimbridge.errors import ProtocolError, ScenarioError, UsageError
+import zmq
+
+from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.launch.kinds.base import Kind, Launch
+from cosimbridge.launch.pending import PendingSimulators
 from cosimbridge.launch.process import Process, start_build
-from cosimbridge.launch.tap import Tap
 from cosimbridge.links.address import MAX_SOCKET_PATH, check_address
-from cosimbridge.links.context import end_context, new_context
-from cosimbridge.links.gate import Gate
+from cosimbridge.links.authenticator import Authenticator
 from cosimbridge.links.keys import MasterKeys, keys_to_listen
-from cosimbridge.links.listener import Listener, Peer
-from cosimbridge.links.local import LocalListener
-from cosimbridge.links.switchboard import Line
-from cosimbridge.wire.dialect import Dialect, Greeting, WarnOnce
+from cosimbridge.links.server import Context, end_context
+from cosimbridge.links.simulator_listener import SimulatorListener
+from cosimbridge.wire.dialect import WarnOnce
 
 LOG_NAME = "simulator.log"
 _WARNING_BYTES = 1 << 14
 _HINT = "name their folder with keys in [simulator]. On a trusted network, say insecure = yes"
 
 
-class Lobby:
-    """A listener, and the simulators that have greeted it and wait for an episode."""
+class Workspace:
+    """One master's folders, sockets and build.
+
+    With `shared`, it takes its simulators from another's address, and does not listen itself.
+    """
 
     def __init__(
-        self, listener: Listener | Line, kind: Kind, token: str | None, warn: WarnOnce
+        self, kind: Kind, output: Path | None, warn: WarnOnce, shared: PendingSimulators | None
     ) -> None:
-        self.listener = listener
-        self.waiting: deque[tuple[Peer, Dialect, Greeting]] = deque()
-        self._kind, self._token, self._warn = kind, token, warn
-
-    def admit(self, peer: Peer, data: bytes) -> None:
-        """Takes a first message. One that is no proper greeting is refused and raises."""
-        dialect, scenario = self._kind.dialect(self._warn), self._kind.scenario
-        if scenario.simulator.record:
-            dialect = Tap(dialect, scenario.to_dict()["simulator"])
-        try:
-            greeting = dialect.greeting(data)
-        except ProtocolError as error:
-            self.send(peer, dialect.refusal(str(error)))
-            raise
-        if self._token and greeting.token not in (None, self._token):
-            self.send(peer, dialect.refusal("this master waits for another launch (COSIM_TOKEN)"))
-            self._warn("token", "a simulator that this master did not launch was turned away")
-        elif len(self.waiting) >= limits.WAITING_SIMULATORS:
-            self.send(peer, dialect.refusal("too many simulators are waiting already"))
-        else:
-            self.waiting.append((peer, dialect, greeting))
-
-    def send(self, peer: Peer, data: bytes | None) -> bool:
-        return data is not None and self.listener.send(peer, data)
-
-    @property
-    def busy_elsewhere(self) -> bool:
-        """Whether simulators are at work for other masters at the same address."""
-        return isinstance(self.listener, Line) and self.listener.others_talk
-
-    def release(self) -> None:
-        """Frees the simulator of an episode that is over for other masters at the same address."""
-        if isinstance(self.listener, Line):
-            self.listener.release()
-
-    def dismiss(self) -> None:
-        """Tells all that wait that no episode follows."""
-        while self.waiting:
-            peer, dialect, _ = self.waiting.popleft()
-            self.send(peer, dialect.stop())
-
-
-class Site:
-    def __init__(self, kind: Kind, output: Path | None, warn: WarnOnce) -> None:
         self.kind, self.warn = kind, warn
         #: By condition.
         self.kinds = {"": kind}
-        #: The seconds spent waiting for simulators.
-        self.waited = 0.0
         self._output = output
         self._keys: MasterKeys | None = None
         self._address = self._check_address()
@@ -91,24 +47,23 @@ class Site:
         self._builds: deque[Sequence[str]] | None = None
         self._made: deque[Path] = deque()
         #: Only if someone else starts the simulators.
-        self.lobby: Lobby | None = None
+        self.pending = shared
         with contextlib.ExitStack() as stack:
             self._private = Path(tempfile.mkdtemp(prefix="cosim-"))
             stack.callback(shutil.rmtree, self._private, ignore_errors=True)
-            self._context = new_context()
+            self._context: Context = zmq.Context()
             stack.callback(end_context, self._context)
-            if self._keys:
-                stack.callback(Gate(self._context, self._keys, "simulator").answer_in_thread())
+            if self._keys and not shared:
+                authenticator = Authenticator(self._context, self._keys, "simulator")
+                stack.callback(authenticator.answer_in_thread())
             leftovers = [str(self._private)]
-            if kind.line:
-                self.lobby = Lobby(kind.line, kind, None, warn)
-                stack.callback(kind.line.close)
-            elif not kind.launches:
-                self.lobby = Lobby(self._listen(watch=True), kind, None, warn)
-                stack.callback(self.lobby.listener.close)
-                stack.callback(self.lobby.dismiss)
-                if self.lobby.listener.address.startswith("ipc://"):
-                    leftovers.append(self.lobby.listener.address[6:])
+            if not kind.launches and not shared:
+                listener = self._listen()
+                self.pending = PendingSimulators(listener, kind, None)
+                stack.callback(listener.close)
+                stack.callback(self.pending.dismiss_all)
+                if listener.address.startswith("ipc://"):
+                    leftovers.append(listener.address[6:])
             stack.callback(Process(remove=leftovers).close)
             self.close = stack.pop_all().close
 
@@ -131,21 +86,18 @@ class Site:
             raise ScenarioError(f"address in [simulator]: {error}") from None
         return address
 
-    def _listen(self, *, watch: bool = False) -> Listener:
+    def _listen(self) -> SimulatorListener:
         address, path = self._address, self._private / f"{next(self._launches)}.sock"
         fits = len(os.fsencode(path)) <= MAX_SOCKET_PATH
         if address is None:
             address = f"ipc://{path}" if fits else "tcp://127.0.0.1:0"
         kind = self.kind
+        local = (
+            fits and kind.launches and kind.local_link and kind.scenario.simulator.link == "auto"
+        )
         try:
-            if (
-                fits
-                and kind.launches
-                and kind.local_link
-                and kind.scenario.simulator.link == "auto"
-            ):
-                return LocalListener(self._context, address, str(path.with_suffix(".near")))
-            return Listener(self._context, address, watch=watch, keys=self._keys)
+            local_path = str(path.with_suffix(".near")) if local else None
+            return SimulatorListener(self._context, address, self._keys, local_path)
         except OSError as error:
             raise ScenarioError(str(error)) from None
 
@@ -195,12 +147,12 @@ class Site:
     def log_in(self, folder: Path) -> Path | None:
         return folder / LOG_NAME if self._output else None
 
-    def launch(self, seed: int, condition: str, folder: Path) -> tuple[Lobby, Process]:
+    def launch(self, seed: int, condition: str, folder: Path) -> tuple[PendingSimulators, Process]:
         """Each launch has a socket and a token of its own, so none can pass for another."""
         kind, listener = self.kinds[condition], self._listen()
         try:
-            local = listener.local_path if isinstance(listener, LocalListener) else ""
-            launch = Launch(listener.address, secrets.token_hex(16), seed, folder, local)
+            token = secrets.token_hex(16)
+            launch = Launch(listener.address, token, seed, folder, listener.local_path)
             invocation = kind.prepare(launch)
             sockets = [listener.address[6:]] if listener.address.startswith("ipc://") else []
             process = Process(
@@ -215,4 +167,4 @@ class Site:
         except BaseException:
             listener.close()
             raise
-        return Lobby(listener, self.kind, launch.token, self.warn), process
+        return PendingSimulators(listener, self.kind, token), process

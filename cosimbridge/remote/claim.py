@@ -1,4 +1,4 @@
-"""The seat of an agent whose master is in another process. It has a connection of its own."""
+"""The claim of an agent whose master is in another process. It has a connection of its own."""
 
 import contextlib
 import threading
@@ -6,19 +6,19 @@ from collections.abc import Mapping
 
 from cosimbridge.core.seeds import MODULUS
 from cosimbridge.errors import CosimError, ProtocolError, UsageError
-from cosimbridge.links.line import Steps, run
-from cosimbridge.links.spin import Spinner
-from cosimbridge.messages import News
+from cosimbridge.links.client import Steps, run
+from cosimbridge.links.stream import Spinner
+from cosimbridge.messages import StepResult
 from cosimbridge.nodes import Pattern
 from cosimbridge.remote.channel import NOTHING, Channel, Target
 from cosimbridge.wire import remote_pb2 as pb
 from cosimbridge.wire.catalog import Catalog
-from cosimbridge.wire.remote import read_news
+from cosimbridge.wire.remote import read_step
 
 
-def take_seat(
+def open_claim(
     target: Target, pattern: Pattern, patience: float | None, *, until_end: bool = False
-) -> "Steps[RemoteSeat]":
+) -> "Steps[RemoteClaim]":
     channel = yield from target.open(patience)
     try:
         claim = pb.Call.Claim(nodes=pattern.text, until_end=until_end)
@@ -26,42 +26,43 @@ def take_seat(
     except BaseException:
         channel.close()
         raise
-    return RemoteSeat(channel, pattern)
+    return RemoteClaim(channel, pattern)
 
 
-class RemoteSeat:
-    """Each verb comes as steps, for an event loop, and as a call that blocks."""
+class RemoteClaim:
+    """A `ClaimHandle` on a served master. Each verb also comes as steps, for an event loop."""
 
     def __init__(self, channel: Channel, pattern: Pattern) -> None:
         self.channel, self.pattern = channel, pattern
         #: Where the results of episodes arrive, if anyone has asked for them.
-        self.watcher: Channel | None = None
+        self.results_channel: Channel | None = None
         self._calling, self._spinner = threading.Lock(), Spinner()
+        self._submitted: Steps[StepResult] | None = None
 
     @property
     def calling(self) -> bool:
         return self._calling.locked()
 
-    def resetting(self, seed: int | None, options: str | None) -> Steps[News]:
+    def resetting(self, seed: int | None, options: str | None) -> Steps[StepResult]:
         request = pb.Call.Reset(seed=None if seed is None else seed % MODULUS, options=options)
         return self._play(pb.Call(reset=request))
 
-    def stepping(self, actions: Mapping[str, bytes | None]) -> Steps[News]:
+    def stepping(self, actions: Mapping[str, bytes | None]) -> Steps[StepResult]:
         values = [action or b"" for action in actions.values()]
         return self._play(pb.Call(step=pb.Call.Step(nodes=list(actions), actions=values)))
 
-    def _play(self, call: pb.Call) -> Steps[News]:
+    def _play(self, call: pb.Call) -> Steps[StepResult]:
         if not self._calling.acquire(blocking=False):
             raise UsageError(f"{self.pattern} is in another call; it serves one thread")
         channel = self.channel
         try:
             answer = yield from self._ask(call)
             catalog = channel.catalog or (yield from channel.describe())
-            return read_news(answer.news, catalog)
+            return read_step(answer.news, catalog)
         except CosimError:
             raise
         except ValueError as error:
-            channel.close(failure := ProtocolError(f"the master's news cannot be read: {error}"))
+            channel.close(failure := ProtocolError(f"the master's answer cannot be read: {error}"))
             raise failure from None
         except BaseException:
             # It was interrupted or cancelled, and the others must not wait for it.
@@ -76,13 +77,13 @@ class RemoteSeat:
         except CosimError:
             yield from self._catch_up()
             raise
-        if self.watcher and self.watcher.finished < answer.finished:
+        if self.results_channel and self.results_channel.finished < answer.finished:
             yield from self._catch_up()
         return answer
 
     def _catch_up(self) -> Steps[None]:
-        if self.watcher and self.watcher.usable:
-            yield from self.watcher.catch_up(self.channel.finished)
+        if self.results_channel and self.results_channel.usable:
+            yield from self.results_channel.catch_up(self.channel.finished)
 
     def expecting(self, nodes: Pattern) -> Steps[None]:
         yield from self.channel.call(pb.Call(expect=nodes.text))
@@ -102,11 +103,16 @@ class RemoteSeat:
     def catalog(self) -> Catalog:
         return self.channel.catalog or run(self.channel.describe())
 
-    def reset(self, seed: int | None, options: str | None) -> News:
-        return run(self.resetting(seed, options))
+    def submit_reset(self, seed: int | None, options: str | None) -> None:
+        self._submitted = self.resetting(seed, options)
 
-    def step(self, actions: Mapping[str, bytes | None]) -> News:
-        return run(self.stepping(actions), self._spinner)
+    def submit_step(self, actions: Mapping[str, bytes | None]) -> None:
+        self._submitted = self.stepping(actions)
+
+    def receive(self) -> StepResult:
+        """The call goes out only now: no thread waits for several served masters at once."""
+        assert self._submitted
+        return run(self._submitted, self._spinner)
 
     def expect(self, nodes: Pattern) -> None:
         run(self.expecting(nodes))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from cosimbridge.links.recording import FILE, REPLY, REQUEST, Recorder
+from cosimbridge.links.recording import FILE, REPLY, REQUEST, RecordingWriter
 from cosimbridge.messages import Report
 from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.dialect import Dialect, Greeting, Terms
@@ -15,11 +15,13 @@ Reply = TypeVar("Reply", bytes, bytes | None)
 _KEYS = ("kind", "nodes", "node_id", "action_node_id", "reward_for", "default_action", "shutdown")
 
 
-class Tap:
+class RecordingDialect:
+    """Passes all on to another dialect, and writes each message to the episode's folder."""
+
     def __init__(self, dialect: Dialect, simulator: Mapping[str, str]) -> None:
         self._dialect = dialect
         self._keys = {key: value for key, value in simulator.items() if key in _KEYS}
-        self._recorder: Recorder | None = None
+        self._writer: RecordingWriter | None = None
         self._first: bytes | None = None
         self._owed = False
 
@@ -30,38 +32,38 @@ class Tap:
     def greeting(self, data: bytes) -> Greeting:
         greeting = self._dialect.greeting(data)
         # Our own handshake holds only a token and a path, and a replay makes its own.
-        self._first = data if greeting.deaf else None
+        self._first = data if greeting.actions_only else None
         return greeting
 
     def welcome(self, terms: Terms) -> bytes:
         header = {"seed": terms.seed, "options": terms.options, "simulator": self._keys}
         if terms.condition:
             header["condition"] = terms.condition
-        self._recorder = Recorder(Path(terms.result_dir, FILE), header)
+        self._writer = RecordingWriter(Path(terms.result_dir, FILE), header)
         if self._first is not None:
-            self._heard(self._first)
-        return self._said(self._dialect.welcome(terms))
+            self._record_request(self._first)
+        return self._record_reply(self._dialect.welcome(terms))
 
     def read(self, data: bytes) -> Report:
-        self._heard(data)
+        self._record_request(data)
         return self._dialect.read(data)
 
     def go_on(self, actions: Sequence[bytes | None]) -> bytes:
-        return self._said(self._dialect.go_on(actions))
+        return self._record_reply(self._dialect.go_on(actions))
 
     def stop(self) -> bytes | None:
-        return self._said(self._dialect.stop())
+        return self._record_reply(self._dialect.stop())
 
     def refusal(self, reason: str) -> bytes | None:
         return self._dialect.refusal(reason)
 
-    def _heard(self, data: bytes) -> None:
-        assert self._recorder
-        self._recorder.add(REQUEST, data)
+    def _record_request(self, data: bytes) -> None:
+        assert self._writer
+        self._writer.add(REQUEST, data)
         self._owed = True
 
-    def _said(self, data: Reply) -> Reply:
-        if self._recorder and self._owed and data is not None:
+    def _record_reply(self, data: Reply) -> Reply:
+        if self._writer and self._owed and data is not None:
             self._owed = False
-            self._recorder.add(REPLY, data)
+            self._writer.add(REPLY, data)
         return data

@@ -13,12 +13,12 @@ from cosimbridge.settings.kinds.veins_gym import Settings
 from cosimbridge.wire import simulator_pb2
 from cosimbridge.wire import veins_gym_pb2 as pb
 from cosimbridge.wire.catalog import Catalog
-from cosimbridge.wire.codec import Misfit, make_codec, refuse
+from cosimbridge.wire.codec import SpaceMismatch, make_codec, refuse
 from cosimbridge.wire.dialect import Greeting, Terms, WarnOnce
 from cosimbridge.wire.spaces import Space, write_space
-from cosimbridge.wire.veins_gym_ids import IdPlace
-from cosimbridge.wire.veins_gym_source import read_source
-from cosimbridge.wire.veins_gym_values import (
+from cosimbridge.wire.veins_gym.ids import IdPlace
+from cosimbridge.wire.veins_gym.source import read_source
+from cosimbridge.wire.veins_gym.values import (
     describe,
     nearest_to_zero,
     read_numbers,
@@ -79,7 +79,7 @@ class _Layout:
             self.default = self.action_codec.decode(
                 self.action_codec.encode(self.default, refuse), 0
             )
-        except Misfit as error:
+        except SpaceMismatch as error:
             raise ScenarioError(f"default_action in [simulator] is no {action}: {error}") from None
 
     def _all_nodes(self) -> str:
@@ -95,11 +95,13 @@ class _Layout:
             return self.nodes.text, 0
         value = self.id.read(observation)
         if not float(value).is_integer():
-            raise Misfit(f"node id is {value}, expected a whole number (node_id in [simulator])")
+            raise SpaceMismatch(
+                f"node id is {value}, expected a whole number (node_id in [simulator])"
+            )
         number = int(value)
         name = self._names.get(str(number)) or self._names.get("*")
         if name is None:
-            raise Misfit(f"node id is {number}, which is none of {self.nodes.text[:200]}")
+            raise SpaceMismatch(f"node id is {number}, which is none of {self.nodes.text[:200]}")
         return f"{name}[{number}]", number
 
     def reply(self, action: Any, number: int) -> bytes:
@@ -110,6 +112,8 @@ class _Layout:
 
 
 class VeinsGymDialect:
+    """Reads the requests of a veins-gym simulator, and writes its replies."""
+
     def __init__(self, settings: Settings, warn: WarnOnce) -> None:
         self.catalog = Catalog()
         self._settings, self._warn = settings, warn
@@ -125,7 +129,7 @@ class VeinsGymDialect:
         if (payload := self._parse(data)) != "init":
             raise ProtocolError(f"the simulator's first message must be init, not {payload}")
         self._init = self._request.init
-        return Greeting(None, deaf=True)
+        return Greeting(None, actions_only=True)
 
     def welcome(self, terms: Terms) -> bytes:
         self._layout = _Layout(self._init, self._settings)
@@ -159,7 +163,7 @@ class VeinsGymDialect:
             return Report(Verb.ALIVE)
         try:
             return self._step(self._request.step)
-        except Misfit as error:
+        except SpaceMismatch as error:
             raise ProtocolError(f"the simulator's {error}") from None
 
     def _step(self, step: pb.Step) -> Report:
@@ -185,26 +189,28 @@ class VeinsGymDialect:
 
         try:
             observation = layout.sent_codec.decode(layout.sent_codec.encode(sent), 0, outside)
-        except Misfit as error:
-            raise Misfit(f"{error} (for {node})") from None
+        except SpaceMismatch as error:
+            raise SpaceMismatch(f"{error} (for {node})") from None
         if layout.id:
             observation = layout.id.remove(observation)
         report = Report(Verb.DECIDE, nodes=[node], observations=[observation])
         # Before any action, the reward means nothing.
         if previous is not None:
-            report.rewards = self._rewards(
-                step.reward, node if self._settings.reward_for == "asking" else previous
-            )
+            paid = node if self._settings.reward_for == "asking" else previous
+            if (reward := self._reward(step.reward, paid)) is not None:
+                report.rewards = [paid], [reward], [-1]
         self._seen.add(node)
         return report
 
-    def _rewards(self, message: pb.Space, node: str) -> list[tuple[str, float, int]]:
+    def _reward(self, message: pb.Space, node: str) -> float | None:
         numbers = read_numbers(message) or []
         if len(numbers) == 1 and math.isfinite(numbers[0]):
-            return [(node, float(numbers[0]), -1)]
+            return float(numbers[0])
         if node in self._seen:
-            raise Misfit(f"reward of {node} is {describe(message)}, expected one finite number")
-        return []
+            raise SpaceMismatch(
+                f"reward of {node} is {describe(message)}, expected one finite number"
+            )
+        return None
 
     def go_on(self, actions: Sequence[bytes | None]) -> bytes:
         layout = self._layout

@@ -12,7 +12,7 @@ from cosimbridge.wire.extras import write_info, write_mask
 from cosimbridge.wire.spaces import Space, write_space
 
 
-class Outbox:
+class RequestBuilder:
     """One episode's declarations and decision counts, and the request that goes out next."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from cosimbridge.wire import veins_gym_pb2 as pb
-from cosimbridge.wire.codec import Misfit
+from cosimbridge.wire.codec import SpaceMismatch
 from cosimbridge.wire.spaces import Space
 
 _UINT64 = 1 << 64
@@ -41,21 +41,25 @@ def describe(message: pb.Space) -> str:
 
 
 def read_value(message: pb.Space, space: Space, path: str) -> Any:
-    """A value in the shape of its space, with the numbers as they were sent. Raises Misfit."""
+    """A value in the shape of its space, with the numbers as they were sent. Raises SpaceMismatch."""
     if isinstance(space, spaces.Dict):
         items = {item.key: item.value for item in message.dict.values}
         if items.keys() != space.spaces.keys() or len(items) != len(message.dict.values):
-            raise Misfit(f"{path} is {describe(message)}, expected a dict with {list(space)}")
+            raise SpaceMismatch(
+                f"{path} is {describe(message)}, expected a dict with {list(space)}"
+            )
         return {k: read_value(items[k], part, f"{path}[{k!r}]") for k, part in space.items()}
     if isinstance(space, spaces.Tuple):
         if len(message.tuple.values) != len(space):
-            raise Misfit(f"{path} is {describe(message)}, expected a tuple of {len(space)}")
+            raise SpaceMismatch(f"{path} is {describe(message)}, expected a tuple of {len(space)}")
         pairs = enumerate(zip(message.tuple.values, space.spaces, strict=True))
         return tuple(read_value(item, part, f"{path}[{i}]") for i, (item, part) in pairs)
     # Any kind of numbers will do, as long as the space can hold them.
     numbers, shape = read_numbers(message), space.shape or ()
     if numbers is None or len(numbers) != math.prod(shape):
-        raise Misfit(f"{path} is {describe(message)}, expected {math.prod(shape)} for {space}")
+        raise SpaceMismatch(
+            f"{path} is {describe(message)}, expected {math.prod(shape)} for {space}"
+        )
     if isinstance(space, spaces.Discrete):
         return int(numbers[0]) if float(numbers[0]).is_integer() else numbers[0]
     return np.array(numbers).reshape(shape)

@@ -1,27 +1,24 @@
 """Answers ZeroMQ when it asks whether a handshake may go through (its ZAP protocol).
 
-Without a gate, a CURVE socket lets in anyone who knows its public key.
+Without that, a CURVE socket lets in anyone who knows its public key.
 """
 
 import logging
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import zmq
 
 from cosimbridge.links.keys import Holder, MasterKeys
-from cosimbridge.links.wake import WakePipe
+from cosimbridge.links.threads import ServiceThread, WakePipe
 
 log = logging.getLogger("cosimbridge")
 
 DOMAIN = b"cosimbridge"
-#: The library's own threads have names that start so.
-THREAD_PREFIX = "cosimbridge-"
 
 
-class Gate:
-    """One for a context. With no keys, it lets in all."""
+class Authenticator:
+    """Admits the holders of known keys to the sockets of one context, or with no keys, all."""
 
     def __init__(
         self, context: zmq.Context[zmq.Socket[bytes]], keys: MasterKeys | None, role: str
@@ -48,7 +45,7 @@ class Gate:
         self.socket.send_multipart([version, number, *verdict, b""])
 
     def answer_in_thread(self) -> Callable[[], None]:
-        """For an owner that is not always polling. Returns what ends the thread and the gate."""
+        """For an owner that is not always polling. Returns what ends the thread and its socket."""
         pipe = WakePipe()
 
         def run() -> None:
@@ -62,6 +59,5 @@ class Gate:
             thread.join()
             pipe.close()
 
-        thread = threading.Thread(target=run, name=f"{THREAD_PREFIX}keys", daemon=True)
-        thread.start()
+        thread = ServiceThread("keys", run)
         return stop

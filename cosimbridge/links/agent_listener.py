@@ -9,73 +9,64 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import zmq
-from zmq.utils.monitor import recv_monitor_message
 
 from cosimbridge import limits
-from cosimbridge.links.context import end_context, new_context
-from cosimbridge.links.gate import DOMAIN, Gate
-from cosimbridge.links.heartbeat import keep_beating
+from cosimbridge.links.authenticator import DOMAIN, Authenticator
+from cosimbridge.links.heartbeat import send_heartbeats
 from cosimbridge.links.keys import Holder, MasterKeys
-from cosimbridge.links.listener import bind
+from cosimbridge.links.server import Context, ZmqServer, end_context
 
-_IN, _NOW, _MORE = int(zmq.POLLIN), int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)
 # How long a last answer gets to leave before its connection is cut, in seconds.
 _GRACE = 0.25
 _LAST_EVENTS = 100
 
 
 @dataclass(eq=False)
-class Connection:
+class AgentConnection:
+    """One agent's connection, as the listener knows it."""
+
     fd: int
     #: Its place among all accepts and handshakes.
     serial: int
     #: It is cut at this time. None once it has been admitted.
     deadline: float | None
-    route: bytes = b""
+    envelope: tuple[bytes, ...] = ()
     holder: Holder | None = None
     host: str = ""
     #: Nothing more of it is read.
     dismissed: bool = False
 
 
-class Hub:
-    """One thread at a time uses it. A message that has several frames is handed on as None."""
+class AgentListener:
+    """Where agents connect. It serves one thread. A message of several frames counts as None."""
 
     def __init__(
         self,
         address: str,
         keys: MasterKeys | None,
-        on_message: Callable[[Connection, bytes | None], None],
-        on_loss: Callable[[Connection], None],
+        on_message: Callable[[AgentConnection, bytes | None], None],
+        on_loss: Callable[[AgentConnection], None],
     ) -> None:
         self._on_message, self._on_loss = on_message, on_loss
         self._serials = itertools.count()
-        self._open: dict[int, Connection] = {}
+        self._open: dict[int, AgentConnection] = {}
         # Those with a deadline, oldest first.
-        self._timed: dict[Connection, None] = {}
+        self._timed: dict[AgentConnection, None] = {}
         self._holders = {holder.name: holder for holder in keys.holders.values()} if keys else {}
-        self._context = new_context()
+        self._context: Context = zmq.Context()
         try:
-            self._gate = Gate(self._context, keys, "agent")
-            self._socket = router = self._context.socket(zmq.ROUTER)
-            router.maxmsgsize, router.sndhwm = limits.MESSAGE_BYTES, limits.UNREAD_ANSWERS
-            router.router_mandatory = True
-            router.backlog = limits.CONNECTIONS
-            router.ipv6 = address.startswith("tcp://[")
-            router.zap_domain = DOMAIN
-            keep_beating(router)
-            if keys:
-                keys.apply(router)
-            router.monitor("inproc://monitor", zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
-            self._monitor = self._context.socket(zmq.PAIR)
-            self._monitor.rcvhwm = 0  # A full monitor would block ZeroMQ's own thread.
-            self._monitor.connect("inproc://monitor")
-            self.address = bind(router, address)
+            self._authenticator = Authenticator(self._context, keys, "agent")
+            self._server = server = ZmqServer(self._context, keys)
+            server.socket.sndhwm, server.socket.backlog = limits.UNREAD_ANSWERS, limits.CONNECTIONS
+            server.socket.zap_domain = DOMAIN
+            send_heartbeats(server.socket)
+            server.bind(address)
         except BaseException:
             end_context(self._context, 0)
             raise
-        sockets = (self._monitor, self._gate.socket, router)
-        self._watched = [(item, _IN) for item in sockets]
+        self.address = server.address
+        sockets = (server.monitor, self._authenticator.socket, server.socket)
+        self._watched = [(item, int(zmq.POLLIN)) for item in sockets]
         #: Wait on these only after `turn` has returned False, and nothing was sent since.
         self.fds: list[int] = [item.fileno() for item in sockets]
 
@@ -87,25 +78,23 @@ class Hub:
                 self.cut(late)
         ready = zmq.zmq_poll(self._watched, 0)
         for item, _ in ready:
-            if item is self._socket:
+            if item is self._server.socket:
                 self._receive()
-            elif item is self._monitor:
+            elif item is self._server.monitor:
                 self._follow()
             else:
-                self._gate.answer(self._name)
+                self._authenticator.answer(self._name)
         return bool(ready)
 
     def _follow(self) -> None:
-        while self._monitor.poll(0):
-            event = recv_monitor_message(self._monitor)
-            fd = int(event["value"])
+        for fd, accepted in self._server.changes():
             if gone := self._open.pop(fd, None):
                 self._timed.pop(gone, None)
                 gone.dismissed = True
                 self._on_loss(gone)
-            if event["event"] == zmq.EVENT_ACCEPTED:
+            if accepted:
                 deadline = time.monotonic() + limits.GREETING_SECONDS
-                self._open[fd] = Connection(fd, next(self._serials), deadline)
+                self._open[fd] = AgentConnection(fd, next(self._serials), deadline)
                 self._timed[self._open[fd]] = None
         while len(self._timed) > limits.CONNECTIONS:
             self.cut(next(iter(self._timed)))
@@ -117,10 +106,9 @@ class Hub:
         return f"{next(self._serials)} {holder.name if holder else ''} {host}"
 
     def _receive(self) -> None:
-        route = self._socket.recv(_NOW)
-        frame = last = self._socket.recv(_NOW, copy=False)
-        while last.more:
-            last = self._socket.recv(_NOW, copy=False)
+        if not (message := self._server.receive()):
+            return
+        envelope, frame = message
         connection = self._open.get(frame.get(zmq.SRCFD))  # type: ignore[arg-type,unused-ignore]
         serial, name, host = str(frame.get("User-Id")).split(" ", 2)  # type: ignore[arg-type,unused-ignore]
         if connection is None or connection.serial > int(serial):
@@ -128,35 +116,26 @@ class Hub:
         if connection.dismissed:
             self.cut(connection)
             return
-        if not connection.route:
-            connection.route, connection.host = route, host
+        if not connection.envelope:
+            connection.envelope, connection.host = envelope[:1], host
             connection.holder = self._holders[name] if self._holders else None
-        self._on_message(connection, frame.bytes if last is frame else None)
+        self._on_message(connection, frame.bytes if len(envelope) == 1 else None)
 
-    def admit(self, connection: Connection) -> None:
+    def admit(self, connection: AgentConnection) -> None:
         connection.deadline = None
         self._timed.pop(connection, None)
 
-    def send(self, connection: Connection, data: bytes) -> bool:
+    def send(self, connection: AgentConnection, data: bytes) -> bool:
         """False if the peer is gone, or does not read."""
-        if connection.dismissed:
-            return False
-        try:
-            self._socket.send(connection.route, _MORE)
-            self._socket.send(data, _NOW)
-        except zmq.ZMQError as error:
-            if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
-                raise
-            return False
-        return True
+        return not connection.dismissed and self._server.send(connection.envelope, data)
 
-    def dismiss(self, connection: Connection) -> None:
+    def dismiss(self, connection: AgentConnection) -> None:
         """Reads no more of it, and cuts it once its last answer has had time to leave."""
         if not connection.dismissed:
             connection.dismissed, connection.deadline = True, time.monotonic() + _GRACE
             self._timed[connection] = None
 
-    def cut(self, connection: Connection) -> None:
+    def cut(self, connection: AgentConnection) -> None:
         """A ROUTER cannot hang up on one peer, so this shuts the socket beneath it."""
         connection.dismissed = True
         self._timed.pop(connection, None)
@@ -174,11 +153,8 @@ class Hub:
     def close(self) -> None:
         # Agents that are just hanging up get a moment for it; see `end_context`.
         for _ in range(_LAST_EVENTS):
-            if not self._monitor.poll(10):
+            if not self._server.monitor.poll(10):
                 break
-            self._monitor.recv_multipart()
-        self._socket.disable_monitor()
+            self._server.monitor.recv_multipart()
+        self._server.close()
         end_context(self._context)
-        if self.address.startswith("ipc://"):
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(self.address[6:])

@@ -1,0 +1,252 @@
+"""The one path of a step: how short it is, and that link, timing and threads change nothing."""
+
+import ast
+import collections
+import json
+import os
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from support.agents import WAIT, eventually, in_thread, play, play_group
+from support.models import ROUNDS
+
+import cosimbridge as cb
+from cosimbridge.envs.backend import backend_of
+from cosimbridge.envs.local import wait_for_any
+from cosimbridge.links.stream import Stream
+from cosimbridge.nodes import Pattern
+
+PACKAGE = Path(cb.__file__).parent
+# Long even stretches, broken by all else that a simulator can say. It notes what the agent is due.
+MIXED = """
+import json, random
+dice, now, earned, due = random.Random(gym.seed), 0.0, 0.0, []
+gym.declare("a, b", OBS, ACT)
+gym.declare_state(OBS)
+for t in range(900):
+    odd = dice.randrange(120)
+    now += (elapsed := dice.random())
+    if odd == 0:
+        gym.metric("m", t)
+    elif odd == 1:
+        gym.decide("b", [t], time=now)
+    elif odd == 2:
+        gym.state([t])
+    elif odd == 3:
+        gym.reward("b", 1)
+    elif odd == 4:
+        gym.alive()
+    action = gym.decide("a", [t], time=now, info={"t": t} if odd == 5 else None)
+    due.append([earned, now, action])
+    earned = 0.0
+    for _ in range({6: 0, 7: 2}.get(odd, 1)):
+        earned += (reward := dice.random())
+        gym.reward("a", reward, decision=t if odd == 8 else None)
+note(json.dumps(due))
+gym.end_episode()
+"""
+STEADY = """
+gym.declare("a", OBS, ACT)
+for t in range(1, 40):
+    gym.decide("a", [t], time=t)
+    gym.reward("a", 1)
+"""
+
+
+@pytest.mark.parametrize("spin", ["0", "1"])
+def test_a_decision_of_a_local_group_runs_through_the_eight_files_of_the_docs(
+    master_of, monkeypatch, spin
+):
+    monkeypatch.setenv("COSIM_SPIN", spin)
+    group = master_of("""
+        gym.declare("a, car[*]", OBS, ACT)
+        for t in range(99):
+            node = ["a", "car[1]", "car[2]"][t * t % 7 % 3]
+            gym.decide(node, [t], time=t)
+            gym.metric("delay", t, node=node)
+            gym.reward(node, 1, decision=gym.last_decision(node) // 2)
+    """).group("*")
+    group.reset()
+    steps = []
+    for _ in range(40):
+        steps.append(files := set())
+        sys.setprofile(lambda frame, *_, files=files: files.add(Path(frame.f_code.co_filename)))
+        try:
+            group.step(dict.fromkeys(group.due, 1))
+        finally:
+            sys.setprofile(None)
+    ours = [
+        frozenset(str(f.relative_to(PACKAGE)) for f in files if f.is_relative_to(PACKAGE))
+        for files in steps
+    ]
+    # A node's first decision, and a wait of 50 ms, look at more.
+    ((usual, count),) = collections.Counter(ours).most_common(1)
+    assert len(usual) <= 8 and count > 20
+    page = (PACKAGE.parent / "docs" / "architecture.md").read_text()
+    assert [name for name in usual if f"`{name}`" not in page] == []
+
+
+def test_steps_and_results_are_the_same_on_both_links(master_of, model):
+    chosen = [None if t % 97 == 50 else t % 4 for t in range(900)]
+
+    def episode(**keys):
+        master = master_of(MIXED, **keys)
+        backend_of(master).results()
+        env = master.proxy("a")
+        steps = [env.reset(seed=3)]
+        for action in chosen:
+            steps.append((*env.step(action), env.state()))
+        return steps, backend_of(master).results()
+
+    quick, results = episode()
+    due = json.loads(model.notes()[0])
+    assert [action for _, _, action in due] == chosen
+    seen = [(s[0][0], s[1], s[4]["sim_time"], s[4]["decision"]) for s in quick[1:-1]]
+    assert seen == [(t, due[t][0], due[t][1], t) for t in range(1, 900)]
+    assert repr((quick, results)) == repr(episode(link="zmq"))
+
+
+def test_the_last_observation_is_repeated_as_it_came(master_of):
+    env = master_of(STEADY + "gym.end_episode()").proxy("a")
+    env.reset()
+    while not (step := env.step(1))[4].get("stale_observation"):
+        step[0][:] = -1
+    assert (step[0][0], step[1]) == (39, 1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "error", "text"),
+    [
+        ("os._exit(3)", cb.SimulatorError, "status 3"),
+        ("gym.decide('a', [np.nan], time=40)", cb.ProtocolError, "NaN"),
+    ],
+)
+def test_a_fault_after_an_even_stretch_is_reported(master_of, ending, error, text):
+    with pytest.raises(error, match=text):
+        play(master_of(STEADY + ending).proxy("a"))
+
+
+def test_a_claim_that_is_closed_in_mid_step_stops_the_simulator_in_order(master_of, monkeypatch):
+    backend = backend_of(master := master_of(STEADY + "gym.end_episode()"))
+    backend.results()
+    env, receive, closing = master.proxy("a"), Stream.receive, []
+    env.reset()
+    env.step(1)
+
+    def interfere(stream):
+        if not closing:
+            closing.append(in_thread(env.close))
+            eventually(lambda: not backend.has_claims)
+        return receive(stream)
+
+    monkeypatch.setattr(Stream, "receive", interfere)
+    with pytest.raises(cb.UsageError, match="closed while this call waited"):
+        env.step(1)
+    closing[0].result(WAIT)
+    (result,) = backend_of(master).results()
+    assert result.end == "stopped"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_copy_cannot_step(master_of):
+    env = master_of(STEADY + "gym.end_episode()").proxy("a")
+    env.reset()
+    for _ in range(3):
+        seen = env.step(1)[0]
+    if not (child := os.fork()):
+        try:
+            env.step(1)
+        except cb.UsageError:
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert env.step(1)[0] == seen + 1
+
+
+def test_a_metric_belongs_to_the_life_in_which_it_was_taken(master_of):
+    master = master_of("""
+        gym.declare("car[*]", OBS, ACT)
+        for value in (1, 2):
+            gym.decide("car[0]", [0])
+            gym.leave("car[0]")
+            gym.metric("trip", value, node="car[0]")
+        gym.metric("load", 3)
+        gym.decide("car[1]", [0])
+        gym.end_episode()
+    """)
+    master.reset()
+    while master.due != ["car[1]"]:
+        master.step(dict.fromkeys(master.due))
+    seen = {(n, name): m.sum for n, own in master.metrics.items() for name, m in own.items()}
+    assert seen == {("car[0]", "trip"): 1, ("car[0]#2", "trip"): 2, ("", "load"): 3}
+
+
+@pytest.mark.parametrize("link", ["auto", "zmq"])
+def test_one_thread_keeps_several_simulators_going(master_of, link):
+    """Each gets past its first decision only after the other has made many without an agent."""
+    body = """
+        gym.declare("a, b", OBS, ACT)
+        gym.decide("a", [0])
+        for n in range(20):
+            gym.decide("b", [n])
+        Path(f"{gym.seed}.done").touch()
+        while not Path(f"{1 - gym.seed}.done").exists():
+            gym.alive()
+        gym.decide("a", [gym.seed])
+        gym.end_episode()
+    """
+    masters = [master_of(body, seed, link=link) for seed in (0, 1)]
+    claims = {i: backend_of(master).claim(Pattern("a")) for i, master in enumerate(masters)}
+
+    def collect():
+        calls, seen = dict(claims), {}
+        while calls:
+            seen |= {i: calls.pop(i).receive().observations["a"][0] for i in wait_for_any(calls)}
+        return seen
+
+    for claim in claims.values():
+        claim.submit_reset(None, None)
+    assert collect() == {0: 0, 1: 0}
+    for claim in claims.values():
+        claim.submit_step({"a": None})
+    assert collect() == {0: 0, 1: 1}
+
+
+def test_an_agents_thread_may_have_any_name(master_of):
+    master = master_of(ROUNDS)
+    envs = [master.proxy("n[0]"), master.proxy("n[1]")]
+    may_start = threading.Event()
+    late = in_thread(lambda: may_start.wait(WAIT) and play(envs[1]))
+    late.thread.name = "cosimbridge-server"
+    watchdog = backend_of(master).coordinator.watchdog
+    check = watchdog.check
+    watchdog.check = lambda: (check(), may_start.set())[0]
+    assert play(envs[0])[-1][2] and late.result(WAIT)[-1][2]
+
+
+def test_many_nodes_in_one_message_are_checked_as_one_is(master_of):
+    master = master_of("""
+        gym.declare("n[0..19]", Box(0, 9, (2,)), ACT)
+        for odd in (1, 10, np.nan):
+            gym.decide_many({f"n[{i}]": [i % 9, odd if i == 13 else 1] for i in range(20)})
+    """)
+    with pytest.warns(cb.CosimWarning, match=r"\[1\] of n\[13\] is 10.0"):
+        with pytest.raises(cb.ProtocolError, match=r"for n\[13\], observation\[1\] is NaN"):
+            play_group(master)
+
+
+def test_each_class_says_what_it_is_for_and_has_a_name_of_its_own():
+    folders = ["core", "envs", "launch", "links", "remote", "sim", "wire"]
+    everywhere, unexplained, ours = collections.Counter(), [], set()
+    for path in PACKAGE.rglob("*.py"):
+        classes = [n for n in ast.parse(path.read_text()).body if isinstance(n, ast.ClassDef)]
+        everywhere.update(node.name for node in classes)
+        parts = path.relative_to(PACKAGE).parts
+        if parts[0] in folders and "kinds" not in parts:
+            ours |= {node.name for node in classes}
+            unexplained += [node.name for node in classes if not ast.get_docstring(node)]
+    assert unexplained == []
+    assert [name for name in ours if everywhere[name] > 1] == []
