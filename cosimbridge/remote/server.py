@@ -181,7 +181,8 @@ class Server:
             if session.watching:
                 message = write_result(result, session.access.sees)
                 self._send(connection, pb.Answer(finished=self._finished, result=message))
-        self._engine.coordinator.wake()  # A send may have taken the signal of a message that has come.
+        # A send may have taken the signal of a message that has come.
+        self._engine.coordinator.wake()
 
     def _drop(self, connection: AgentConnection, why: str) -> None:
         self._dropped += 1

@@ -15,7 +15,7 @@ from cosimbridge import limits
 from cosimbridge._version import __version__
 from cosimbridge.errors import ConnectionLost, CosimError, ProtocolError, UsageError
 from cosimbridge.links.master_link import MasterLink
-from cosimbridge.sim.requests import RequestBuilder
+from cosimbridge.sim.requests import RequestBuilder, read_actions
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.extras import write_info
 from cosimbridge.wire.native import RESTART, VERSION
@@ -23,10 +23,16 @@ from cosimbridge.wire.spaces import Space
 
 # This many rewards and metrics are sent on their own, so that no message outgrows the limit.
 _BACKLOG = 20_000
+_DECIDE, _STOP, _REFUSED = pb.VERB_DECIDE, pb.OUTCOME_STOP, pb.OUTCOME_REFUSED
+_parse = pb.Reply.FromString
 
 
 class EpisodeStopped(Exception):
     """No agent plays any more. The `with` block swallows this, and ends the episode in order."""
+
+
+def _too_late() -> UsageError:
+    return UsageError("the episode has ended, so the simulator can send nothing more")
 
 
 class GymConnection:
@@ -90,6 +96,8 @@ class GymConnection:
         forced: Any = None,
     ) -> Any:
         """Waits for one node's action. None means: use your own rule."""
+        if info is None and action_mask is None and forced is None:
+            return self._ask({node: observation}, time)[0]
         return self.decide_many(
             {node: observation},
             time=time,
@@ -108,24 +116,36 @@ class GymConnection:
         forced: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
         """`decide` for several nodes in one round trip. All arguments but `time` go by node."""
+        if not observations and not self._stopped:
+            return {}
+        actions = self._ask(observations, time, (info or {}, action_mask or {}, forced or {}))
+        chosen = {node: action for node, action in (forced or {}).items() if action is not None}
+        return dict(zip(observations, actions, strict=True)) | chosen
+
+    def _ask(
+        self,
+        observations: Mapping[str, Any],
+        time: float | None,
+        details: tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]] | None = None,
+    ) -> list[Any]:
         if self._stopped:
             raise EpisodeStopped
-        if not observations:
-            return {}
-        nodes = list(observations)
-        with self._checked():
+        if self._ended:
+            raise _too_late()
+        try:
             self._next.set_time(time)
-            self._next.observe(observations, info or {}, action_mask or {}, forced or {})
-            self._next.count_decisions(observations)
-        reply = self._send(pb.VERB_DECIDE)
+            asked = self._next.ask(observations)
+            if details and any(details):
+                self._next.add_details(*details)
+        except ValueError as error:
+            self._break(str(error))
+        reply = self._send(_DECIDE)
         if self._stopped:
             raise EpisodeStopped
         try:
-            actions = self._next.actions(nodes, reply) if reply else [None] * len(nodes)
+            return [None] * len(asked) if reply is None else read_actions(asked, reply)
         except ValueError as error:
             raise ProtocolError(str(error)) from None
-        chosen = {node: action for node, action in (forced or {}).items() if action is not None}
-        return dict(zip(nodes, actions, strict=True)) | chosen
 
     def last_decision(self, node: str) -> int:
         """The number of the node's latest decision, for `reward(..., decision=)`."""
@@ -135,16 +155,24 @@ class GymConnection:
 
     def reward(self, node: str, value: float, *, decision: int | None = None) -> None:
         """Adds to the node's next reward. `decision` names the earlier one that earned it."""
-        with self._checked():
+        if self._ended:
+            raise _too_late()
+        try:
             self._next.reward(node, value, decision)
-        if len(self._next.request.reward_values) >= _BACKLOG:
+        except ValueError as error:
+            self._break(str(error))
+        if self._next.backlog >= _BACKLOG:
             self._send(pb.VERB_ALIVE)
 
     def metric(self, name: str, value: float, *, node: str | None = None) -> None:
         """Records one sample of a network figure."""
-        with self._checked():
+        if self._ended:
+            raise _too_late()
+        try:
             self._next.metric(name, value, node)
-        if len(self._next.request.metrics) >= _BACKLOG:
+        except ValueError as error:
+            self._break(str(error))
+        if self._next.backlog >= _BACKLOG:
             self._send(pb.VERB_ALIVE)
 
     def leave(
@@ -161,7 +189,8 @@ class GymConnection:
             return
         with self._checked():
             self._next.set_time(time)
-            self._next.observe({node: observation}, {node: info} if info else {}, {}, {}, last=True)
+            self._next.observe({node: observation}, last=True)
+            self._next.add_details({node: info} if info else {}, {}, {})
             self._next.request.truncated = bool(truncated)
         self._next.alive.remove(node)
         self._send(pb.VERB_LEAVE)
@@ -189,7 +218,7 @@ class GymConnection:
         with self._checked():
             self._next.set_time(time)
             living = {n: o for n, o in (observations or {}).items() if self._is_living(n)}
-            self._next.observe(living, {}, {}, {}, last=True)
+            self._next.observe(living, last=True)
             self._next.request.truncated = bool(truncated)
             self._next.request.info.extend(write_info(info or {}))
         self._send(pb.VERB_END)
@@ -251,7 +280,7 @@ class GymConnection:
             client=f"cosimbridge-python {__version__}",
         )
         sys.stdout.flush()  # The episode's log must be whole before the next begins.
-        reply = self._call(pb.Request(verb=pb.VERB_HELLO, hello=hello))
+        reply = self._call(pb.Request(verb=pb.VERB_HELLO, hello=hello).SerializeToString(), 0)
         self._may_restart = RESTART in reply.welcome.capabilities
         if reply.outcome != pb.OUTCOME_WELCOME:
             return False
@@ -266,24 +295,26 @@ class GymConnection:
         request = self._next.take(verb)
         if self._link is None:
             return None
-        if request.ByteSize() > limits.MESSAGE_BYTES:
+        data = request.SerializeToString()
+        if len(data) > limits.MESSAGE_BYTES:
             self._break(f"a message has more than {limits.MESSAGE_BYTES:,} bytes")
-        reply = self._call(request)
-        self._stopped = self._stopped or reply.outcome == pb.OUTCOME_STOP
+        reply = self._call(data, request.number)
+        if reply.outcome == _STOP:
+            self._stopped = True
         return reply
 
-    def _call(self, request: pb.Request) -> pb.Reply:
+    def _call(self, request: bytes, number: int) -> pb.Reply:
         assert self._link
         try:
             try:
-                reply = pb.Reply.FromString(self._link.call(request.SerializeToString()))
+                reply = _parse(self._link.call(request))
             except DecodeError:
                 raise ProtocolError("the master's answer is no cosimbridge reply") from None
-            if reply.outcome == pb.OUTCOME_REFUSED:
+            if reply.outcome == _REFUSED:
                 raise ProtocolError(f"the master refused: {reply.reason}")
-            if reply.number != request.number:
+            if reply.number != number:
                 raise ProtocolError(
-                    f"the master answered request {reply.number}, expected {request.number}"
+                    f"the master answered request {reply.number}, expected {number}"
                 )
         except BaseException:
             # A reply may be outstanding, so nothing more can be said in order.
@@ -293,8 +324,9 @@ class GymConnection:
 
     @contextlib.contextmanager
     def _checked(self) -> Iterator[None]:
+        """It takes a microsecond, so the verbs of each step do the same by themselves."""
         if self._ended:
-            raise UsageError("the episode has ended, so the simulator can send nothing more")
+            raise _too_late()
         try:
             yield
         except ValueError as error:
@@ -311,4 +343,4 @@ class GymConnection:
             text = text[:4000].encode(errors="replace").decode()
             failure = pb.Failure(text=text, protocol=protocol)
             with contextlib.suppress(CosimError):
-                self._call(pb.Request(verb=pb.VERB_FAILURE, failure=failure))
+                self._call(pb.Request(verb=pb.VERB_FAILURE, failure=failure).SerializeToString(), 0)

@@ -11,8 +11,9 @@ from google.protobuf.message import DecodeError
 from cosimbridge.errors import CosimError
 from cosimbridge.links.master_link import MasterLink
 from cosimbridge.links.recording import read_exchanges, read_header
-from cosimbridge.sim.requests import RequestBuilder
+from cosimbridge.sim.requests import read_actions
 from cosimbridge.wire import simulator_pb2 as pb
+from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.native import VERSION
 
 
@@ -22,7 +23,7 @@ class _Replay:
     def __init__(self, path: Path, *, foreign: bool, strict: bool) -> None:
         self._path, self._foreign, self._strict = path, foreign, strict
         self._link = MasterLink(os.environ["COSIM_ADDRESS"], 60)
-        self._requests = RequestBuilder()
+        self._catalog = Catalog(plain=True)
         self._decisions: Counter[str] = Counter()
         self._differs = False
 
@@ -54,7 +55,7 @@ class _Replay:
             self._link.call(end.SerializeToString())
             return True
         for declaration in request.declarations:
-            self._requests.catalog.declare(declaration)
+            self._catalog.declare(declaration)
         if request.verb == pb.VERB_LEAVE:
             for node in request.nodes:
                 del self._decisions[node]
@@ -67,7 +68,7 @@ class _Replay:
 
     def _compare(self, request: pb.Request, then: pb.Reply, now: pb.Reply) -> None:
         nodes = request.nodes[:]
-        both = (self._requests.actions(nodes, reply) for reply in (then, now))
+        both = (read_actions(map(self._catalog.find, nodes), reply) for reply in (then, now))
         for node, before, after in zip(nodes, *both, strict=True):
             if _show(before) != _show(after):
                 where = f"at decision {self._decisions[node]} of {node}, at {request.time:g} s"

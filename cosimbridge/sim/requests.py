@@ -2,14 +2,18 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cosimbridge.wire import simulator_pb2 as pb
-from cosimbridge.wire.catalog import Catalog
+from cosimbridge.wire.catalog import Catalog, Spaces
 from cosimbridge.wire.codec import refuse
 from cosimbridge.wire.extras import write_info, write_mask
 from cosimbridge.wire.spaces import Space, write_space
+
+
+_Request, _INFINITY = pb.Request, math.inf
+_PLAIN = (float, bool)
 
 
 class RequestBuilder:
@@ -21,20 +25,23 @@ class RequestBuilder:
         #: The number of decisions in each node's latest life.
         self.decisions: dict[str, int] = {}
         self.alive: set[str] = set()
+        #: The rewards and metrics in `request`.
+        self.backlog = 0
         self._time: float | None = None
         self._number = 0
 
     def take(self, verb: Any) -> pb.Request:
-        request, self.request = self.request, pb.Request()
-        self._number += 1
-        request.number, request.verb, request.time = self._number, verb, self._time or 0.0
+        request, self.request, self.backlog = self.request, _Request(), 0
+        request.number = self._number = self._number + 1
+        request.verb, request.time = verb, self._time or 0.0
         return request
 
     def set_time(self, time: float | None) -> None:
         if time is None:
             return
-        time = _real("time", time)
-        if not math.isfinite(time) or (self._time is not None and time < self._time):
+        if type(time) is not float:
+            time = _real("time", time)
+        if not -_INFINITY < time < _INFINITY or (self._time is not None and time < self._time):
             raise ValueError(f"time went from {self._time} to {time}; it must not go back")
         self._time = time
 
@@ -59,80 +66,106 @@ class RequestBuilder:
         self.request.state = self.catalog.state.encode(value)
 
     def reward(self, node: str, value: float, decision: int | None) -> None:
-        self.catalog.find(_node(node))
-        value = _real(f"the reward of {node}", value)
-        if not math.isfinite(value):
+        if type(node) is not str or node not in self.catalog.known:
+            self.catalog.find(_node(node))
+        if type(value) is not float:
+            value = _real(f"the reward of {node}", value)
+        if not -_INFINITY < value < _INFINITY:
             raise ValueError(f"the reward of {node} is {value}, expected a finite number")
-        made = self.decisions.get(node, 0)
-        if decision is not None and not (
-            isinstance(decision, numbers.Integral) and 0 <= decision < made
-        ):
-            raise ValueError(
-                f"a reward is credited to decision {decision} of {node}, which has made {made} "
-                "(they count from 0)"
-            )
-        self.request.reward_nodes.append(node)
-        self.request.reward_values.append(value)
-        self.request.reward_decisions.append(-1 if decision is None else int(decision))
+        if decision is not None:
+            made = self.decisions.get(node, 0)
+            whole = type(decision) is int or isinstance(decision, numbers.Integral)
+            if not (whole and 0 <= decision < made):
+                raise ValueError(
+                    f"a reward is credited to decision {decision} of {node}, which has made {made} "
+                    "(they count from 0)"
+                )
+        request = self.request
+        request.reward_nodes.append(node)
+        request.reward_values.append(value)
+        request.reward_decisions.append(-1 if decision is None else int(decision))
+        self.backlog += 1
 
     def metric(self, name: str, value: float, node: str | None) -> None:
         if not isinstance(name, str) or not name:
             raise ValueError(f"a metric's name is {name!r}, expected some text")
-        node = "" if node is None else _node(node)
-        self.request.metrics.add(name=name, value=_real(f"the metric {name}", value), node=node)
+        if type(value) not in _PLAIN:
+            value = _real(f"the metric {name}", value)
+        sample = self.request.metrics.add()
+        sample.name, sample.value = name, value
+        if node is not None:
+            sample.node = node if type(node) is str else _node(node)
+        self.backlog += 1
 
-    def observe(
-        self,
-        observations: Mapping[str, Any],
-        infos: Mapping[str, Mapping[str, Any]],
-        masks: Mapping[str, Any],
-        forced: Mapping[str, Any],
-        *,
-        last: bool = False,
-    ) -> None:
+    def ask(self, observations: Mapping[str, Any]) -> list[Spaces]:
+        """Fills in the nodes of a decision, counts it, and returns their spaces."""
+        self.catalog.closed = True
+        found, decisions, alive = self.observe(observations), self.decisions, self.alive
+        for node in observations:
+            if node in alive:
+                decisions[node] += 1
+            else:
+                decisions[node] = 1
+                alive.add(node)
+        return found
+
+    def observe(self, observations: Mapping[str, Any], *, last: bool = False) -> list[Spaces]:
         """Fills in the request's nodes. With `last`, an observation may be None."""
-        for name, given in (("info", infos), ("action_mask", masks), ("forced", forced)):
-            if stray := given.keys() - observations.keys():
-                raise ValueError(f"{name} is keyed by node, but {min(stray)} is not asked for")
-        encoded = []
-        for index, (node, observation) in enumerate(observations.items()):
-            spaces = self.catalog.find(_node(node))
-            unseen = last and observation is None
-            try:
-                if not unseen:
+        request, known = self.request, self.catalog.known
+        nodes, encoded = request.nodes, []
+        found: list[Spaces] = []
+        for node, observation in observations.items():
+            spaces = known.get(node) or self.catalog.find(_node(node))
+            if last and observation is None:
+                request.details.add(index=len(found), no_observation=True)
+            else:
+                try:
                     encoded.append(spaces.observation.encode(observation))
-                if unseen or node in infos or node in masks or node in forced:
-                    detail = self.request.details.add(index=index, no_observation=unseen)
+                except ValueError as error:
+                    raise ValueError(f"for {node}, {error}") from None
+            found.append(spaces)
+            nodes.append(node)
+        request.observations = b"".join(encoded)
+        return found
+
+    def add_details(
+        self, infos: Mapping[str, Any], masks: Mapping[str, Any], forced: Mapping[str, Any]
+    ) -> None:
+        """Call it once the nodes are filled in."""
+        nodes, details = self.request.nodes[:], self.request.details
+        for name, given in (("info", infos), ("action_mask", masks), ("forced", forced)):
+            if stray := given.keys() - nodes:
+                raise ValueError(f"{name} is keyed by node, but {min(stray)} is not asked for")
+        begun = {detail.index: detail for detail in details[:]}
+        for index, node in enumerate(nodes):
+            if node in infos or node in masks or node in forced:
+                spaces = self.catalog.find(node)
+                detail = begun[index] if index in begun else details.add(index=index)
+                try:
                     if infos.get(node) is not None:
                         detail.info.extend(write_info(infos[node]))
                     if masks.get(node) is not None:
                         detail.action_mask = write_mask(masks[node], spaces.action_space)
                     if forced.get(node) is not None:
                         detail.forced = spaces.action.encode(forced[node], refuse)
-            except ValueError as error:
-                raise ValueError(f"for {node}, {error}") from None
-        self.request.nodes.extend(observations)
-        self.request.observations = b"".join(encoded)
+                except ValueError as error:
+                    raise ValueError(f"for {node}, {error}") from None
 
-    def count_decisions(self, nodes: Mapping[str, Any]) -> None:
-        self.catalog.closed = True
-        for node in nodes:
-            self.decisions[node] = self.decisions[node] + 1 if node in self.alive else 1
-        self.alive.update(nodes)
 
-    def actions(self, nodes: list[str], reply: pb.Reply) -> list[Any]:
-        own_rule, data, at = set(reply.own_rule), reply.actions, 0
-        codecs = [
-            None if i in own_rule else self.catalog.find(n).action for i, n in enumerate(nodes)
-        ]
-        expected = sum(codec.size for codec in codecs if codec)
-        if len(data) != expected:
-            raise ValueError(f"the master sent {len(data)} bytes of actions, expected {expected}")
-        actions = []
-        for codec in codecs:
-            actions.append(codec.decode(data, at) if codec else None)
-            at += codec.size if codec else 0
-        return actions
+def read_actions(asked: Iterable[Spaces], reply: pb.Reply) -> list[Any]:
+    """One for each node that was asked for. None is the simulator's own rule."""
+    data, at = reply.actions, 0
+    own_rule = set(reply.own_rule[:])
+    actions: list[Any] = []
+    for spaces in asked:
+        if len(actions) in own_rule:
+            actions.append(None)
+        else:
+            start, at = at, at + spaces.action.size
+            actions.append(spaces.action.decode(data, start) if at <= len(data) else None)
+    if at != len(data):
+        raise ValueError(f"the master sent {len(data)} bytes of actions, expected {at}")
+    return actions
 
 
 def _node(node: Any) -> str:

@@ -41,7 +41,7 @@ def describe(message: pb.Space) -> str:
 
 
 def read_value(message: pb.Space, space: Space, path: str) -> Any:
-    """A value in the shape of its space, with the numbers as they were sent. Raises SpaceMismatch."""
+    """A value in the shape of its space, with the numbers as sent. Raises SpaceMismatch."""
     if isinstance(space, spaces.Dict):
         items = {item.key: item.value for item in message.dict.values}
         if items.keys() != space.spaces.keys() or len(items) != len(message.dict.values):
