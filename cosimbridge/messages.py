@@ -16,6 +16,19 @@ class Verb(enum.Enum):
     ALIVE = "alive"
 
 
+@dataclass(frozen=True)
+class EpisodePlan:
+    """An episode that is to get a simulator."""
+
+    index: int
+    seed: int
+    #: A JSON object.
+    options: str
+    condition: str = ""
+    #: The condition that a standby is started with.
+    likely_next: str = field(default="", compare=False)
+
+
 class Sample(Protocol):
     """One value of a network figure. Its node is "" for the whole network."""
 

@@ -58,6 +58,8 @@ class _Glob:
 
 
 class _Terms:
+    """The terms of a pattern that take nodes, or those that leave them out."""
+
     def __init__(self, terms: Iterable[str]) -> None:
         unique = list(dict.fromkeys(terms))
         self.names = frozenset(term for term in unique if "*" not in term)

@@ -2,6 +2,7 @@
 
 import copy
 import enum
+import gc
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from cosimbridge.core.conditions import ConditionPicker
 from cosimbridge.core.episode import Episode
 from cosimbridge.core.seeds import SeedStream
 from cosimbridge.errors import ScenarioError
-from cosimbridge.messages import EpisodeResult, Report, StepResult, Verb
+from cosimbridge.messages import EpisodePlan, EpisodeResult, Report, StepResult, Verb
 from cosimbridge.nodes import Pattern
 
 
@@ -22,17 +23,6 @@ class Phase(enum.Enum):
     BETWEEN = "between"  # Only here can the barrier open.
     RUNNING = "running"  # At least one claim plays.
     ENDING = "ending"  # None plays, and the simulator is winding up.
-
-
-@dataclass(slots=True)
-class Start:
-    """Give this episode a simulator."""
-
-    index: int
-    seed: int
-    options: str
-    condition: str
-    likely_next: str
 
 
 class Answer(list[bytes | None]):
@@ -61,10 +51,12 @@ class Warn:
     text: str
 
 
-Command = Start | Answer | Stop | AskFallback | Warn | EpisodeResult
+Command = EpisodePlan | Answer | Stop | AskFallback | Warn | EpisodeResult
 
 # To look a member of an enum up takes as long as a call, so each step's are kept at hand.
 _BETWEEN, _ENDING, _DECIDE, _PLAYING = Phase.BETWEEN, Phase.ENDING, Verb.DECIDE, Status.PLAYING
+# Nodes and rewards in one message.
+_MANY = 500
 
 
 class Router:
@@ -173,7 +165,7 @@ class Router:
         self.episodes += 1
         self.phase, self._playing = Phase.RUNNING, len(claims)
         conditions = result.condition, self.conditions.likely_next
-        self.commands.append(Start(result.index, result.seed, options or "{}", *conditions))
+        self.commands.append(EpisodePlan(result.index, result.seed, options or "{}", *conditions))
 
     # What the simulator does
 
@@ -184,6 +176,14 @@ class Router:
 
     def report(self, report: Report) -> None:
         """Raises ProtocolError if the message is impossible; call `failed` with it."""
+        if len(report.nodes) + len(report.rewards[0]) > _MANY and gc.isenabled():
+            # Each node's info is new and stays alive, so the garbage collector would keep
+            # walking through all objects of the program, and find nothing.
+            gc.disable()
+            try:
+                return self.report(report)
+            finally:
+                gc.enable()
         episode = self.episode
         assert episode and self.phase is not _BETWEEN
         if self._behind:
@@ -218,7 +218,7 @@ class Router:
         """Does what no agent has to wait for. It is free while the simulator works."""
         self._behind = False
         while self._served:
-            self._served.pop().pending = StepResult()
+            self._served.pop().pending = StepResult({}, {}, {}, {}, {}, [])
         if self.episode:
             self.episode.count_metrics()
 

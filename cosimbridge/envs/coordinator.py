@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import dataclasses
 import logging
 import select
 import selectors
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.core.conditions import ConditionPicker
-from cosimbridge.core.router import Answer, AskFallback, Command, Phase, Router, Start, Stop, Warn
+from cosimbridge.core.router import Answer, AskFallback, Command, Phase, Router, Stop, Warn
 from cosimbridge.envs.group import encode_action
 from cosimbridge.envs.streams import StreamUse
 from cosimbridge.envs.watchdog import Watchdog
@@ -22,11 +21,10 @@ from cosimbridge.errors import CosimWarning, InvalidAction, SimulatorError, Usag
 from cosimbridge.launch.conditions import list_conditions
 from cosimbridge.launch.kinds.base import Kind
 from cosimbridge.launch.pending import PendingSimulators
-from cosimbridge.launch.session import Plan
 from cosimbridge.launch.supervisor import Declared, Failed, Finished, Supervisor
 from cosimbridge.links.stream import Spinner
 from cosimbridge.links.threads import WakePipe
-from cosimbridge.messages import EpisodeResult
+from cosimbridge.messages import EpisodePlan, EpisodeResult
 from cosimbridge.wire.catalog import Catalog
 
 log = logging.getLogger("cosimbridge")
@@ -173,8 +171,8 @@ class Coordinator:
     def _carry_out(self, command: Command) -> bool:
         if isinstance(command, Answer):
             self.supervisor.answer(command)
-        elif isinstance(command, Start):
-            self.supervisor.start(Plan(**dataclasses.asdict(command)))
+        elif isinstance(command, EpisodePlan):
+            self.supervisor.start(command)
         elif isinstance(command, Stop):
             self.supervisor.stop(_PATIENCE if self.closing else None)
         elif isinstance(command, AskFallback):
@@ -220,7 +218,9 @@ class Coordinator:
             with self.lock:
                 if router.phase is Phase.BETWEEN and self.probing:
                     condition = router.conditions.at(router.seeds.count)
-                    supervisor.probe(Plan(router.episodes, router.seeds.peek(), "{}", condition))
+                    supervisor.probe(
+                        EpisodePlan(router.episodes, router.seeds.peek(), "{}", condition)
+                    )
         return False
 
     def begin_closing(self) -> None:
@@ -254,8 +254,8 @@ class Coordinator:
             if isinstance(event, Failed) and self.catalog is None:
                 self._probe_error, self.probing = event.error, 0
                 self._failed_probes += 1
-            # If the start is still among the commands, it was only an early launch that failed.
-            if router.phase is Phase.BETWEEN or any(isinstance(c, Start) for c in router.commands):
+            # If the plan is still among the commands, it was only an early launch that failed.
+            if router.phase is Phase.BETWEEN or self._start_is_due():
                 return
             self.reporting = True
             if isinstance(event, Finished):
@@ -263,13 +263,16 @@ class Coordinator:
             else:
                 router.failed(event.error, truncate=event.truncate)
 
+    def _start_is_due(self) -> bool:
+        return any(isinstance(command, EpisodePlan) for command in self.router.commands)
+
     def abort(self, cause: BaseException) -> None:
         """After an exception in mid-turn a message may be lost, so the episode cannot go on."""
         if self.closed:
             return
         with self.lock:
             router = self.router
-            if any(isinstance(command, Start) for command in router.commands) and not self.closing:
+            if self._start_is_due() and not self.closing:
                 return  # It came between two episodes, from a listener or a warning.
         self.supervisor.abort()
         with self.lock:

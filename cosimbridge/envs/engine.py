@@ -18,7 +18,7 @@ from cosimbridge.core.router import Answer, Phase
 from cosimbridge.envs.coordinator import Coordinator
 from cosimbridge.envs.handle import expected_nodes
 from cosimbridge.envs.watchdog import Presence
-from cosimbridge.errors import CosimError, UsageError
+from cosimbridge.errors import CosimError, ProtocolError, UsageError
 from cosimbridge.links.stream import Watched, wait_for
 from cosimbridge.messages import Report, StepResult
 from cosimbridge.nodes import Pattern
@@ -28,6 +28,9 @@ from cosimbridge.wire.catalog import Catalog
 TICK = 0.05
 # To look a member of an enum up takes as long as a call.
 _ENDING, _READY, _PLAYING = Phase.ENDING, Status.READY, Status.PLAYING
+# To ask for it in each step would be a system call.
+_process = [os.getpid()]
+os.register_at_fork(after_in_child=lambda: _process.insert(0, os.getpid()))
 
 
 class Waiter:
@@ -65,7 +68,7 @@ class Engine:
     def check_open(self) -> None:
         if self.coordinator.closing:
             raise UsageError("the master is closed")
-        if os.getpid() != self._pid:
+        if _process[0] != self._pid:
             raise UsageError(
                 "a master does not survive a fork; make it in the process that uses it"
             )
@@ -164,54 +167,67 @@ class Engine:
         self, waiter: Waiter, between: Callable[[], bool] | None = None, *, once: bool = False
     ) -> None:
         """Reads or sleeps until the waiter is done. With `once`, it only takes what is at hand."""
-        lock, router, coordinator = self.lock, self.router, self.coordinator
+        router, coordinator = self.router, self.coordinator
+        report, turns = None, 0
         try:
-            waiter.thread, has_read = get_ident(), False
+            waiter.thread = get_ident()
             while True:
                 timeout: float = 0 if once else TICK
-                with lock:
-                    if self._reader is waiter:
-                        self._reader = None
+                with self.lock:
+                    has_read = self._reader is waiter
+                    if has_read:
+                        if report:
+                            self._route(report, waiter)
+                        report = self._reader = None
                         if self._sleepers or self._others:
                             self.notify()
                         else:
                             router.woken.clear()
-                    if waiter.done():
+                    if waiter.done() or (once and (turns or self._reader or self._server)):
+                        self._leave(waiter)
                         return
                     if coordinator.closed:
                         raise UsageError("the master is closed")
                     may_read = not self._reader and (self._server or waiter) is waiter
                     if not may_read or (router.awaits_agents and not (between or once)):
-                        if once:
-                            return
                         woken = self._sleep(waiter, keep_time=has_read or not self._timekeeper)
-                        has_read = False
                         if woken or self._reader or self._server or self._timekeeper:
                             continue
                         timeout = 0
-                    has_read = True
-                    self._reader = waiter
+                    self._reader, turns = waiter, turns + 1
                     if router.commands:
                         self.send_answer(waiter)
                 if between and between():
                     timeout = 0
-                self._read(waiter, timeout, not once)
-                if once:
-                    return
-        except BaseException:
-            if self._reader is waiter and coordinator.closing:
-                coordinator.abort(KeyboardInterrupt())  # The closing itself was interrupted.
+                report = self._read(timeout, not once)
+        except BaseException as error:
+            try:
+                # A message may be lost, or else the closing itself was interrupted.
+                if self._reader is waiter and (report or coordinator.closing):
+                    coordinator.abort(error)
+            finally:
+                with self.lock:
+                    if self._reader is waiter:
+                        self._reader = None
+                        self.notify()
+                    self._leave(waiter)
             raise
-        finally:
-            with lock:
-                waiter.thread = 0
-                if self._server is waiter:
-                    self._server = None
-                if self._reader is waiter:
-                    self._reader = None
-                    self.notify()
-                if self._sleepers or self._others:
-                    self.find_reader()
+
+    def _leave(self, waiter: Waiter) -> None:
+        waiter.thread = 0
+        if self._server is waiter:
+            self._server = None
+        if self._sleepers or self._others:
+            self.find_reader()
+
+    def _route(self, report: Report, waiter: Waiter) -> None:
+        try:
+            self.router.report(report)
+        except ProtocolError as error:
+            self._supervisor.fail(error)
+        else:
+            if self.router.commands:
+                self.send_answer(waiter)
 
     def _sleep(self, waiter: Waiter, *, keep_time: bool) -> bool:
         """Under the lock. Returns whether it was woken, rather than its time being up."""
@@ -252,13 +268,13 @@ class Engine:
         watched = (session if session and session.running else self._supervisor).watched()
         return None if watched is None else watched | {coordinator.wake_fd: POLLIN}
 
-    def _read(self, waiter: Waiter, timeout: float, may_spin: bool) -> None:
+    def _read(self, timeout: float, may_spin: bool) -> Report | None:
         """One turn of the reader: it waits for a moment, and takes in at most one event."""
         coordinator, supervisor = self.coordinator, self._supervisor
         session = supervisor.session
         if self.router.commands or not (session and session.running):
             if coordinator.carry_out_commands():
-                return
+                return None
             session = supervisor.session
         # Waiting changes nothing, so Ctrl-C may interrupt it.
         began = self.read_at = perf_counter()
@@ -272,23 +288,19 @@ class Engine:
         try:
             try:
                 event = session.poll() if session and session.running else supervisor.poll()
-                if type(event) is Report:
-                    with self.lock:
-                        self.router.report(event)
-                        if self.router.commands:
-                            self.send_answer(waiter)
-                    return
             except (CosimError, OSError) as error:
                 supervisor.fail(error)
-                return
+                return None
+            if isinstance(event, Report):
+                return event
             if event:
-                assert not isinstance(event, Report)
                 coordinator.take(event)
-                return
+                return None
         except BaseException as error:
             coordinator.abort(error)
             raise
         coordinator.check_agents()
+        return None
 
 
 class LocalClaim(Waiter):
@@ -370,12 +382,13 @@ class LocalClaim(Waiter):
 
     def take(self) -> StepResult:
         """Once `done`, returns the call's result or raises its error."""
-        with self.engine.lock:
-            self._presence.since = monotonic()
-            if not self.claim.inbox:
-                how = "closed" if self.claim.status is Status.CLOSED else "sent away"
-                raise UsageError(f"the claim on {self.pattern} was {how} while this call waited")
+        self._presence.since = monotonic()
+        try:
             item = self.claim.inbox.popleft()
+        except IndexError:
+            how = "closed" if self.claim.status is Status.CLOSED else "sent away"
+            text = f"the claim on {self.pattern} was {how} while this call waited"
+            raise UsageError(text) from None
         if isinstance(item, Exception):
             raise item
         return item

@@ -122,13 +122,13 @@ def wait_for_any(calls: dict[Key, ClaimHandle]) -> list[Key]:
         watched = [(claim, claim.engine.watched()) for claim in claims.values()]
         events = {fd: event for _, own in watched for fd, event in (own or {}).items()}
         at_hand = any(own is None for _, own in watched)
-        stirred = dict(wait_for(events, 0 if at_hand else TICK))
+        woken = dict(wait_for(events, 0 if at_hand else TICK))
         now = time.perf_counter()
         for claim, own in watched:
             engine = claim.engine
             engine.waited += now - began
-            if own is None or not stirred.keys().isdisjoint(own) or now > engine.read_at + TICK:
-                if engine.coordinator.wake_fd in stirred:
+            if own is None or not woken.keys().isdisjoint(own) or now > engine.read_at + TICK:
+                if engine.coordinator.wake_fd in woken:
                     engine.coordinator.clear_wake()
                 engine.wait(claim, once=True)
     return ready

@@ -135,8 +135,12 @@ def _begin(env: TeamEnv, seed: int | None = None, options: dict[str, Any] | None
 
 
 class TurnVectorEnv(TeamVectorEnv):
+    """Several of `Turn-v0`."""
+
     _single = TurnEnv
 
 
 class JointVectorEnv(TeamVectorEnv):
+    """Several of `Joint-v0`."""
+
     _single = JointEnv

@@ -1,4 +1,4 @@
-"""One episode of one claim: its news become decisions and transitions, and actions go back."""
+"""One episode of one claim: its results become decisions and transitions, and actions go back."""
 
 import itertools
 import zlib
@@ -37,42 +37,42 @@ class Play:
         joint: list[Unit],
     ) -> None:
         self.episode, self._catalog, self._unit_of = episode, catalog, unit_of
-        self.news = StepResult()
+        self.result = StepResult()
         #: For the next step. A due node that no policy answers for gets the simulator's rule.
         self.actions: dict[str, bytes | None] = {}
         #: If it is a list, it gets (time, node, decision, action, reward since the previous).
         self.timeline: list[tuple[float, str, int, Any, float]] | None = None
         #: A checksum of the first observations, which tells episodes apart.
-        self.opening, self._taken_news = 0, 0
+        self.opening, self._results_taken = 0, 0
         self._units: dict[str, Unit | None] = {}
         self._views = {unit: JointView(unit.joint, unit.name) for unit in joint if unit.joint}
         # For learners, by trajectory: the observation, info and action that await their outcome.
         self._open: dict[str | Unit, list[Any]] = {}
 
-    def take(self, news: StepResult, batches: dict[Unit, Batch]) -> None:
-        self.news, self.actions = news, dict.fromkeys(news.due)
-        if self._taken_news < _OPENING:
-            self._taken_news += 1
-            first = list(itertools.islice(news.observations.items(), _OPENING_NODES))
-            self.opening = zlib.crc32(repr((news.time, first)).encode(), self.opening)
+    def take(self, result: StepResult, batches: dict[Unit, Batch]) -> None:
+        self.result, self.actions = result, dict.fromkeys(result.due)
+        if self._results_taken < _OPENING:
+            self._results_taken += 1
+            first = list(itertools.islice(result.observations.items(), _OPENING_NODES))
+            self.opening = zlib.crc32(repr((result.time, first)).encode(), self.opening)
         units = self._units
-        for node, observation in news.observations.items():
+        for node, observation in result.observations.items():
             unit = units[node] if node in units else units.setdefault(node, self._unit_of(node))
-            ends = news.terminations[node], news.truncations[node]
+            ends = result.terminations[node], result.truncations[node]
             if unit and not unit.joint:
                 if unit.spaces is not unit.post.spaces:
                     observation = reordered(unit.spaces.observation_space, observation)
-                    if "forced_action" in (info := news.infos[node]):
+                    if "forced_action" in (info := result.infos[node]):
                         forced = info["forced_action"]
                         info["forced_action"] = reordered(unit.spaces.action_space, forced)
                 self._add(
-                    batches, unit, node, observation, news.rewards[node], news.infos[node], ends
+                    batches, unit, node, observation, result.rewards[node], result.infos[node], ends
                 )
             if node not in self.actions:
                 del units[node]
         for unit, view in self._views.items():
-            if seen := view.take(news):
-                ends = news.over and not news.truncated, news.truncated
+            if seen := view.take(result):
+                ends = result.over and not result.truncated, result.truncated
                 self._add(batches, unit, unit.name, *seen, ends)
 
     def _add(
@@ -140,6 +140,6 @@ class Play:
         if self.timeline is None or len(self.timeline) >= TIMELINE_ROWS:
             return
         for node, data in self.actions.items():
-            info, reward = self.news.infos[node], self.news.rewards[node]
+            info, reward = self.result.infos[node], self.result.rewards[node]
             action = self._taken(node, data, info)
             self.timeline.append((info["sim_time"], node, info["decision"], action, reward))

@@ -105,7 +105,7 @@ class Player:
             # Each simulator goes on as soon as its own actions are there.
             for play in self._exchange(batches, [play for play, _ in arrived]):
                 planned, lane = lanes[play]
-                if play.news.over:
+                if play.result.over:
                     results = backend_of(self._hosts[lane]).results()
                     finished[planned.number] = Played(
                         planned, lane, results, play.timeline or [], play.opening

@@ -29,6 +29,8 @@ _TRACI_SINCE = {
 
 @dataclass(frozen=True)
 class Finding:
+    """What `cosim doctor` has found out about one tool."""
+
     name: str
     #: None if it is missing.
     version: str | None

@@ -48,7 +48,7 @@ class Output:
             except OSError:
                 self._log = None  # The master meets a full disk too, and reports it.
 
-    def pump(self, rounds: int = 1) -> None:
+    def copy(self, rounds: int = 1) -> None:
         for _ in range(rounds):
             try:
                 data = os.read(self.fd, 65536)
@@ -85,6 +85,8 @@ def prctl(option: int, value: int) -> None:
 
 
 class Guardian:
+    """Runs one command, keeps its log, and ends all its processes when the master goes."""
+
     def __init__(self, control: int) -> None:
         self.control, self.master_there = control, True
         self.inbox = b""
@@ -147,7 +149,7 @@ class Guardian:
             poll.register(fd, select.POLLIN)
         ready = [fd for fd, _ in poll.poll(timeout * 1000)]
         if self.output and self.output.fd in ready:
-            self.output.pump()
+            self.output.copy()
         if self.control in ready:
             self.listen()
         signalled = self.signals in ready and set(os.read(self.signals, 4096)) - {signal.SIGCHLD}
@@ -165,7 +167,7 @@ class Guardian:
         *lines, self.inbox = (self.inbox + data).split(b"\n")
         for line in lines:
             assert self.output
-            self.output.pump(32)
+            self.output.copy(32)
             self.output.begin(json.loads(line)["log"])
             self.say()
 
@@ -179,7 +181,7 @@ class Guardian:
                 return True
             if pid == self.child and self.output:
                 self.child_alive = False
-                self.output.pump(32)
+                self.output.copy(32)
                 tail = self.output.tail.decode(errors="replace")
                 self.say(status=os.waitstatus_to_exitcode(status), tail=tail)
 
@@ -213,7 +215,7 @@ class Guardian:
                 self.signal_tree(signal.SIGKILL)
                 grace = 0.1
         if self.output:
-            self.output.pump(32)
+            self.output.copy(32)
             self.output.begin(None)
         for path in self.job["remove"]:
             remove(path)

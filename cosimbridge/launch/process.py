@@ -105,9 +105,9 @@ class Process:
                 self.status = message.get("status", self.status)
                 self.tail = message.get("tail", self.tail)
             if not data:
-                self._bury()
+                self._note_end()
 
-    def _bury(self) -> None:
+    def _note_end(self) -> None:
         self.gone = True
         if self._guardian.wait() and self.pid:
             # The guardian was killed, so the rest of the tree is ours to end.

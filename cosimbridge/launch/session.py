@@ -6,7 +6,6 @@ import logging
 import select
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -17,7 +16,7 @@ from cosimbridge.launch.process import Process
 from cosimbridge.launch.workspace import Workspace
 from cosimbridge.links.simulator_listener import Peer
 from cosimbridge.links.stream import Watched, wait_for
-from cosimbridge.messages import Report, Verb
+from cosimbridge.messages import EpisodePlan, Report, Verb
 from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.dialect import Dialect, Terms
 
@@ -43,23 +42,11 @@ class Stage(enum.Enum):
 _END, _TALKING = Verb.END, Stage.TALKING
 
 
-@dataclass(frozen=True)
-class Plan:
-    """The episode that a simulator is to run."""
-
-    index: int
-    seed: int
-    options: str
-    condition: str = ""
-    #: The condition that a standby is started with.
-    likely_next: str = field(default="", compare=False)
-
-
 class SimulatorSession:
     """Talks to one episode's simulator. If that fails, `poll` ends it and raises."""
 
     def __init__(
-        self, workspace: Workspace, plan: Plan, previous: "SimulatorSession | None"
+        self, workspace: Workspace, plan: EpisodePlan, previous: "SimulatorSession | None"
     ) -> None:
         self.plan = plan
         self.stage = Stage.CONNECTING
@@ -327,11 +314,11 @@ class SimulatorSession:
     def _waits_again(self) -> bool:
         return bool(self.process and not self.process.gone and self.pending.waiting)
 
-    def can_serve(self, plan: Plan) -> bool:
+    def can_serve(self, plan: EpisodePlan) -> bool:
         """Whether it has greeted again. Another condition needs another command line."""
         return self._waits_again and plan.condition == self.plan.condition
 
-    def hand_over(self, plan: Plan) -> Process | None:
+    def hand_over(self, plan: EpisodePlan) -> Process | None:
         """The process, if it can serve the plan and is still there. Else all is closed."""
         if self.process and self.can_serve(plan) and self.process.is_alive():
             process, self.process = self.process, None

@@ -5,11 +5,11 @@ import select
 import shutil
 
 from cosimbridge.errors import CosimError
-from cosimbridge.launch.session import Plan, SimulatorSession, Stage
+from cosimbridge.launch.session import SimulatorSession, Stage
 from cosimbridge.launch.workspace import Workspace
 from cosimbridge.links.stream import wait_for
 from cosimbridge.links.threads import ServiceThread, WakePipe
-from cosimbridge.messages import Report, Verb
+from cosimbridge.messages import EpisodePlan, Report, Verb
 
 
 class Standby:
@@ -18,7 +18,7 @@ class Standby:
     Whatever goes wrong here is left unsaid: the episode's own launch then meets it again.
     """
 
-    def __init__(self, workspace: Workspace, plan: Plan) -> None:
+    def __init__(self, workspace: Workspace, plan: EpisodePlan) -> None:
         self._session = SimulatorSession(workspace, plan, None)
         self._reports: list[Report] = []
         self._wanted = False
@@ -43,7 +43,7 @@ class Standby:
             self._pipe.wake()
         self._thread.join()
 
-    def take(self, plan: Plan) -> tuple[SimulatorSession, list[Report]] | None:
+    def take(self, plan: EpisodePlan) -> tuple[SimulatorSession, list[Report]] | None:
         """The simulator and what it has said so far, if it is alive and suits the plan."""
         self._end_thread()
         session = self._session

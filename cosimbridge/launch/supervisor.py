@@ -14,11 +14,11 @@ from cosimbridge.launch.conditions import Conditions
 from cosimbridge.launch.kinds.base import Kind
 from cosimbridge.launch.pending import PendingSimulators
 from cosimbridge.launch.process import Process
-from cosimbridge.launch.session import Plan, SimulatorSession, Stage
+from cosimbridge.launch.session import SimulatorSession, Stage
 from cosimbridge.launch.standby import Standby
 from cosimbridge.launch.workspace import Workspace
 from cosimbridge.links.stream import Watched
-from cosimbridge.messages import Report, Verb
+from cosimbridge.messages import EpisodePlan, Report, Verb
 from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.dialect import WarnOnce
 
@@ -71,7 +71,7 @@ class Supervisor:
         self._catalog: Catalog | None = None
         self._events: deque[Event] = deque()
         #: What should run, and whether its episode has started.
-        self._plan: Plan | None = None
+        self._plan: EpisodePlan | None = None
         self._started = self._stopped = False
         self._build: Process | None = None
         self.session: SimulatorSession | None = None
@@ -91,11 +91,11 @@ class Supervisor:
         """Takes the first launch's declarations from another master. Only while idle."""
         self._catalog = catalog
 
-    def probe(self, plan: Plan) -> None:
+    def probe(self, plan: EpisodePlan) -> None:
         """Launches ahead of the episode. It leads to Declared or Failed."""
         self._plan = plan
 
-    def start(self, plan: Plan) -> None:
+    def start(self, plan: EpisodePlan) -> None:
         if self._plan and self._plan != plan and not (self.session and self.session.suits_any_plan):
             self._discard()
         self._drop_events()  # An early launch's failure is not this episode's.
@@ -147,7 +147,7 @@ class Supervisor:
                 self.fail(error)
         return self._events.popleft() if self._events else None
 
-    def _advance(self, plan: Plan) -> None:
+    def _advance(self, plan: EpisodePlan) -> None:
         session = self.session
         if session and session.stage is not Stage.OVER:
             report = session.poll()
@@ -167,7 +167,7 @@ class Supervisor:
                 if session and self.session is None:
                     session.close()
 
-    def _take_standby(self, plan: Plan) -> bool:
+    def _take_standby(self, plan: EpisodePlan) -> bool:
         standby, self._standby = self._standby, None
         if standby and self.session and self.session.can_serve(plan):
             standby.discard()
@@ -192,7 +192,7 @@ class Supervisor:
             if session.reused and plan.likely_next == plan.condition:
                 return
             seed = episode_seed(plan.seed, 1)
-            following = Plan(plan.index + 1, seed, plan.options, plan.likely_next)
+            following = EpisodePlan(plan.index + 1, seed, plan.options, plan.likely_next)
             with contextlib.suppress(CosimError, OSError):
                 self._standby = Standby(self._workspace, following)
 

@@ -11,7 +11,6 @@ from cosimbridge.wire.codec import refuse
 from cosimbridge.wire.extras import write_info, write_mask
 from cosimbridge.wire.spaces import Space, write_space
 
-
 _Request, _INFINITY = pb.Request, math.inf
 _PLAIN = (float, bool)
 

@@ -17,9 +17,10 @@ if sys.byteorder != "little":
     raise ImportError("cosimbridge needs a little-endian machine")
 
 _INT64 = struct.Struct("<q")
+# Up to this many numbers, NumPy takes longer to start than plain Python takes to finish.
 _FEW = 48
 # NumPy's module has a __getattr__, which keeps the interpreter from caching its names.
-_ARRAY = np.ndarray
+_ARRAY, _number = np.ndarray, int.from_bytes
 _PLAIN = frozenset([float, int])
 
 #: Called with the field and a description of a value that is out of its bounds. It may raise.
@@ -109,6 +110,39 @@ class _Discrete(Codec):
         return self._kind(number)
 
 
+def _unknown(data: bytes) -> bool:
+    return False
+
+
+def _quick_check(low: np.ndarray[Any, Any], high: np.ndarray[Any, Any]) -> Callable[[bytes], bool]:
+    """A test of whether the bytes of a small array are all within bounds, and hold no NaN."""
+    unpack = struct.Struct(f"@{low.size}{low.dtype.char}").unpack
+    lows, highs = low.ravel().tolist(), high.ravel().tolist()
+
+    def compare(data: bytes) -> bool:
+        values = unpack(data)
+        return all(map(operator.le, lows, values)) and all(map(operator.le, values, highs))
+
+    if low.dtype.kind != "f" or not ((low <= 0) & (high >= 0)).all():
+        return compare
+    # The usual bounds, 0 to x or -x to x, are checked for all numbers at once, as one long integer.
+    # Without its sign, a float's bits sort as its size does, with NaN last. So to add what its
+    # bound lacks to the largest such bits carries into the sign exactly if the float is beyond it.
+    bits = np.dtype(f"u{low.itemsize}")
+    sign = np.full(low.shape, 1 << (8 * low.itemsize - 1), bits)
+    bound = np.abs(np.where(low < 0, np.minimum(-low, high), high)).astype(low.dtype)
+    signs, kept, lacking = (
+        _number(np.asarray(part, bits).tobytes(), "little")
+        for part in (sign, np.where(low < 0, ~sign, sign | ~sign), ~sign - bound.view(bits))
+    )
+
+    def add(data: bytes) -> bool:
+        sizes = _number(data, "little") & kept
+        return not (sizes | (sizes + lacking)) & signs or compare(data)
+
+    return add
+
+
 class _Array(Codec):
     """For a Box, a MultiDiscrete or a MultiBinary."""
 
@@ -116,15 +150,10 @@ class _Array(Codec):
         self._path, self._low, self._high = path, low, high
         self._dtype, self._shape = low.dtype, low.shape
         self.size = low.nbytes
-        # On a few numbers NumPy takes longer to start than plain Python takes to finish.
-        self._few: struct.Struct | None = None
         self._takes_lists: struct.Struct | None = None
         if low.ndim == 1 and low.dtype.char in "fd":
             self._takes_lists = struct.Struct(f"<{low.size}{low.dtype.char}")
-        if 0 < low.size <= _FEW:
-            self._few = struct.Struct(f"@{low.size}{low.dtype.char}")
-            self._lows, self._highs = low.ravel().tolist(), high.ravel().tolist()
-            self._least, self._most = max(self._lows), min(self._highs)
+        self._is_inside = _quick_check(low, high) if 0 < low.size <= _FEW else _unknown
 
     def encode(self, value: Any, outside: OutOfBounds | None = None) -> bytes:
         if type(value) is list and self._takes_lists and not outside:
@@ -146,24 +175,16 @@ class _Array(Codec):
         if array.dtype != self._dtype:
             array = self._convert(array)
         data = array.tobytes()
-        if outside and not (self._few and self._is_inside(self._few.unpack(data))):
+        if outside and not self._is_inside(data):
             self._check(array, outside)
         return data
 
     def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:
-        array = _ARRAY(self._shape, self._dtype, bytearray(data[at : at + self.size]))
-        if outside and not (self._few and self._is_inside(self._few.unpack_from(data, at))):
+        data = data[at : at + self.size]
+        array = _ARRAY(self._shape, self._dtype, bytearray(data))
+        if outside and not self._is_inside(data):
             self._check(array, outside)
         return array
-
-    def _is_inside(self, values: tuple[Any, ...]) -> bool:
-        ordered, total = sorted(values), sum(values)
-        # NaN spoils the order, but shows in the sum.
-        if self._least <= ordered[0] and ordered[-1] <= self._most and total == total:
-            return True
-        return all(map(operator.le, self._lows, values)) and all(
-            map(operator.le, values, self._highs)
-        )
 
     def decode_many(self, data: bytes, count: int) -> list[Any] | None:
         rows = _ARRAY((count, *self._shape), self._dtype, bytearray(data))

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from cosimbridge.core.claim import Status
-from cosimbridge.core.router import Answer, Phase, Router, Start, Stop
+from cosimbridge.core.router import Answer, Phase, Router, Stop
 from cosimbridge.errors import SimulatorError
-from cosimbridge.messages import EpisodeResult, Report, Verb
+from cosimbridge.messages import EpisodePlan, EpisodeResult, Report, Verb
 from cosimbridge.nodes import Pattern, base_id
 
 FIXED = ["a", "b", "c"]
@@ -64,7 +64,7 @@ class Machine(RuleBasedStateMachine):
         for command in commands:
             if isinstance(command, EpisodeResult):
                 assert sum(life.total for life in command.nodes.values()) == self.given
-            elif isinstance(command, Start):
+            elif isinstance(command, EpisodePlan):
                 assert self.simulator == "gone"
                 self.simulator = "its turn"
                 self.begin()

@@ -132,6 +132,8 @@ def _bound(values: _Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> _Arr
 
 
 class _Reader:
+    """Works out the value of a space's source, without running it."""
+
     def __init__(self) -> None:
         self._left = ELEMENTS
         self._functions: dict[str, Callable[..., Any]] = {
