@@ -1,19 +1,19 @@
-"""A master as the runner and the adapters use it, whether it is in this process or another.
-
-None of this is offered to users, so it lies beside a master's public methods, not among them.
-"""
+"""What all masters have, whether they run in this process or in another."""
 
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
-from cosimbridge.envs.handle import ClaimHandle
+from cosimbridge.envs.group import Group
+from cosimbridge.envs.handle import ClaimHandle, find, read_pattern
+from cosimbridge.envs.proxy import Proxy, one_node
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import Pattern
 from cosimbridge.wire.catalog import Catalog
+from cosimbridge.wire.spaces import Space
 
 
 class Backend(Protocol):
-    """What both kinds of master can do. `LocalBackend` has more."""
+    """A master as the runner and the adapters use it. It is not offered to users."""
 
     def catalog(self) -> Catalog:
         """The nodes and spaces. If need be, the simulator is launched to learn them."""
@@ -28,25 +28,68 @@ class Backend(Protocol):
         claims return or raise, that episode's result is here already.
         """
 
+    def expect(self, nodes: Pattern) -> None: ...
 
-_Kind = TypeVar("_Kind", bound=Backend, covariant=True)
+    def close(self) -> None: ...
 
 
-class _HasBackend(Protocol[_Kind]):
-    """Lets `backend_of` say which kind of backend a master has."""
+class Master:
+    """The methods that `MasterEnv` and `RemoteMaster` share.
+
+    The first call that needs the nodes or their spaces launches the simulator.
+    """
+
+    _backend: Backend
 
     @property
-    def _backend(self) -> _Kind: ...
+    def nodes(self) -> list[str]:
+        """The fixed nodes, sorted. With a key, those that it may see."""
+        return self._backend.catalog().nodes
 
+    def observation_space(self, node: str) -> Space:
+        return find(self._backend.catalog(), node).observation_space
 
-class Master(_HasBackend[Backend], Protocol):
-    """A `MasterEnv` or a `RemoteMaster`."""
+    def action_space(self, node: str) -> Space:
+        return find(self._backend.catalog(), node).action_space
 
-    def expect(self, nodes: str | Sequence[str]) -> None: ...
+    @property
+    def state_space(self) -> Space | None:
+        return self._backend.catalog().state_space
+
+    def proxy(self, node: str) -> Proxy:
+        return Proxy(self._backend.claim(one_node(node)))
+
+    def group(self, nodes: str | Sequence[str]) -> Group:
+        return Group(self._backend.claim(read_pattern(nodes)))
+
+    def expect(self, nodes: str | Sequence[str]) -> None:
+        """The next episode waits until these fixed nodes are in `reset`, or have been closed."""
+        self._backend.expect(read_pattern(nodes))
 
     def close(self) -> None:
-        """Closes all its claims. Any thread may call it."""
+        """Closes its claims, and a simulator of its own. Any thread may call it, at any time."""
+        self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        name = type(self).__name__
+        raise TypeError(f"a {name} cannot be copied or pickled; pass its Scenario or its address")
 
 
-def backend_of(master: _HasBackend[_Kind]) -> _Kind:
+_Own = TypeVar("_Own", bound=Backend, covariant=True)
+
+
+class _HasBackend(Protocol[_Own]):
+    """Lets `backend_of` keep a master's own kind of backend."""
+
+    @property
+    def _backend(self) -> _Own: ...
+
+
+def backend_of(master: _HasBackend[_Own]) -> _Own:
     return master._backend

@@ -6,14 +6,15 @@ import os
 import secrets
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from cosimbridge.core.seeds import MODULUS
+from cosimbridge.envs.backend import Master
 from cosimbridge.envs.coordinator import Coordinator, Fallback
 from cosimbridge.envs.group import Group, Infos, Step, check_seed
-from cosimbridge.envs.handle import find, read_pattern
+from cosimbridge.envs.handle import read_pattern
 from cosimbridge.envs.local import LocalBackend
-from cosimbridge.envs.proxy import Proxy, one_node
+from cosimbridge.envs.proxy import Proxy
 from cosimbridge.errors import UsageError
 from cosimbridge.launch.kinds import load_kind
 from cosimbridge.launch.kinds.base import Kind
@@ -21,12 +22,11 @@ from cosimbridge.launch.pending import PendingSimulators
 from cosimbridge.messages import Metric
 from cosimbridge.nodes import Pattern
 from cosimbridge.scenario import Scenario
-from cosimbridge.wire.spaces import Space
 
 ScenarioLike = Scenario | str | os.PathLike[str]
 
 
-class MasterEnv:
+class MasterEnv(Master):
     """Runs a scenario's simulator, and routes its decisions to proxies and groups.
 
     Args:
@@ -39,6 +39,7 @@ class MasterEnv:
         output: A folder that keeps each episode's simulator log and result files.
     """
 
+    _backend: LocalBackend
     # Where several masters wait for simulators at one address.
     _shared: PendingSimulators | None = None
 
@@ -78,23 +79,6 @@ class MasterEnv:
         """The names in `train_on`, `eval_on` or `test_on`. Empty if the scenario has none."""
         return self._coordinator.conditions.names(phase)
 
-    # What the simulator has declared. The first of these to be asked launches it.
-
-    @property
-    def nodes(self) -> list[str]:
-        """The fixed nodes, sorted."""
-        return self._backend.catalog().nodes
-
-    def observation_space(self, node: str) -> Space:
-        return find(self._backend.catalog(), node).observation_space
-
-    def action_space(self, node: str) -> Space:
-        return find(self._backend.catalog(), node).action_space
-
-    @property
-    def state_space(self) -> Space | None:
-        return self._backend.catalog().state_space
-
     # The running episode, or else the latest.
 
     def state(self) -> Any:
@@ -123,18 +107,9 @@ class MasterEnv:
         """Where a simulator of `kind = external` must connect."""
         return self._coordinator.supervisor.address
 
-    # Claims
-
     def proxy(self, node: str) -> Proxy:
         self._coordinator.seed_use.serves_env = True
-        return Proxy(self._backend.claim(one_node(node)))
-
-    def group(self, nodes: str | Sequence[str]) -> Group:
-        return Group(self._backend.claim(read_pattern(nodes)))
-
-    def expect(self, nodes: str | Sequence[str]) -> None:
-        """The next episode waits until these fixed nodes are in `reset`, or have been closed."""
-        self._backend.expect(read_pattern(nodes))
+        return super().proxy(node)
 
     # The master's own loop, which claims every node.
 
@@ -157,16 +132,3 @@ class MasterEnv:
     @property
     def episode_over(self) -> bool:
         return self._own.episode_over if self._own else True
-
-    def close(self) -> None:
-        """Closes all claims and ends the simulator. Any thread may call it, at any time."""
-        self._backend.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __reduce__(self) -> Any:
-        raise TypeError("a MasterEnv cannot be copied or pickled; pass its Scenario instead")

@@ -7,7 +7,6 @@ from collections import deque
 from cosimbridge import limits
 from cosimbridge.errors import ProtocolError
 from cosimbridge.launch.kinds.base import Kind
-from cosimbridge.launch.recording import RecordingDialect
 from cosimbridge.links.simulator_listener import Peer, SimulatorListener
 from cosimbridge.wire.dialect import Dialect, Greeting, WarnOnce
 
@@ -52,16 +51,14 @@ class PendingSimulators:
             self.waiting.append((peer, data))
             self.listener.wake_others()
 
-    def take(self, warn: WarnOnce) -> tuple[Peer, Dialect, Greeting] | None:
-        """The one that has waited longest, with a dialect that has read its greeting."""
+    def take(self, warn: WarnOnce) -> tuple[Peer, Dialect, Greeting, bytes] | None:
+        """The one that has waited longest, with a dialect that has read its first message."""
         try:
             peer, data = self.waiting.popleft()
         except IndexError:
             return None
-        dialect, scenario = self._kind.dialect(warn), self._kind.scenario
-        if scenario.simulator.record:
-            dialect = RecordingDialect(dialect, scenario.to_dict()["simulator"])
-        return peer, dialect, dialect.greeting(data)
+        dialect = self._kind.dialect(warn)
+        return peer, dialect, dialect.greeting(data), data
 
     def dismiss(self) -> None:
         """Tells all that wait that no episode follows."""

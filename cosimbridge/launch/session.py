@@ -14,6 +14,7 @@ from cosimbridge.errors import CosimError, ProtocolError, SimulatorError
 from cosimbridge.launch.pending import PendingSimulators, send
 from cosimbridge.launch.process import Process
 from cosimbridge.launch.workspace import Workspace
+from cosimbridge.links.recording import REPLY, REQUEST, RecordingWriter
 from cosimbridge.links.simulator_listener import Peer
 from cosimbridge.links.stream import Watched, wait_for
 from cosimbridge.messages import EpisodePlan, Report, Verb
@@ -54,6 +55,7 @@ class SimulatorSession:
         self._settings = self._scenario.simulator
         self._peer: Peer | None = None
         self.dialect: Dialect | None = None
+        self._recording: RecordingWriter | None = None
         self._owes_reply = self._stopping = self._may_restart = self._is_end = False
         # It was in a long stretch when the master closed, and has not heard the stop yet.
         self._unheard = False
@@ -129,8 +131,9 @@ class SimulatorSession:
         if self.stage is Stage.ENDED and peer == self._peer and self._actions_only:
             # It may say goodbye once for each node, and would wait for ever for a reply.
             assert self.dialect
+            self._record(REQUEST, data)
             self.dialect.read(data)
-            send(peer, self.dialect.go_on(()))
+            self._reply(self.dialect.go_on(()))
             return
         try:
             self.pending.admit(peer, data, self._workspace.warn)
@@ -150,12 +153,18 @@ class SimulatorSession:
     def _welcome(self) -> None:
         if not (found := self.pending.take(self._workspace.warn)):
             return
-        peer, dialect, greeting = found
+        peer, dialect, greeting, first = found
         plan, parameters = self.plan, self._scenario.parameters
         terms = Terms(plan.seed, parameters, plan.options, str(self.folder), plan.condition)
-        welcome = None if peer.closed else dialect.welcome(terms)
+        if self._settings.record:
+            self._recording = RecordingWriter(terms, self._scenario.to_dict()["simulator"])
+        # Our own handshake holds only a token and a path, and a replay makes its own.
+        if greeting.actions_only:
+            self._record(REQUEST, first)
+        welcome = dialect.welcome(terms)
+        self._record(REPLY, welcome)
         self.pending.listener.take(peer)
-        if not send(peer, welcome):
+        if peer.closed or not peer.send(welcome):
             self.pending.listener.release(peer)
             return  # It gave up while it waited.
         self._peer, self.dialect, self.stage = peer, dialect, Stage.TALKING
@@ -168,6 +177,8 @@ class SimulatorSession:
         try:
             if self._owes_reply:
                 raise ProtocolError("the simulator sent a request before it had the last reply")
+            if self._recording:
+                self._recording.add(REQUEST, data)
             report = self.dialect.read(data)
         except (ProtocolError, SimulatorError) as error:
             refused = send(self._peer, self.dialect.refusal(str(error)))
@@ -190,13 +201,22 @@ class SimulatorSession:
     def answer(self, actions: Sequence[bytes | None]) -> None:
         if not self._owes_reply or self.stage is not _TALKING:
             return
-        assert self.dialect and self._peer
-        self._owes_reply = False
-        self._peer.send(self.dialect.go_on(actions))
+        assert self.dialect
+        self._reply(self.dialect.go_on(actions))
         self._just_answered = True
         if self._is_end:
             self._leave_stage(Stage.ENDED if self.process else Stage.OVER)
         self._set_deadline(self._settings.stop_timeout if self._is_end else self._settings.timeout)
+
+    def _reply(self, data: bytes) -> None:
+        assert self._peer
+        self._owes_reply = False
+        self._peer.send(data)
+        self._record(REPLY, data)
+
+    def _record(self, side: bytes, data: bytes) -> None:
+        if self._recording:
+            self._recording.add(side, data)
 
     def _leave_stage(self, following: Stage) -> None:
         """If the simulator greets again, any master at its address may take it."""
@@ -228,10 +248,10 @@ class SimulatorSession:
             self._set_deadline(self._settings.stop_timeout)
         stop = self.dialect.stop()
         if stop is not None:
-            send(self._peer, stop)
+            self._reply(stop)
         elif self.process:
             # Cmdenv looks at the signal between events, so this one must come to its end.
-            send(self._peer, self.dialect.go_on(()))
+            self._reply(self.dialect.go_on(()))
             if not self._signalled:
                 self._signal(self.process)
         else:

@@ -5,29 +5,38 @@ It begins with a line of JSON. Each message follows as one byte for its side (> 
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from cosimbridge import limits
 from cosimbridge.errors import ScenarioError
 from cosimbridge.links.stream import LENGTH
+from cosimbridge.wire.dialect import Terms
 
 FILE = "messages.rec"
 REQUEST, REPLY = b">", b"<"
 _FORMAT = 1
+# What a replay needs to read a dialect as it was read. Commands and paths stay out of a recording.
+_KEYS = ("kind", "nodes", "node_id", "action_node_id", "reward_for", "default_action", "shutdown")
 
 
 class RecordingWriter:
     """Puts each message on disk at once, since a crash is what a recording is most wanted for."""
 
-    def __init__(self, path: Path, header: dict[str, Any]) -> None:
-        self._path = path
-        path.write_bytes(json.dumps({"recording": _FORMAT, **header}).encode() + b"\n")
+    def __init__(self, terms: Terms, simulator: Mapping[str, str]) -> None:
+        keys = {key: value for key, value in simulator.items() if key in _KEYS}
+        header = {"recording": _FORMAT, "seed": terms.seed, "options": terms.options}
+        header |= {"simulator": keys} | ({"condition": terms.condition} if terms.condition else {})
+        self._path, self._latest = Path(terms.result_dir, FILE), REPLY
+        self._path.write_bytes(json.dumps(header).encode() + b"\n")
 
     def add(self, side: bytes, data: bytes) -> None:
-        with self._path.open("ab") as file:
-            file.write(side + LENGTH.pack(len(data)) + data)
+        """A reply is left out if its request was."""
+        if side != self._latest:
+            self._latest = side
+            with self._path.open("ab") as file:
+                file.write(side + LENGTH.pack(len(data)) + data)
 
 
 def _header(file: BinaryIO, path: Path) -> dict[str, Any]:

@@ -5,10 +5,10 @@ They use no event loop, so they also work inside a running one, as in a notebook
 
 import threading
 from collections.abc import Sequence
-from typing import Any, Self
 
+from cosimbridge.envs.backend import Master
 from cosimbridge.envs.group import Group
-from cosimbridge.envs.handle import find, read_pattern
+from cosimbridge.envs.handle import read_pattern
 from cosimbridge.envs.proxy import Proxy, one_node
 from cosimbridge.errors import UsageError
 from cosimbridge.links.client import run
@@ -20,7 +20,6 @@ from cosimbridge.remote.claim import RemoteClaim, open_claim
 from cosimbridge.wire import remote_pb2 as pb
 from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.remote import read_result
-from cosimbridge.wire.spaces import Space
 
 
 def connect(
@@ -50,8 +49,8 @@ def connect_group(
     return Group(run(open_claim(target, read_pattern(nodes), connect_timeout)))
 
 
-class RemoteMaster:
-    """A served master: its nodes and spaces, and claims on them. It holds no claim itself.
+class RemoteMaster(Master):
+    """A served master: its nodes and spaces, and claims on them. `close` closes only those.
 
     Args:
         address: What the server has printed.
@@ -72,63 +71,28 @@ class RemoteMaster:
         self.address, self._backend = target.address, RemoteBackend(target, connect_timeout)
 
     @property
-    def nodes(self) -> list[str]:
-        """The fixed nodes that the key may see, sorted."""
-        return self._backend.catalog().nodes
-
-    @property
     def open_ended(self) -> list[str]:
         """The patterns of the nodes that come and go, such as car[*]."""
         return list(self._backend.catalog().open_ended)
-
-    def observation_space(self, node: str) -> Space:
-        return find(self._backend.catalog(), node).observation_space
-
-    def action_space(self, node: str) -> Space:
-        return find(self._backend.catalog(), node).action_space
-
-    @property
-    def state_space(self) -> Space | None:
-        return self._backend.catalog().state_space
-
-    def proxy(self, node: str) -> Proxy:
-        return Proxy(self._backend.claim(one_node(node)))
-
-    def group(self, nodes: str | Sequence[str]) -> Group:
-        return Group(self._backend.claim(read_pattern(nodes)))
-
-    def expect(self, nodes: str | Sequence[str]) -> None:
-        """The next episode waits until these fixed nodes are in `reset`, or have been closed."""
-        run(self._backend.channel.call(pb.Call(expect=read_pattern(nodes).text)))
-
-    def close(self) -> None:
-        """Closes the claims that were made through it. The master runs on for the others."""
-        self._backend.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __reduce__(self) -> Any:
-        raise TypeError("a RemoteMaster cannot be copied or pickled; pass its address instead")
 
 
 class RemoteBackend:
     """The `Backend` of a `RemoteMaster`."""
 
     def __init__(self, target: Target, connect_timeout: float | None) -> None:
-        self._target, self.channel = target, run(target.open(connect_timeout))
+        self._target, self._channel = target, run(target.open(connect_timeout))
         self._lock = threading.RLock()
         self._claims: list[RemoteClaim] = []
         self._watching = self._closed = False
 
     def catalog(self) -> Catalog:
-        return self.channel.catalog or run(self.channel.describe())
+        return self._channel.catalog or run(self._channel.describe())
+
+    def expect(self, nodes: Pattern) -> None:
+        run(self._channel.call(pb.Call(expect=nodes.text)))
 
     def results(self) -> list[EpisodeResult]:
-        channel = self.channel
+        channel = self._channel
         with self._lock:
             if not self._watching:
                 run(channel.call(pb.Call(watch=NOTHING)))
@@ -140,11 +104,11 @@ class RemoteBackend:
             return [read_result(channel.results.popleft()) for _ in range(len(channel.results))]
 
     def claim(self, pattern: Pattern, *, until_end: bool = False) -> RemoteClaim:
-        self.channel.check()
+        self._channel.check()
         claim = run(open_claim(self._target, pattern, 0, until_end=until_end))
-        claim.channel.catalog = self.channel.catalog
+        claim.channel.catalog = self._channel.catalog
         with self._lock:
-            claim.results_channel = self.channel if self._watching else None
+            claim.results_channel = self._channel if self._watching else None
             self._claims = [*(s for s in self._claims if s.channel.usable), claim]
             if not self._closed:
                 return claim
@@ -162,4 +126,4 @@ class RemoteBackend:
         finally:
             for claim in claims:
                 claim.channel.close()
-            self.channel.close()
+            self._channel.close()

@@ -5,6 +5,7 @@ import functools
 import logging
 import os
 import threading
+import weakref
 from typing import Any, Self
 
 from google.protobuf.message import DecodeError
@@ -12,6 +13,7 @@ from google.protobuf.message import DecodeError
 from cosimbridge import limits
 from cosimbridge.core.claim import Status
 from cosimbridge.envs.backend import backend_of
+from cosimbridge.envs.engine import Engine
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.errors import ConnectionLost, CosimError, ProtocolError, UsageError
 from cosimbridge.launch.process import Process
@@ -22,7 +24,6 @@ from cosimbridge.links.threads import ServiceThread
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.remote.access import Access
 from cosimbridge.remote.session import AgentSession, BadCall
-from cosimbridge.remote.thread import attach
 from cosimbridge.wire import remote_pb2 as pb
 from cosimbridge.wire.remote import VERSION, write_fault, write_result
 
@@ -87,7 +88,7 @@ class Server:
             stack.enter_context(coordinator.listening_to(self._listener.fds))
             coordinator.listeners.append(self._publish)
             stack.callback(coordinator.listeners.remove, self._publish)
-            attach(self._engine, self)
+            _attach(self._engine, self)
             self._cleanup = stack.pop_all()
 
     def close(self) -> None:
@@ -107,9 +108,10 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    # All below runs in the servers' thread.
+    # All below runs in the thread of `_run`.
 
     def _turn(self) -> bool:
+        """Does what is at hand, and returns whether there may be more."""
         calls = len(self._waiting)
         if calls:
             self._resume()
@@ -216,6 +218,49 @@ class Server:
                     self._dismiss(connection, error)
         finally:
             self._closed.set()
+
+
+# While a master is served. Each list is under its engine's lock.
+_servers: weakref.WeakKeyDictionary[Engine, list[Server]] = weakref.WeakKeyDictionary()
+
+
+def _attach(engine: Engine, server: Server) -> None:
+    with engine.lock:
+        servers = _servers.get(engine)
+        if servers:
+            servers.append(server)
+            engine.coordinator.wake()
+            return
+        _servers[engine] = servers = [server]
+    ServiceThread("server", lambda: _run(engine, servers))
+
+
+def _run(engine: Engine, servers: list[Server]) -> None:
+    """The one thread of a served master. It waits for the simulator and the agents in one poll."""
+
+    def turn() -> bool:
+        busy = False
+        for server in servers[:]:
+            try:
+                busy = server._turn() or busy
+            except Exception:
+                log.exception("the server has failed; this is a fault in cosimbridge")
+                server._closing = True
+            if server._closing or engine.coordinator.closed:
+                with engine.lock:
+                    servers.remove(server)
+                server._shut()
+                busy = True
+        return busy
+
+    while servers:
+        try:
+            engine.serve(lambda: not servers or engine.coordinator.closed, turn)
+        except BaseException as error:
+            # From a listener, the fallback or a warning. The playing claims have been told.
+            log.error("%s interrupted the master: %s", type(error).__name__, error)
+        if engine.coordinator.closed:
+            turn()
 
 
 def _is_ready(session: AgentSession) -> bool:

@@ -7,7 +7,7 @@ import time
 from concurrent.futures import Future
 
 from cosimbridge.envs import engine
-from cosimbridge.remote import claim, thread
+from cosimbridge.remote import claim, server
 
 WAIT = 60
 
@@ -79,6 +79,6 @@ def is_waiting(future):
 
 def _has_arrived(nodes):
     """Whether a server in this process has a call of that remote claim under way."""
-    servers = [server for some in list(thread._servers.values()) for server in some]
-    sessions = [session for server in servers for session in list(server._sessions.values())]
+    servers = [one for some in list(server._servers.values()) for one in some]
+    sessions = [session for one in servers for session in list(one._sessions.values())]
     return any(s.calling and s.handle.pattern.text == nodes for s in sessions)
