@@ -175,7 +175,7 @@ class _NoBridge:
     declare = decide = last_decision = reward = metric = leave = end_episode = _nothing
 
 
-def bridge_share(episodes: int = 30) -> float:
+def bridge_share(episodes: int = 16) -> float:
     """The share of the highway's training that is spent neither in the model nor in a policy."""
     effort = _train("highway", 1, episodes).effort
     model = runpy.run_path(str(SCENARIOS / "highway" / "highway.py"))
