@@ -272,6 +272,8 @@ class Supervisor:
                 f"{self._crashes} launches in a row crashed; at the last, {error}"
             )
             forgiven = False
+        if self.session and self.session.plan == self._plan:
+            self._workspace.pass_on_warnings(self.session.folder)
         self._conclude(Failed(error, forgiven))
 
     def _conclude(self, event: Finished | Failed) -> None:

@@ -105,6 +105,13 @@ def test_rule_14_a_crash_before_any_decision_is_relaunched(master_of, model, cra
     assert model.notes()[:3] == ["4"] * 3
 
 
+def test_rule_14_a_simulators_warnings_outlive_its_crash(master_of):
+    line = "gym.result_dir.joinpath('warnings.txt').write_text('no such lane'); os._exit(3)"
+    with pytest.warns(cb.CosimWarning, match="no such lane"):
+        with pytest.raises(cb.SimulatorError, match="status 3"):
+            play_group(master_of(CRASHING.format(line)))
+
+
 def test_rule_14_a_bad_exit_after_a_proper_end_is_a_warning(master_of):
     with pytest.warns(cb.CosimWarning, match="status 9 after its episode had ended"):
         nodes = play_group(master_of(ROUNDS, after="sys.exit(9)"))
