@@ -139,6 +139,11 @@ def test_a_credit_beyond_the_window_goes_to_the_oldest_step_that_waits(window, r
     assert rewards(Returns(1, 1, window, by_time=False), steps) == right
 
 
+def test_with_no_window_a_credit_counts_where_it_is_delivered():
+    steps = [step(decision=0), step(reward=8, decision=1, info={"credits": [(0, 8)]}, over=True)]
+    assert rewards(Returns(0.5, 2, 0, by_time=False), steps) == [4, 8]
+
+
 def test_returns_span_n_steps_of_one_episode():
     steps = [step(reward=r, episode=e, over=r >= 40) for r, e in [(1, 0), (2, 1), (40, 0), (80, 1)]]
     assert rewards(Returns(0.5, 2, 0, by_time=False), steps) == [21, 40, 42, 80]
