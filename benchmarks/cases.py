@@ -20,9 +20,9 @@ from rig import BUILD, HERE, idle, rival_python
 
 import cosimbridge as cb
 from cosimbridge.core.seeds import episode_seed
-from cosimbridge.experiment.job import Job, Outcome, Watcher
-from cosimbridge.experiment.player import Effort
-from cosimbridge.experiment.runner import run
+from cosimbridge.run.episode_runner import TimeSpent
+from cosimbridge.run.job import EpisodeOutcome, Job, Watcher
+from cosimbridge.run.runner import run
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire import veins_gym_pb2 as veins
 
@@ -123,10 +123,10 @@ def making_proxies(count: int) -> float:
 class _Stopwatch(Watcher):
     """Notes when training begins, and when each episode ends."""
 
-    def started(self, effort: Effort, simulator_seconds: Callable[[], float | None]) -> None:
-        self.effort, self.times = effort, [time.perf_counter()]
+    def started(self, time_spent: TimeSpent, simulator_seconds: Callable[[], float | None]) -> None:
+        self.time_spent, self.times = time_spent, [time.perf_counter()]
 
-    def episode(self, outcome: Outcome) -> None:
+    def episode(self, outcome: EpisodeOutcome) -> None:
         self.times.append(time.perf_counter())
 
 
@@ -177,13 +177,13 @@ class _NoBridge:
 
 def bridge_share(episodes: int = 16) -> float:
     """The share of the highway's training that is spent neither in the model nor in a policy."""
-    effort = _train("highway", 1, episodes).effort
+    time_spent = _train("highway", 1, episodes).time_spent
     model = runpy.run_path(str(SCENARIOS / "highway" / "highway.py"))
     parameters = model["Parameters"].read(cb.Scenario.load(SCENARIOS / "highway").parameters)
     began = time.perf_counter()
     for count in range(episodes):
         model["Highway"](_NoBridge(episode_seed(0, count)), parameters).run()
-    return 1 - (time.perf_counter() - began + effort.agents) / effort.seconds
+    return 1 - (time.perf_counter() - began + time_spent.agents) / time_spent.seconds
 
 
 def _from_afar(address: str, steps: int) -> float:

@@ -16,7 +16,8 @@ from collections.abc import Callable, Sequence
 import cases
 import rig
 
-from cosimbridge.experiment.text import number, print_table
+from cosimbridge.analysis.terminal import print_table
+from cosimbridge.text import number
 
 Cases = dict[str, Callable[[], float]]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import cosimbridge as cb
-from cosimbridge.launch.sdk import build_sdk, compile_flags, link_flags
+from cosimbridge.onboarding.sdk import build_sdk, compile_flags, link_flags
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent / "build" / "benchmarks"

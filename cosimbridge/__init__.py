@@ -17,11 +17,11 @@ from cosimbridge.errors import (
     SimulatorError,
     UsageError,
 )
-from cosimbridge.experiment.frames import load_run
 from cosimbridge.policies.interface import Decision, Policy, Transition
 from cosimbridge.remote.client import RemoteMaster, connect, connect_group
 from cosimbridge.remote.server import serve
 from cosimbridge.scenario import Scenario
+from cosimbridge.store.loading import load_run
 
 __all__ = [
     "AgentTimeout",

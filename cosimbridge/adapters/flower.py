@@ -13,18 +13,19 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from cosimbridge.adapters._extras import require
 from cosimbridge.core.seeds import episode_seed, evaluation_seed
 from cosimbridge.errors import ConnectionLost, ScenarioError
+from cosimbridge.extras import require
 from cosimbridge.federated.rounds import local_names, personal_names
 from cosimbridge.policies import normalizer
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.key_order import check_key_order, key_order
 from cosimbridge.policies.loading import load_policy
 from cosimbridge.policies.packing import pack, unpack
-from cosimbridge.policies.playing import play_episode
-from cosimbridge.policies.weights import misfit
+from cosimbridge.policies.weights import mismatch
 from cosimbridge.remote.client import RemoteMaster
+from cosimbridge.run.episode_runner import PlannedEpisode
+from cosimbridge.run.single import NodeRunner
 from cosimbridge.wire.spaces import Space
 
 require("flwr", "flower")
@@ -68,11 +69,13 @@ def client_app(
 
     def answer(message: Message, context: Context) -> Message:
         with _master(context) as master:
-            party = _Party(
+            client = _FlowerClient(
                 master, context, lambda *a, **k: cls(*a, **k, **(options or {})), personal
             )
             verb = message.metadata.message_type
-            content = party.describe() if verb == "query" else party.play(message, verb == "train")
+            content = (
+                client.describe() if verb == "query" else client.play(message, verb == "train")
+            )
         return Message(RecordDict(content), reply_to=message)
 
     for register in (app.query, app.train, app.evaluate):
@@ -100,7 +103,9 @@ def _record(weights: Weights) -> ArrayRecord:
     return ArrayRecord({name: Array(array) for name, array in weights.items()})
 
 
-class _Party:
+class _FlowerClient:
+    """Answers one of Flower's messages for one node."""
+
     def __init__(
         self, master: RemoteMaster, context: Context, make: Any, personal: Sequence[str]
     ) -> None:
@@ -124,7 +129,7 @@ class _Party:
 
     def play(self, message: Message, learn: bool) -> dict[str, Any]:
         # The claim comes first: if anything fails from here on, its closing frees the others.
-        env = self._master.proxy(self._node)
+        runner = NodeRunner(self._master, self._node)
         config = _config(message)
         count, seed, done = config.get("episodes", 1), config.get("seed", 0), 0
         policy = self._policy((seed + zlib.crc32(self._node.encode())) % 2**31)
@@ -132,7 +137,7 @@ class _Party:
         (record,) = message.content.array_records.values()
         local = local_names(policy)
         model = {name: array for name, array in _weights(record).items() if name not in local}
-        if reason := misfit(model, self._shared(policy)):
+        if reason := mismatch(model, self._shared(policy)):
             raise ScenarioError(f"the global model does not fit {self._node}'s policy: {reason}")
         policy.set_weights(policy.get_weights() | model)
         if not learn and self._personal and _KEPT not in self._context.state:
@@ -149,11 +154,10 @@ class _Party:
             if config.get("proximal-mu"):
                 policy.set_proximal(config["proximal-mu"])
         stream = episode_seed if learn else evaluation_seed
-        numbers = range(done, done + count)
-        played = [play_episode(env, policy, n, stream(seed, n), learn=learn) for n in numbers]
-        env.close()
-        steps, returns = zip(*played, strict=True)
-        metrics = MetricRecord({"num-examples": sum(steps), "return": fmean(returns)})
+        episodes = [PlannedEpisode(n, stream(seed, n)) for n in range(done, done + count)]
+        played = runner.play(policy, episodes, learn=learn)
+        steps, mean = sum(life.steps for life in played), fmean(life.total for life in played)
+        metrics = MetricRecord({"num-examples": steps, "return": mean})
         if not learn:
             return {"metrics": metrics}
         self._keep(policy)
@@ -259,7 +263,7 @@ class SharedEpisodes:
         contents = [r.content for r in replies if r.has_content() and "arrays" in r.content]
         if sent:
             ends = [_weights(content.array_records["arrays"]) for content in contents]
-            sound = [(sent, end) for end in ends if not misfit(end, sent)]
+            sound = [(sent, end) for end in ends if not mismatch(end, sent)]
             self._statistics = normalizer.pooled(sent, sound)
             for content in contents:
                 content["arrays"] = self.with_statistics(content.array_records["arrays"])

@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, Self
 
-from cosimbridge.adapters._extras import require
-from cosimbridge.adapters._roster import Roster, Source
+from cosimbridge.adapters._agent_ids import AgentIds, Source
 from cosimbridge.envs.group import Infos, Step
 from cosimbridge.errors import InvalidAction, UsageError
+from cosimbridge.extras import require
 from cosimbridge.messages import StepResult
 from cosimbridge.wire.spaces import Space
 
@@ -35,7 +35,7 @@ def aec_env(
             `possible_agents`. By default an agent's id is its node's.
         settings: For `MasterEnv`.
     """
-    return TurnsEnv(Roster(scenario, nodes, slots, settings))
+    return TurnsEnv(AgentIds(scenario, nodes, slots, settings))
 
 
 def parallel_env(
@@ -49,38 +49,40 @@ def parallel_env(
 
     The arguments are those of `aec_env`.
     """
-    return PaddedEnv(Roster(scenario, nodes, slots, settings))
+    return PaddedEnv(AgentIds(scenario, nodes, slots, settings))
 
 
-class _Common:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
-        self.master = roster.master
+class _PettingZooEnv:
+    """What both PettingZoo envs share: their agents, spaces and state."""
+
+    def __init__(self, agent_ids: AgentIds) -> None:
+        self._ids = agent_ids
+        self.master = agent_ids.master
         self.metadata: dict[str, Any] = {"name": "cosimbridge_v0", "render_modes": []}
         self.render_mode = None
         self.agents: list[str] = []
         self._observations: dict[str, Any] = {}
         # PettingZoo tells by their absence that there are none.
-        if roster.possible is not None:
-            self.possible_agents = roster.possible
-            self.observation_spaces = {a: self.observation_space(a) for a in roster.possible}
-            self.action_spaces = {a: self.action_space(a) for a in roster.possible}
-        if roster.state_space is not None:
-            self.state_space = roster.state_space
+        if agent_ids.possible is not None:
+            self.possible_agents = agent_ids.possible
+            self.observation_spaces = {a: self.observation_space(a) for a in agent_ids.possible}
+            self.action_spaces = {a: self.action_space(a) for a in agent_ids.possible}
+        if agent_ids.state_space is not None:
+            self.state_space = agent_ids.state_space
 
     def observation_space(self, agent: str) -> Space:
-        return self._roster.spaces(agent)[0]
+        return self._ids.spaces(agent)[0]
 
     def action_space(self, agent: str) -> Space:
-        return self._roster.spaces(agent)[1]
+        return self._ids.spaces(agent)[1]
 
     def state(self) -> Any:
         """The simulator's global state; None if it has sent none yet."""
-        return self._roster.state()
+        return self._ids.state()
 
     def close(self) -> None:
         self.agents = []
-        self._roster.close()
+        self._ids.close()
 
     def __enter__(self) -> Self:
         return self
@@ -89,9 +91,11 @@ class _Common:
         self.close()
 
 
-class TurnsEnv(_Common, AECEnv[str, Any, Any]):
-    def __init__(self, roster: Roster) -> None:
-        super().__init__(roster)
+class TurnsEnv(_PettingZooEnv, AECEnv[str, Any, Any]):
+    """The simulation as an AEC env, in which agents act in the simulator's order."""
+
+    def __init__(self, agent_ids: AgentIds) -> None:
+        super().__init__(agent_ids)
         self._forget()
 
     def _forget(self) -> None:
@@ -104,7 +108,7 @@ class TurnsEnv(_Common, AECEnv[str, Any, Any]):
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         self._forget()
-        self._take(self._roster.reset(seed, options))
+        self._take(self._ids.reset(seed, options))
 
     def observe(self, agent: str) -> Any:
         """What it saw at its latest decision; None if it is not there."""
@@ -117,8 +121,8 @@ class TurnsEnv(_Common, AECEnv[str, Any, Any]):
         if self.terminations[agent] or self.truncations[agent]:
             self._remove(agent, action)
         else:
-            self._roster.check_playing()
-            self._chosen[agent] = self._roster.encode(agent, action)
+            self._ids.check_playing()
+            self._chosen[agent] = self._ids.encode(agent, action)
             self._cumulative_rewards[agent] = 0.0
         self._turns.popleft()
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -126,7 +130,7 @@ class TurnsEnv(_Common, AECEnv[str, Any, Any]):
             self.agent_selection = self._turns[0]
         elif self._chosen:
             chosen, self._chosen = self._chosen, {}
-            self._take(self._roster.send(chosen))
+            self._take(self._ids.send(chosen))
 
     def _remove(self, agent: str, action: Any) -> None:
         if action is not None:
@@ -135,55 +139,57 @@ class TurnsEnv(_Common, AECEnv[str, Any, Any]):
         del self._observations[agent], self._cumulative_rewards[agent], self.infos[agent]
         del self.terminations[agent], self.truncations[agent]
 
-    def _take(self, news: StepResult) -> None:
-        self.agents += [agent for agent in news.due if agent not in self._observations]
-        self._observations |= news.observations
-        self.rewards |= news.rewards
-        self._cumulative_rewards |= news.rewards
-        self.terminations |= news.terminations
-        self.truncations |= news.truncations
-        self.infos |= news.infos
-        due = set(news.due)
-        self._turns = deque([*(a for a in news.observations if a not in due), *news.due])
+    def _take(self, result: StepResult) -> None:
+        self.agents += [agent for agent in result.due if agent not in self._observations]
+        self._observations |= result.observations
+        self.rewards |= result.rewards
+        self._cumulative_rewards |= result.rewards
+        self.terminations |= result.terminations
+        self.truncations |= result.truncations
+        self.infos |= result.infos
+        due = set(result.due)
+        self._turns = deque([*(a for a in result.observations if a not in due), *result.due])
         if self._turns:
             self.agent_selection = self._turns[0]
 
 
-class PaddedEnv(_Common, ParallelEnv[str, Any, Any]):
-    def __init__(self, roster: Roster) -> None:
-        super().__init__(roster)
+class PaddedEnv(_PettingZooEnv, ParallelEnv[str, Any, Any]):
+    """The simulation as a parallel env, in which the actions of agents not due are ignored."""
+
+    def __init__(self, agent_ids: AgentIds) -> None:
+        super().__init__(agent_ids)
         self._infos: Infos = {}
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], Infos]:
         self.agents = []
-        observations, *_, infos = self._pad(self._roster.reset(seed, options))
+        observations, *_, infos = self._pad(self._ids.reset(seed, options))
         return observations, infos
 
     def step(self, actions: dict[str, Any]) -> Step:
-        return self._pad(self._roster.step(actions))
+        return self._pad(self._ids.step(actions))
 
-    def _pad(self, news: StepResult) -> Step:
-        """An agent with no news sees its previous observation again, and earns nothing."""
-        shown, due = list(dict.fromkeys([*self.agents, *news.due])), set(news.due)
-        observations, infos = self._observations | news.observations, self._infos | news.infos
+    def _pad(self, result: StepResult) -> Step:
+        """An agent with nothing new sees its previous observation again, and earns nothing."""
+        shown, due = list(dict.fromkeys([*self.agents, *result.due])), set(result.due)
+        observations, infos = self._observations | result.observations, self._infos | result.infos
         self._observations = {agent: observations[agent] for agent in shown}
         self._infos = {
-            agent: (news.infos.get(agent) or _idle(infos[agent], news)) | {"due": agent in due}
+            agent: (result.infos.get(agent) or _idle(infos[agent], result)) | {"due": agent in due}
             for agent in shown
         }
-        self.agents = [agent for agent in shown if agent in due or agent not in news.observations]
+        self.agents = [agent for agent in shown if agent in due or agent not in result.observations]
         return (
             copy.deepcopy(self._observations),
-            dict.fromkeys(shown, 0.0) | news.rewards,
-            dict.fromkeys(shown, False) | news.terminations,
-            dict.fromkeys(shown, False) | news.truncations,
+            dict.fromkeys(shown, 0.0) | result.rewards,
+            dict.fromkeys(shown, False) | result.terminations,
+            dict.fromkeys(shown, False) | result.truncations,
             copy.deepcopy(self._infos),
         )
 
 
-def _idle(previous: dict[str, Any], news: StepResult) -> dict[str, Any]:
+def _idle(previous: dict[str, Any], result: StepResult) -> dict[str, Any]:
     """What tells of the previous decision, such as its credits, must not be seen twice."""
     kept = {key: previous[key] for key in ("node", "seed", "action_mask") if key in previous}
-    return kept | {"sim_time": news.time}
+    return kept | {"sim_time": result.time}

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from cosimbridge.adapters._extras import require
-from cosimbridge.adapters._roster import Roster
+from cosimbridge.adapters._agent_ids import AgentIds
 from cosimbridge.core.seeds import MODULUS
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.errors import ScenarioError, suggest
+from cosimbridge.extras import require
 from cosimbridge.messages import StepResult
 from cosimbridge.policies.interface import flat_mask
 from cosimbridge.scenario import Scenario
@@ -49,22 +49,22 @@ class ScenarioEnv(MultiAgentEnv):
         if isinstance(source, Scenario | str) or hasattr(source, "__fspath__"):
             # The launch that finds the spaces then serves the trial.
             settings["seed"] = _TRIAL_SEED
-        roster = self._roster = Roster(source, nodes, 256 if slots is None else slots, settings)
-        self.master, self.state_space = roster.master, roster.state_space
-        agents = roster.possible or []
+        agent_ids = self._ids = AgentIds(source, nodes, 256 if slots is None else slots, settings)
+        self.master, self.state_space = agent_ids.master, agent_ids.state_space
+        agents = agent_ids.possible or []
         self.agents, self.possible_agents = [], [*agents]
-        self.action_spaces = {agent: roster.spaces(agent)[1] for agent in agents}
+        self.action_spaces = {agent: agent_ids.spaces(agent)[1] for agent in agents}
         try:
             self.observation_spaces = {agent: self._observation_space(agent) for agent in agents}
         except BaseException:
-            roster.close()
+            agent_ids.close()
             raise
         self._seeded = False
         self._living: dict[str, None] = {}
         self._held_back: dict[str, tuple[Any, ...]] = {}
 
     def _observation_space(self, agent: str) -> Space:
-        seen, action = self._roster.spaces(agent)
+        seen, action = self._ids.spaces(agent)
         if not self._masked:
             return seen
         if not isinstance(action, spaces.Discrete | spaces.MultiDiscrete):
@@ -81,54 +81,54 @@ class ScenarioEnv(MultiAgentEnv):
         if seed is not None:
             self._seeded = (seed, options) != (_TRIAL_SEED, {})
         self.agents, self._living, self._held_back = [], {}, {}
-        news = self._roster.reset(seed, options)
+        result = self._ids.reset(seed, options)
         super().reset(seed=seed)
-        observations, *_, infos = self._report(news)
+        observations, *_, infos = self._report(result)
         return observations, infos
 
     def step(self, action_dict: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:  # type: ignore[override]
-        return self._report(self._roster.step(action_dict))
+        return self._report(self._ids.step(action_dict))
 
-    def _report(self, news: StepResult) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        parts = news.rewards, news.terminations, news.truncations, news.infos
-        fresh = {a: (self._observe(a, news), *(p[a] for p in parts)) for a in news.observations}
+    def _report(self, result: StepResult) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        parts = result.rewards, result.terminations, result.truncations, result.infos
+        fresh = {a: (self._observe(a, result), *(p[a] for p in parts)) for a in result.observations}
         rows, self._held_back = self._held_back | fresh, {}
         left = [agent for agent, row in rows.items() if row[2] or row[3]]
         # RLlib ends the episode once all agents of earlier steps are done, even if a new one comes
         # in the same step. So the last to leave is reported a step later.
-        if left and len(left) == len(self._living) and not news.over:
+        if left and len(left) == len(self._living) and not result.over:
             last = left.pop()
             self._held_back[last] = rows.pop(last)
-        self._living |= dict.fromkeys(news.due)
+        self._living |= dict.fromkeys(result.due)
         self.agents = [*self._living]
         for agent in left:
             del self._living[agent]
         observations, rewards, terminateds, truncateds, infos = (
             {agent: row[i] for agent, row in rows.items()} for i in range(5)
         )
-        cut = news.over and (news.truncated or any(truncateds.values()))
+        cut = result.over and (result.truncated or any(truncateds.values()))
         if cut:
             # With a flag for every agent, RLlib would make them all terminated if a single one ever
             # was, and no value would be bootstrapped at a time limit.
             truncateds = {}
-        terminateds["__all__"], truncateds["__all__"] = news.over and not cut, cut
+        terminateds["__all__"], truncateds["__all__"] = result.over and not cut, cut
         return observations, rewards, terminateds, truncateds, infos
 
-    def _observe(self, agent: str, news: StepResult) -> Any:
-        observation = news.observations[agent]
+    def _observe(self, agent: str, result: StepResult) -> Any:
+        observation = result.observations[agent]
         if not self._masked:
             return observation
-        mask = flat_mask(news.infos[agent])
+        mask = flat_mask(result.infos[agent])
         if mask is None:
-            mask = np.ones(spaces.flatdim(self._roster.spaces(agent)[1]))
+            mask = np.ones(spaces.flatdim(self._ids.spaces(agent)[1]))
         return {"action_mask": mask.astype(np.float32), "observations": observation}
 
     def state(self) -> Any:
         """The simulator's global state; None if it has sent none yet."""
-        return self._roster.state()
+        return self._ids.state()
 
     def close(self) -> None:
-        self._roster.close()
+        self._ids.close()
 
 
 def _check(config: Mapping[str, Any]) -> dict[str, Any]:

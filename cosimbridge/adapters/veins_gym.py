@@ -17,7 +17,7 @@ from cosimbridge.envs.group import check_seed
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.errors import InvalidAction, ScenarioError, SimulatorError, UsageError
 from cosimbridge.launch.kinds.base import Kind
-from cosimbridge.launch.kinds.veins_gym import Launcher
+from cosimbridge.launch.kinds.veins_gym import VeinsGymLauncher
 from cosimbridge.scenario import Scenario
 from cosimbridge.wire import veins_gym_pb2 as veinsgym_pb2
 from cosimbridge.wire.dialect import Dialect, WarnOnce
@@ -27,16 +27,20 @@ from cosimbridge.wire.veins_gym.dialect import NODE, VeinsGymDialect
 __all__ = ["OldApi", "VeinsEnv", "veinsgym_pb2"]
 
 
-class _Launcher(Launcher):
+class _SerializingLauncher(VeinsGymLauncher):
+    """Launches a simulation whose actions may come from a user's serializer."""
+
     #: What the user's serializer made of the latest action. It is sent as it is.
     reply: bytes | None = None
 
     def dialect(self, warn: WarnOnce) -> Dialect:
-        return _Dialect(self, warn)
+        return _SerializingDialect(self, warn)
 
 
-class _Dialect(VeinsGymDialect):
-    def __init__(self, launcher: _Launcher, warn: WarnOnce) -> None:
+class _SerializingDialect(VeinsGymDialect):
+    """veins-gym's dialect, which sends the serializer's bytes if there are any."""
+
+    def __init__(self, launcher: _SerializingLauncher, warn: WarnOnce) -> None:
         super().__init__(launcher.settings, warn)
         self._launcher = launcher
 
@@ -44,8 +48,10 @@ class _Dialect(VeinsGymDialect):
         return self._launcher.reply or super().go_on(actions)
 
 
-class _Master(MasterEnv):
-    def __init__(self, launcher: _Launcher) -> None:
+class _VeinsMaster(MasterEnv):
+    """A master with a launcher that `VeinsEnv` has made."""
+
+    def __init__(self, launcher: _SerializingLauncher) -> None:
         self.launcher = launcher
         super().__init__(launcher.scenario)
 
@@ -111,10 +117,12 @@ class VeinsEnv(gymnasium.Env[Any, Any]):
             simulator["address"] = f"tcp://127.0.0.1:{port}"
         parameters = {key: str(value) for key, value in (veins_kwargs or {}).items()}
         sections: dict[str, Any] = {"simulator": simulator, "simulator.parameters": parameters}
-        self._launcher = _Launcher(Scenario.from_dict(sections, self.scenario_dir or "."))
+        self._launcher = _SerializingLauncher(
+            Scenario.from_dict(sections, self.scenario_dir or ".")
+        )
         self._launcher.echo = print_veins_stdout
         self._action_serializer = action_serializer
-        self._master: _Master | None = _Master(self._launcher)
+        self._master: _VeinsMaster | None = _VeinsMaster(self._launcher)
         #: What `reset` returned, until the first step.
         self._start: tuple[Any, dict[str, Any]] | None = None
 
@@ -135,9 +143,9 @@ class VeinsEnv(gymnasium.Env[Any, Any]):
         return int(address.rpartition(":")[2]) if address else None
 
     @contextlib.contextmanager
-    def _using(self) -> Iterator[_Master]:
+    def _using(self) -> Iterator[_VeinsMaster]:
         # Scripts for veins-gym close an env after each episode, and then reset it again.
-        self._master = self._master or _Master(self._launcher)
+        self._master = self._master or _VeinsMaster(self._launcher)
         try:
             yield self._master
         except SimulatorError as error:
@@ -186,6 +194,8 @@ def _reply(made: Any) -> bytes:
 
 
 class OldStepResult(NamedTuple):
+    """What `step` returned in gym 0.21."""
+
     observation: Any
     reward: float
     done: bool

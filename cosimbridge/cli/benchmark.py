@@ -4,8 +4,10 @@ from typing import Any
 
 import click
 
+from cosimbridge.analysis.benchmark_summary import summarize
+from cosimbridge.benchmark.runner import run_benchmark
 from cosimbridge.cli import _options as shared
-from cosimbridge.experiment.benchmark.conduct import conduct
+from cosimbridge.errors import CosimError
 
 
 @click.command()
@@ -20,4 +22,7 @@ def command(**arguments: Any) -> None:
 
     Run it again to do only what is missing or out of date.
     """
-    conduct(**arguments)
+    summarize(done := run_benchmark(**arguments))
+    if done.failed:
+        count = f"{len(done.failed)} of {len(done.plan.runs)}"
+        raise CosimError(f"{count} runs failed; the same command retries them")

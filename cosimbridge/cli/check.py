@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from cosimbridge.cli import _options as shared
-from cosimbridge.experiment.check import check
-from cosimbridge.experiment.request import open_scenario
+from cosimbridge.onboarding.check import check
+from cosimbridge.run.arguments import open_scenario
 
 _USED = ("simulator.", "condition.", "run.seed", "run.train_on", "run.eval_on", "run.test_on")
 

@@ -6,7 +6,7 @@ import click
 
 from cosimbridge._version import __version__
 from cosimbridge.errors import UsageError
-from cosimbridge.launch.doctor import check_client_tools, findings
+from cosimbridge.onboarding.doctor import check_client_tools, findings
 
 
 @click.command()

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cosimbridge.cli import _options as shared
-from cosimbridge.experiment.templates import KINDS, write_template
+from cosimbridge.onboarding.templates import KINDS, write_template
 
 
 @click.command()

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
+from cosimbridge.analysis.comparison import compare
+from cosimbridge.analysis.naming import Naming
+from cosimbridge.analysis.report.page import write_report
+from cosimbridge.analysis.report.size import Size
 from cosimbridge.cli import _options as shared
-from cosimbridge.experiment.comparison import compare
-from cosimbridge.experiment.naming import Naming
-from cosimbridge.experiment.report.page import write_report
-from cosimbridge.experiment.report.size import Size
-from cosimbridge.experiment.text import printable
+from cosimbridge.text import printable
 
 
 @click.command()

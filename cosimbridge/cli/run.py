@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
+from cosimbridge.analysis.comparison import Comparison
+from cosimbridge.analysis.summary import print_comparison, print_summary
 from cosimbridge.cli import _options as shared
-from cosimbridge.experiment.board import Board
-from cosimbridge.experiment.comparison import Comparison
-from cosimbridge.experiment.display import display
-from cosimbridge.experiment.job import Watcher
-from cosimbridge.experiment.request import Request
-from cosimbridge.experiment.runner import run
-from cosimbridge.experiment.summary import print_comparison, print_summary
+from cosimbridge.run.arguments import RunArguments
+from cosimbridge.run.display import display
+from cosimbridge.run.job import Watcher
+from cosimbridge.run.runner import run
+from cosimbridge.run.tensorboard import TensorBoardWatcher
 
 
 @click.command()
@@ -49,7 +49,7 @@ def command(*, tensorboard: bool, no_display: bool, **arguments: Any) -> None:
 
     SCENARIO is a scenario file, its folder, or an OMNeT++ ini file.
     """
-    request = Request(**arguments)
+    request = RunArguments(**arguments)
     if request.verbose:
         logging.getLogger("cosimbridge").setLevel(logging.DEBUG)
     folders: list[Path] = []
@@ -57,7 +57,9 @@ def command(*, tensorboard: bool, no_display: bool, **arguments: Any) -> None:
         with contextlib.ExitStack() as stack:
             watcher = Watcher() if no_display else stack.enter_context(display())
             if tensorboard:
-                watcher = stack.enter_context(contextlib.closing(Board(job.out, watcher)))
+                watcher = stack.enter_context(
+                    contextlib.closing(TensorBoardWatcher(job.out, watcher))
+                )
             run(job, watcher)
         folders.append(job.out)
         print_summary(job.out)

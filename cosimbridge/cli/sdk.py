@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from cosimbridge.cli import _options as shared
-from cosimbridge.launch.sdk import build_sdk, compile_flags, link_flags, write_makefrag
+from cosimbridge.onboarding.sdk import build_sdk, compile_flags, link_flags, write_makefrag
 
 
 @click.command()

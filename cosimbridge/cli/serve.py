@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from cosimbridge.cli import _options as shared
-from cosimbridge.experiment.request import open_scenario
-from cosimbridge.experiment.serving import serve_scenario
-from cosimbridge.experiment.unused import unused_keys
+from cosimbridge.run.arguments import open_scenario
+from cosimbridge.run.serving import serve_scenario
+from cosimbridge.run.unused import unused_keys
 
 
 @click.command()

@@ -3,25 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
-
 from cosimbridge.envs.backend import backend_of
-from cosimbridge.envs.flat import FlatActions
+from cosimbridge.envs.joint_view import JointSpaces, JointView
 from cosimbridge.envs.team import TeamEnv
 from cosimbridge.errors import ScenarioError
 from cosimbridge.messages import StepResult
-from cosimbridge.wire.spaces import Space
-
-
-def joint_observations(one: Space, count: int) -> spaces.Dict:
-    row = spaces.flatten_space(one)
-    assert isinstance(row, spaces.Box)
-    dtype: Any = np.float64 if row.dtype == np.float64 else np.float32
-    # A row is zero before its node's first decision, so the bounds must admit that.
-    low, high = np.minimum(row.low.astype(dtype), 0), np.maximum(row.high.astype(dtype), 0)
-    rows = spaces.Box(np.tile(low, (count, 1)), np.tile(high, (count, 1)), dtype=dtype)
-    return spaces.Dict({"observations": rows, "due": spaces.MultiBinary(count)})
 
 
 class JointEnv(TeamEnv):
@@ -36,21 +22,15 @@ class JointEnv(TeamEnv):
                 f"Joint-v0 is for fixed nodes, and {', '.join(loose)} is open-ended; "
                 "pick fixed ones with nodes=, or use Turn-v0"
             )
-        count = len(self.nodes)
-        self.observation_space = seen = joint_observations(self._spaces.observation_space, count)
-        rows = seen["observations"]
-        self._flat = FlatActions(self._spaces.action_space, count)
-        self.action_space = self._flat.space
-        self._places = {node: place for place, node in enumerate(self.nodes)}
-        self._rows = np.zeros(rows.shape or (), rows.dtype)
+        self._joint = joint = JointSpaces(self.nodes, self._spaces)
+        self.observation_space, self.action_space = joint.observation_space, joint.action_space
         self._unpaid = 0.0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         result = self._begin(seed, options)
-        self._rows[:] = 0
-        self._unpaid = result.team_reward
+        self._view, self._unpaid = JointView(self._joint), result.team_reward
         return self._show(result)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -61,18 +41,11 @@ class JointEnv(TeamEnv):
         return observation, reward, result.over and not result.truncated, result.truncated, info
 
     def _check_action(self, action: Any) -> dict[str, Any]:
-        due = self._group._latest.due
-        actions = self._flat.pick(action, [self._places[node] for node in due])
-        return dict(zip(due, actions, strict=True))
+        return self._view.split(action)
 
     def _show(self, result: StepResult) -> tuple[Any, dict[str, Any]]:
-        for node, observation in result.observations.items():
-            self._rows[self._places[node]] = spaces.flatten(
-                self._spaces.observation_space, observation
-            )
-        due = np.zeros(len(self.nodes), np.int8)
-        due[[self._places[node] for node in result.due]] = 1
+        self._view.update(result)
         info: dict[str, Any] = {"seed": result.seed, "sim_time": result.time, "nodes": result.infos}
         if result.crashed:
             info["crashed"] = True
-        return {"observations": self._rows.copy(), "due": due}, info
+        return self._view.observation(), info

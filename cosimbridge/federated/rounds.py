@@ -20,8 +20,8 @@ from cosimbridge.nodes import Pattern
 from cosimbridge.policies import normalizer
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.packing import pack, read_packed
-from cosimbridge.policies.user import Blame
-from cosimbridge.policies.weights import copied, misfit, read_weights, write_weights
+from cosimbridge.policies.user import UserErrors
+from cosimbridge.policies.weights import copied, mismatch, read_weights, write_weights
 
 log = logging.getLogger("cosimbridge")
 
@@ -51,6 +51,8 @@ class Part:
 
 @dataclass(frozen=True, kw_only=True)
 class Round:
+    """What came of one round: each client's part in it."""
+
     number: int
     #: One for each client, then one for each late update that has arrived.
     parts: list[Part] = field(default_factory=list)
@@ -120,7 +122,7 @@ class Federation:
         self._proximal |= bool(mu)
         return mu
 
-    def _dice(self, purpose: str) -> np.random.Generator:
+    def _samplers(self, purpose: str) -> np.random.Generator:
         # Made anew for each use, so that a resumed run throws the same.
         return np.random.default_rng([self._seed, self.rounds, zlib.crc32(purpose.encode())])
 
@@ -128,7 +130,7 @@ class Federation:
         """Samples clients, gives them the global model, and returns their names."""
         if self._parts is not None:
             raise UsageError("a round is under way; call end_round first")
-        sampled = set(self._dice("").permutation(len(self._clients))[: self._count].tolist())
+        sampled = set(self._samplers("").permutation(len(self._clients))[: self._count].tolist())
         mu = self._mu()
         self._parts = {}
         for i, (name, client) in enumerate(self._clients.items()):
@@ -210,7 +212,7 @@ class Federation:
         weights = self._clients[part.client].get_weights()
         if isinstance(weights, Mapping):
             weights = self._shared(weights)
-        if reason := misfit(weights, self.model):
+        if reason := mismatch(weights, self.model):
             part.status, part.reason = "rejected", reason
             return None
         if part.samples <= 0:
@@ -229,7 +231,7 @@ class Federation:
             self._warned[why] += 1
             log.warning(why)
         part.bytes_up = _size(update.weights)
-        age = self._uplink.age(part.bytes_up, reported, self._dice(part.client).random())
+        age = self._uplink.age(part.bytes_up, reported, self._samplers(part.client).random())
         if age is None:
             part.status = "lost"
         elif age:
@@ -267,11 +269,11 @@ class Federation:
             dataclasses.replace(update, weights=update.weights | copied(statistics))
             for update in self._discounted(uploads)
         ]
-        with Blame("the federation's strategy"):
+        with UserErrors("the federation's strategy"):
             model = self._strategy.aggregate(copied(self.model | statistics), updates)
         if isinstance(model, Mapping):
             model = {**model, **statistics}
-        if reason := misfit(model, self.model):
+        if reason := mismatch(model, self.model):
             raise ScenarioError(f"the federation's strategy made an unsound model: {reason}")
         self.model = {
             name: np.array(
@@ -331,7 +333,7 @@ class Federation:
     def _with_strategy(self, verb: str, folder: Path) -> None:
         if method := getattr(self._strategy, verb, None):
             (folder / "strategy").mkdir(exist_ok=True)
-            with Blame("the federation's strategy"):
+            with UserErrors("the federation's strategy"):
                 method(folder / "strategy")
 
 

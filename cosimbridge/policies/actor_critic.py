@@ -13,7 +13,9 @@ from cosimbridge.wire.spaces import Space
 
 
 @dataclass(frozen=True)
-class _Options(Options):
+class _ActorCriticOptions(Options):
+    """The options that only `actor-critic` has."""
+
     epochs: int = option(4, 1)
     entropy: float = option(0.01)
     clip: float = option(0.2)
@@ -28,7 +30,7 @@ class ActorCritic(Learner):
     def __init__(
         self, observation_space: Space, action_space: Space, *, seed: int, **options: Any
     ) -> None:
-        self._options = _Options.read(options)
+        self._options = _ActorCriticOptions.read(options)
         super().__init__(observation_space, action_space, seed, self._options)
         self._actor = self._add_network("actor", self._head.size)
         self._critic = self._add_network("critic", 1)

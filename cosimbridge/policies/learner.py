@@ -26,6 +26,8 @@ _CHUNK = 32
 
 
 class Learner:
+    """What both built-in learners share: features, returns, memory and checkpoints."""
+
     def __init__(
         self, observation_space: Space, action_space: Space, seed: int, options: Options
     ) -> None:
@@ -128,7 +130,7 @@ class Learner:
 
     def set_weights(self, weights: Mapping[str, Array]) -> None:
         own = self._weights | self._features.statistics
-        if reason := stored.misfit(weights, own):
+        if reason := stored.mismatch(weights, own):
             raise ScenarioError(f"the weights do not fit its spaces and options: {reason}")
         for name, array in own.items():
             array[...] = weights[name]

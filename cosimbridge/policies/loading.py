@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from cosimbridge.errors import ScenarioError, suggest
-from cosimbridge.policies.user import Blame
+from cosimbridge.policies.user import UserErrors
 
 PLUGINS = "cosimbridge.policies"
 BUILT_IN = {
@@ -44,7 +44,7 @@ def load_policy(name: str, folder: Path) -> Callable[..., Any]:
 def load(target: str, folder: Path, what: str) -> Callable[..., Any]:
     """`target` is file.py:Name or package.module:name. Both are looked for in `folder`."""
     where, _, name = target.rpartition(":")
-    with _importing, Blame(f"importing {where}"):
+    with _importing, UserErrors(f"importing {where}"):
         module = _from_file(folder, where) if where.endswith(".py") else _by_name(folder, where)
         found: Any = module
         for part in name.split("."):

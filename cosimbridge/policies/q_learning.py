@@ -17,7 +17,9 @@ from cosimbridge.wire.spaces import Space
 
 
 @dataclass(frozen=True)
-class _Options(Options):
+class _QLearningOptions(Options):
+    """The options that only `q-learning` has."""
+
     memory: str = one_of("replay", "on-policy")
     epsilon_start: float = option(1.0, 0, 1)
     epsilon_end: float = option(0.05, 0, 1)
@@ -26,12 +28,14 @@ class _Options(Options):
 
 
 class QLearning(Learner):
+    """Double Q-learning with a target network, for discrete actions."""
+
     def __init__(
         self, observation_space: Space, action_space: Space, *, seed: int, **options: Any
     ) -> None:
         if not isinstance(action_space, spaces.Discrete):
             raise ScenarioError(f"it needs Discrete actions, not {action_space}; use actor-critic")
-        self._options = _Options.read(options)
+        self._options = _QLearningOptions.read(options)
         super().__init__(observation_space, action_space, seed, self._options)
         self._q = self._add_network("q", self._head.size)
         self._target: Weights = {}

@@ -54,26 +54,28 @@ class Random:
 
     def __init__(self, observation_space: Space, action_space: Space, *, seed: int) -> None:
         self._space, self._seed = action_space, seed
-        self._dice: dict[int, _Dice] = {}
+        self._samplers: dict[int, _ActionSampler] = {}
 
     def act(self, decisions: Sequence[Decision], *, explore: bool) -> list[Any]:
-        return [(self._dice.get(d.episode) or self._begin(d)).throw(d) for d in decisions]
+        return [(self._samplers.get(d.episode) or self._begin(d)).sample(d) for d in decisions]
 
-    def _begin(self, decision: Decision) -> "_Dice":
-        if len(self._dice) >= _OPEN_EPISODES:
-            del self._dice[next(iter(self._dice))]
+    def _begin(self, decision: Decision) -> "_ActionSampler":
+        if len(self._samplers) >= _OPEN_EPISODES:
+            del self._samplers[next(iter(self._samplers))]
         seed = np.random.SeedSequence([self._seed, decision.info.get("seed", 0)]).generate_state(1)
-        dice = self._dice[decision.episode] = _Dice(self._space, int(seed[0]))
+        dice = self._samplers[decision.episode] = _ActionSampler(self._space, int(seed[0]))
         return dice
 
 
-class _Dice:
+class _ActionSampler:
+    """Draws one episode's random actions."""
+
     def __init__(self, space: Space, seed: int) -> None:
         self._space = copy.deepcopy(space)
         self._space.seed(seed)
         self._drawn: list[int] = []
 
-    def throw(self, decision: Decision) -> Any:
+    def sample(self, decision: Decision) -> Any:
         space, mask = self._space, decision.info.get("action_mask")
         if mask is not None:
             return space.sample(mask)

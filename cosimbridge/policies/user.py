@@ -18,7 +18,7 @@ class UserCodeError(CosimError):
         self.trace = trace
 
 
-class Blame:
+class UserErrors:
     """A context in which any exception that is not ours, or spared, becomes a UserCodeError."""
 
     def __init__(self, who: str, *, spare: type[Exception] = CosimError) -> None:

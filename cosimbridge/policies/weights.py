@@ -18,7 +18,7 @@ def copied(weights: Mapping[str, Any]) -> Weights:
     return {name: np.array(array) for name, array in weights.items()}
 
 
-def misfit(weights: Any, like: Mapping[str, Any]) -> str | None:
+def mismatch(weights: Any, like: Mapping[str, Any]) -> str | None:
     """Why `weights` cannot take the place of `like`, if there is a reason."""
     if not isinstance(weights, Mapping):
         return f"a {type(weights).__name__} in place of a dict of arrays"

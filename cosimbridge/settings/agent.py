@@ -11,6 +11,8 @@ from cosimbridge.settings.values import key
 
 @dataclass(frozen=True, kw_only=True)
 class AgentSettings:
+    """The keys of one [agent.NAME]."""
+
     name: str
     nodes: str = key(values.pattern)
     policy: str = key(values.code)

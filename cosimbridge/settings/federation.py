@@ -18,6 +18,8 @@ def _strategy(value: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class FederationSettings:
+    """The keys of [federation]."""
+
     strategy: str = key(_strategy, "fedavg")
     episodes_per_round: int = key(values.integer(1), 1)
     fraction: float = key(values.number(0, 1), 1.0)

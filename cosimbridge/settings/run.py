@@ -18,6 +18,8 @@ def _conditions(value: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
+    """The keys of [run]."""
+
     name: str | None = key(values.text, None)
     episodes: int | None = key(values.integer(0), None)
     seed: int | None = key(values.integer(0), None)

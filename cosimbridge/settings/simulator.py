@@ -15,6 +15,8 @@ KINDS = ("python", "command", "omnetpp", "ns3", "veins-gym", "external", "replay
 
 @dataclass(frozen=True, kw_only=True)
 class SimulatorSettings:
+    """The keys of [simulator] that all kinds have."""
+
     kind: str = key(values.choice(*KINDS))
     command: tuple[str, ...] = key(values.words, ())
     build: tuple[str, ...] = key(values.words, ())
@@ -59,7 +61,7 @@ def read_simulator(section: Section) -> SimulatorSettings:
     module = f"cosimbridge.settings.kinds.{kind.replace('-', '_')}"
     cls = SimulatorSettings
     if importlib.util.find_spec(module):
-        cls = importlib.import_module(module).Settings
+        cls = getattr(importlib.import_module(module), f"{kind.title().replace('-', '')}Settings")
     settings = values.read_section(cls, "simulator", section)
     settings.check(section)
     return settings

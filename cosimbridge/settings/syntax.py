@@ -31,6 +31,8 @@ _BEGINS_ENTRY = re.compile(
 
 @dataclass(frozen=True)
 class Value:
+    """A key's text, and where it was written."""
+
     text: str
     #: For messages, such as "scenario.ini, line 3".
     origin: str
@@ -38,6 +40,8 @@ class Value:
 
 @dataclass
 class Section:
+    """A section's values, and where it begins."""
+
     origin: str
     values: dict[str, Value] = field(default_factory=dict)
 

@@ -11,8 +11,8 @@ from support.confined import run_confined
 from support.needs import lacking
 
 import cosimbridge as cb
-from cosimbridge.experiment.templates import write_template
-from cosimbridge.launch.doctor import client_tools
+from cosimbridge.onboarding.doctor import client_tools
+from cosimbridge.onboarding.templates import write_template
 
 HERE = Path(__file__).parent
 

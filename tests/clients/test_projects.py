@@ -15,7 +15,7 @@ from support.results import assert_agreement
 
 import cosimbridge as cb
 from cosimbridge.cli import doctor
-from cosimbridge.launch.sdk import write_makefrag
+from cosimbridge.onboarding.sdk import write_makefrag
 
 pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("sdk_home")]
 

@@ -15,7 +15,7 @@ from support.needs import need_modules
 from support.results import assert_agreement
 
 import cosimbridge as cb
-from cosimbridge.experiment.result_labels import label_results
+from cosimbridge.store.result_labels import label_results
 
 pytestmark = pytest.mark.timeout(400)
 

@@ -7,7 +7,8 @@ from support.cli import cosim, rows, write_scenario
 
 import cosimbridge as cb
 from cosimbridge.policies.loading import load_policy
-from cosimbridge.policies.playing import play_episode
+from cosimbridge.run.episode_runner import PlannedEpisode
+from cosimbridge.run.single import NodeRunner
 
 MODEL = """
 gym.declare("a", OBS, Box(0, 9, (1,)))
@@ -54,9 +55,10 @@ def test_it_may_write_into_its_input_and_reuse_its_action(tmp_path, way):
     agents = "[agent.a]\nnodes = a\npolicy = careless.py:Careless"
     scenario = write_scenario(tmp_path, agents, MODEL, careless=CARELESS)
     if "Flower" in way:
-        with cb.MasterEnv(scenario) as master, master.proxy("a") as env:
+        with cb.MasterEnv(scenario) as master:
             policy = load_policy("careless.py:Careless", tmp_path)(None, None, seed=0)
-            assert play_episode(env, policy, 0, 0, learn=True) == (4, 0)
+            (life,) = NodeRunner(master, "a").play(policy, [PlannedEpisode(0, 0)], learn=True)
+            assert (life.steps, life.total) == (4, 0)
     else:
         cosim(tmp_path, "run", scenario, "--episodes=1", f"--set=agent.a.isolation={way}")
         (run,) = tmp_path.glob("runs/*")

@@ -239,14 +239,8 @@ def test_many_nodes_in_one_message_are_checked_as_one_is(master_of):
 
 
 def test_each_class_says_what_it_is_for_and_has_a_name_of_its_own():
-    folders = ["core", "envs", "launch", "links", "remote", "sim", "wire"]
-    everywhere, unexplained, ours = collections.Counter(), [], set()
-    for path in PACKAGE.rglob("*.py"):
-        classes = [n for n in ast.parse(path.read_text()).body if isinstance(n, ast.ClassDef)]
-        everywhere.update(node.name for node in classes)
-        parts = path.relative_to(PACKAGE).parts
-        if parts[0] in folders and "kinds" not in parts:
-            ours |= {node.name for node in classes}
-            unexplained += [node.name for node in classes if not ast.get_docstring(node)]
-    assert unexplained == []
-    assert [name for name in ours if everywhere[name] > 1] == []
+    trees = [ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")]
+    classes = [node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]
+    assert [node.name for node in classes if not ast.get_docstring(node)] == []
+    names = collections.Counter(node.name for node in classes)
+    assert [name for name, count in names.items() if count > 1] == []

@@ -7,9 +7,9 @@ import pytest
 from support.cli import LEARNERS, cosim, record, rows, write_scenario
 
 import cosimbridge as cb
-from cosimbridge.experiment import inputs
-from cosimbridge.experiment.benchmark.plan import read_plan
-from cosimbridge.experiment.unused import unused_keys
+from cosimbridge.benchmark.plan import read_plan
+from cosimbridge.run.unused import unused_keys
+from cosimbridge.store import inputs
 
 
 @pytest.fixture
@@ -85,7 +85,7 @@ def test_an_override_narrows_a_sweep_and_a_hidden_key_is_named(tmp_path, caplog)
     text = f"[benchmark]\nscenarios = .\nseeds = 0..4\n[sweep]\n{key} = 1, 2\n[method.a]\n{key} = 7"
     (tmp_path / "b.ini").write_text(text)
     with caplog.at_level(logging.WARNING, "cosimbridge"):
-        (cell,) = read_plan(tmp_path / "b.ini", [f"{key}=3", "run.seed=9"]).cells
+        (cell,) = read_plan(tmp_path / "b.ini", [f"{key}=3", "run.seed=9"]).runs
     assert (cell.labels["values"], cell.scenario.run.seed) == ({key: "3"}, 9)
     assert f"line 7: {key} has no effect, since [sweep] sets it" in caplog.text
 

@@ -4,15 +4,14 @@ import pytest
 from support.needs import need_modules
 from support.stored_runs import AGENTS, episode, evaluated, store
 
+from cosimbridge.analysis.comparison import Comparison, compare
+from cosimbridge.analysis.estimates import Estimate, estimate
+from cosimbridge.analysis.naming import Naming
+from cosimbridge.analysis.report.page import draw_charts
+from cosimbridge.analysis.report.size import Size
+from cosimbridge.analysis.result_tables import footnotes, tables, to_json, to_rows
 from cosimbridge.errors import UsageError
-from cosimbridge.experiment.comparison import Comparison, compare
-from cosimbridge.experiment.estimates import Estimate
-from cosimbridge.experiment.naming import Naming
-from cosimbridge.experiment.report.page import draw_charts
-from cosimbridge.experiment.report.size import Size
-from cosimbridge.experiment.result_tables import footnotes, tables, to_json, to_rows
-from cosimbridge.experiment.tables import COLUMNS
-from cosimbridge.experiment.text import estimate
+from cosimbridge.store.tables import COLUMNS
 
 
 def returns(comparison):

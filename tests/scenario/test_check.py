@@ -7,8 +7,8 @@ from support.agents import eventually
 from support.cli import cosim, write_scenario
 
 import cosimbridge as cb
-from cosimbridge.experiment import check_progress
-from cosimbridge.experiment.check import check
+from cosimbridge.onboarding import check_progress
+from cosimbridge.onboarding.check import check
 
 BODY = """
 gym.declare("a", OBS, ACT)

@@ -3,7 +3,7 @@
 import csv
 import json
 
-from cosimbridge.experiment.tables import COLUMNS
+from cosimbridge.store.tables import COLUMNS
 
 AGENTS = {"agent.a": {"nodes": "n[*]", "policy": "actor-critic"}}
 

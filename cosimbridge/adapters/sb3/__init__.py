@@ -4,7 +4,7 @@ The networks, losses and updates are the library's. Only its sampling loop is re
 knows one trajectory at a time, and here many are interleaved.
 """
 
-from cosimbridge.adapters._extras import require
+from cosimbridge.extras import require
 
 require("stable_baselines3", "sb3")
 

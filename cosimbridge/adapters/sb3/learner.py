@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from stable_baselines3.common.logger import Logger
 from torch.utils.hooks import RemovableHandle
 
-from cosimbridge.adapters.sb3.options import check_options
-from cosimbridge.adapters.sb3.translate import Features, Translator
+from cosimbridge.adapters.sb3.options import library_options
+from cosimbridge.adapters.sb3.translate import MaskKeepingExtractor, Translator
 from cosimbridge.errors import ScenarioError
 from cosimbridge.policies.interface import Decision, Transition, Weights
 from cosimbridge.policies.key_order import check_key_order, key_order
@@ -27,7 +27,9 @@ _GLOBAL_GENERATORS = threading.RLock()
 _TARGET = "_target."
 
 
-class Learner:
+class LibraryLearner:
+    """A Stable-Baselines3 algorithm as a policy class, fed by the runner's transitions."""
+
     name: ClassVar[str]
     _algorithm: ClassVar[type]
     _network: ClassVar[Any] = "MlpPolicy"
@@ -36,7 +38,7 @@ class Learner:
     def __init__(
         self, observation_space: Space, action_space: Space, *, seed: int, **options: Any
     ) -> None:
-        options = check_options(
+        options = library_options(
             self.name, self._algorithm, options, ["total_timesteps"], self._unfit_options
         )
         self._horizon = options.pop("total_timesteps", 100_000)
@@ -45,7 +47,7 @@ class Learner:
         if needed := self._needs():
             raise ScenarioError(f"{self.name} needs {needed}, not {action_space}; try sb3-ppo")
         options["policy_kwargs"] |= {
-            "features_extractor_class": Features,
+            "features_extractor_class": MaskKeepingExtractor,
             "features_extractor_kwargs": {"features": self._spaces.features},
         }
         self._numpy_state: Any = np.random.RandomState(seed % 2**32).get_state(legacy=False)

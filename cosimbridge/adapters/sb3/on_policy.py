@@ -9,11 +9,13 @@ import torch
 from numpy.typing import NDArray
 from stable_baselines3.common.policies import ActorCriticPolicy
 
-from cosimbridge.adapters.sb3.learner import Learner
+from cosimbridge.adapters.sb3.learner import LibraryLearner
 from cosimbridge.policies.interface import Decision, Transition, Weights
 
 
-class _Step(NamedTuple):
+class _RolloutStep(NamedTuple):
+    """One transition, kept until the next update."""
+
     row: NDArray[Any]
     action: NDArray[Any]
     log_prob: float
@@ -24,7 +26,9 @@ class _Step(NamedTuple):
     back: int
 
 
-class _Network(ActorCriticPolicy):
+class _MaskedNetwork(ActorCriticPolicy):
+    """The library's network, with masked actions ruled out in its updates."""
+
     def evaluate_actions(self, obs: Any, actions: torch.Tensor) -> tuple[Any, Any, Any]:
         """An action that the policy did not choose teaches the critic, and not the actor."""
         values, log_prob, entropy = super().evaluate_actions(obs, actions)
@@ -32,17 +36,17 @@ class _Network(ActorCriticPolicy):
         return values, log_prob * chosen, None if entropy is None else entropy * chosen
 
 
-class PPO(Learner):
+class PPO(LibraryLearner):
     """It updates after every `n_steps` transitions, from whichever trajectories they come."""
 
     name = "sb3-ppo"
     _algorithm = stable_baselines3.PPO
-    _network = _Network
+    _network = _MaskedNetwork
 
     def _prepare(self) -> None:
         if self._spaces.choices:
             self.model.policy.pi_features_extractor.guard(self.model.policy.action_net)
-        self._rollout: list[_Step] = []
+        self._rollout: list[_RolloutStep] = []
         # By trajectory: the action before clipping with its log-probability, and the latest step.
         self._chosen: dict[tuple[int, str], tuple[NDArray[Any], float]] = {}
         self._latest: dict[tuple[int, str], int] = {}
@@ -64,7 +68,7 @@ class PPO(Learner):
             row[-1], chosen = 0, (np.zeros(self.model.rollout_buffer.action_dim), 0.0)
         next_row = self._spaces.row(transition.next_observation, transition.info)
         back = place - self._latest.pop(key, place)
-        step = _Step(row, *chosen, transition.reward, next_row, transition.terminated, back)
+        step = _RolloutStep(row, *chosen, transition.reward, next_row, transition.terminated, back)
         self._rollout.append(step)
         if not (transition.terminated or transition.truncated):
             self._latest[key] = place
@@ -94,11 +98,14 @@ class PPO(Learner):
     def _experience(self) -> Weights:
         return {
             name: np.array([step[i] for step in self._rollout])
-            for i, name in enumerate(_Step._fields)
+            for i, name in enumerate(_RolloutStep._fields)
         }
 
     def _restore_experience(self, arrays: Weights) -> None:
-        steps = [_Step(*parts) for parts in zip(*(arrays[n] for n in _Step._fields), strict=True)]
+        steps = [
+            _RolloutStep(*parts)
+            for parts in zip(*(arrays[n] for n in _RolloutStep._fields), strict=True)
+        ]
         # With a smaller n_steps than it was saved with, it starts a new rollout.
         self._rollout = steps if len(steps) < self.model.n_steps else []
         self._chosen, self._latest = {}, {}

@@ -1,13 +1,13 @@
 """Checks a scenario's options before they go to Stable-Baselines3, where errors come late."""
 
 import inspect
-import numbers
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
 
 from cosimbridge.errors import ScenarioError, suggest
+from cosimbridge.policies.option_rules import Rule, check_options
 
 # They steer the library's own sampling loop or its logging, or need Python objects.
 _UNSUPPORTED = {
@@ -23,21 +23,21 @@ _COUNTS = {
 _FRACTIONS = {"gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps"}
 
 
-def check_options(
+def library_options(
     name: str, algorithm: type, options: Mapping[str, Any], own: Collection[str], unfit: set[str]
 ) -> dict[str, Any]:
     """`own` are options that the library does not have; `unfit` are more that cannot work."""
     theirs = inspect.signature(algorithm).parameters
-    known = [key for key in [*theirs, *own] if key not in _UNSUPPORTED | unfit]
-    for key, value in options.items():
-        if key in theirs and key not in known:
-            raise ScenarioError(
-                f"{name} cannot take {key}; for that, run Stable-Baselines3 itself on a proxy"
-            )
-        if key not in known:
-            raise ScenarioError(f"{name} has no option {key}; {suggest(key, known)}")
-        if expected := _misfit(key, value, theirs[key].default if key in theirs else None):
-            raise ScenarioError(f"the option {key} of {name} is {value!r}, expected {expected}")
+    rules = {
+        key: _rule(key, options.get(key), theirs[key].default if key in theirs else None)
+        for key in [*theirs, *own]
+        if key not in _UNSUPPORTED | unfit
+    }
+    for key in (options.keys() & theirs.keys()) - rules.keys():
+        raise ScenarioError(
+            f"{name} cannot take {key}; for that, run Stable-Baselines3 itself on a proxy"
+        )
+    options = check_options(options, rules, name)
     network = dict(options.get("policy_kwargs") or {})
     if isinstance(activation := network.get("activation_fn"), str):
         layers = torch.nn.modules.activation.__all__
@@ -49,19 +49,15 @@ def check_options(
     return {**options, "policy_kwargs": network}
 
 
-def _misfit(key: str, value: Any, default: Any) -> str | None:
-    """What was expected, if the value is not that."""
-    if key in _COUNTS:
-        return None if isinstance(value, int) and value > 0 else "a whole number above zero"
-    if key == "policy_kwargs":
-        return None if isinstance(value, Mapping | None) else 'JSON like {"net_arch": [64, 64]}'
+def _rule(key: str, value: Any, default: Any) -> Rule:
+    if key in _COUNTS or key == "gradient_steps":
+        return Rule(int, 1) if key in _COUNTS else Rule(int)
     if isinstance(default, bool):
-        return None if isinstance(value, bool) else "true or false"
-    if key == "gradient_steps":
-        return None if isinstance(value, int) else "a whole number"
+        return Rule(bool)
+    # A schedule is a function, and "auto" stands for some numbers.
     if isinstance(default, str) or callable(value) or (value is None and default is None):
-        return None
-    fraction = key in _FRACTIONS
-    if isinstance(value, numbers.Real) and 0 <= float(value) <= (1 if fraction else 1e30):
-        return None
-    return "a number from 0 to 1" if fraction else "a number of at least 0"
+        return Rule(object)
+    if key == "policy_kwargs":
+        return Rule(dict)
+    kind = int if isinstance(value, int) else float
+    return Rule(float, 0, 1) if key in _FRACTIONS else Rule(kind, 0)

@@ -9,13 +9,15 @@ import torch
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from cosimbridge.adapters.sb3.learner import Learner
+from cosimbridge.adapters.sb3.learner import LibraryLearner
 from cosimbridge.policies.interface import Decision, Transition, Weights
 
 _COLUMNS = ("observations", "next_observations", "actions", "rewards", "dones")
 
 
-class _Replaying(Learner):
+class _ReplayLearner(LibraryLearner):
+    """The algorithms that learn from a replay buffer."""
+
     # The library's n-step buffer takes neighbouring entries for one trajectory.
     _unfit_options: ClassVar[set[str]] = {"n_steps"}
 
@@ -58,7 +60,7 @@ class _Replaying(Learner):
         buffer.pos, buffer.full = position, len(order) == buffer.buffer_size
 
 
-class DQN(_Replaying):
+class DQN(_ReplayLearner):
     """Exploration falls over `exploration_fraction` of `total_timesteps` transitions."""
 
     name = "sb3-dqn"
@@ -88,7 +90,9 @@ class DQN(_Replaying):
         self.model._n_calls = self.model.num_timesteps  # It times the target network's updates.
 
 
-class SAC(_Replaying):
+class SAC(_ReplayLearner):
+    """Soft actor-critic, for Box actions."""
+
     name = "sb3-sac"
     _algorithm = stable_baselines3.SAC
 

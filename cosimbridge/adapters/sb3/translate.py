@@ -66,7 +66,7 @@ class Translator(gymnasium.Env[Any, Any]):
         return scaled
 
 
-class Features(BaseFeaturesExtractor):
+class MaskKeepingExtractor(BaseFeaturesExtractor):
     """Cuts a row down to its features, and keeps the masks of the latest batch."""
 
     def __init__(self, observation_space: Space, features: int) -> None:

@@ -1,4 +1,4 @@
-"""One module for each `kind` of simulator. Each holds a class `Launcher`, derived from `Kind`."""
+"""One module for each `kind` of simulator. Each holds a `Kind`, named like `Ns3Launcher`."""
 
 import importlib
 
@@ -7,6 +7,7 @@ from cosimbridge.scenario import Scenario
 
 
 def load_kind(scenario: Scenario) -> Kind:
-    module = importlib.import_module(f"{__name__}.{scenario.simulator.kind.replace('-', '_')}")
-    kind: Kind = module.Launcher(scenario)
+    name = scenario.simulator.kind.replace("-", "_")
+    module = importlib.import_module(f"{__name__}.{name}")
+    kind: Kind = getattr(module, f"{name.title().replace('_', '')}Launcher")(scenario)
     return kind

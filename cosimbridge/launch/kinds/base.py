@@ -41,6 +41,8 @@ class Invocation:
 
 
 class Kind:
+    """How one kind of simulator is built, launched and spoken to."""
+
     #: False if someone else starts the simulator.
     launches = True
     #: False if the simulator cannot know of the local link.

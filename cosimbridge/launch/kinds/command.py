@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from cosimbridge.launch.kinds.base import Kind, Launch
 
 
-class Launcher(Kind):
+class CommandLauncher(Kind):
+    """Runs any program."""
+
     def command(self, launch: Launch) -> Sequence[str]:
         return [*self.find_program(self.scenario.simulator.command), *self.parameter_flags()]

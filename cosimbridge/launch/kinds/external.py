@@ -3,6 +3,8 @@
 from cosimbridge.launch.kinds.base import Kind
 
 
-class Launcher(Kind):
+class ExternalLauncher(Kind):
+    """Runs nothing, since someone else starts the simulator."""
+
     launches = False
     default_address = "tcp://127.0.0.1:5555"

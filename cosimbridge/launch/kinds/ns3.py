@@ -6,7 +6,9 @@ from cosimbridge.launch.kinds.base import Launch
 from cosimbridge.scenario import Scenario
 
 
-class Launcher(command.Launcher):
+class Ns3Launcher(command.CommandLauncher):
+    """Runs an ns-3 program."""
+
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
         if "RngRun" in scenario.parameters:

@@ -16,7 +16,7 @@ from cosimbridge.launch.kinds.omnetpp_overrides import OmnetppCall
 from cosimbridge.launch.kinds.omnetpp_runs import name_runs
 from cosimbridge.launch.process import Process, start_build
 from cosimbridge.scenario import Scenario
-from cosimbridge.settings.kinds.omnetpp import Settings
+from cosimbridge.settings.kinds.omnetpp import OmnetppSettings
 from cosimbridge.settings.omnetpp_ini import config_entries, read_configs
 
 # Without SUMO_HOME, SUMO looks its schemas up on the web.
@@ -35,10 +35,12 @@ _QUIET = {
 _listed: dict[str, dict[str, int]] = {}
 
 
-class Launcher(Kind):
+class OmnetppLauncher(Kind):
+    """Runs one configuration of an OMNeT++ model."""
+
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
-        assert isinstance(scenario.simulator, Settings)
+        assert isinstance(scenario.simulator, OmnetppSettings)
         self.settings = scenario.simulator
         for name in scenario.parameters.keys() & _OURS:
             raise ScenarioError(f"{name} in [simulator.parameters]: each episode gets its own")

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from cosimbridge.launch.kinds.base import Kind, Launch
 
 
-class Launcher(Kind):
+class PythonLauncher(Kind):
+    """Runs a script or a module with the master's interpreter."""
+
     def command(self, launch: Launch) -> Sequence[str]:
         script, *arguments = self.unquote(self.scenario.simulator.command)
         script = os.path.expanduser(script)

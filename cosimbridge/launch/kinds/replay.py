@@ -13,14 +13,16 @@ from cosimbridge.launch.kinds.base import Kind, Launch
 from cosimbridge.links.recording import FILE, read_header
 from cosimbridge.nodes import natural_key
 from cosimbridge.scenario import Scenario
-from cosimbridge.settings.kinds.replay import Settings
+from cosimbridge.settings.kinds.replay import ReplaySettings
 from cosimbridge.wire.dialect import Dialect, WarnOnce
 
 
-class Launcher(Kind):
+class ReplayLauncher(Kind):
+    """Runs the recording that has the episode's seed and condition."""
+
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
-        assert isinstance(scenario.simulator, Settings)
+        assert isinstance(scenario.simulator, ReplaySettings)
         self.settings = scenario.simulator
         home = scenario.folder / os.path.expanduser(self.settings.recording)
         found = [home] if home.is_file() else home.rglob(FILE)
@@ -36,7 +38,7 @@ class Launcher(Kind):
         keys = read_header(paths[0])["simulator"]
         self._foreign: Kind | None = None
         if str(keys.get("kind")).strip("\"'").lower() == "veins-gym":
-            self._foreign = veins_gym.Launcher(Scenario.from_dict({"simulator": keys}))
+            self._foreign = veins_gym.VeinsGymLauncher(Scenario.from_dict({"simulator": keys}))
 
     def recorded(self) -> list[str]:
         return [name for name in self._recordings if name]

@@ -6,18 +6,20 @@ from cosimbridge.launch.kinds.base import Invocation, Kind, Launch
 from cosimbridge.launch.kinds.omnetpp_options import ConfigOptions
 from cosimbridge.launch.kinds.omnetpp_overrides import OmnetppCall
 from cosimbridge.scenario import Scenario
-from cosimbridge.settings.kinds.veins_gym import Settings
+from cosimbridge.settings.kinds.veins_gym import VeinsGymSettings
 from cosimbridge.settings.omnetpp_ini import config_entries, may_overlap, read_configs
 from cosimbridge.wire.dialect import Dialect, WarnOnce
 from cosimbridge.wire.veins_gym.dialect import VeinsGymDialect
 
 
-class Launcher(Kind):
+class VeinsGymLauncher(Kind):
+    """Runs a simulation as veins-gym does."""
+
     local_link = False
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
-        assert isinstance(scenario.simulator, Settings)
+        assert isinstance(scenario.simulator, VeinsGymSettings)
         self.settings = scenario.simulator
         self.launches = self.settings.launch
         # 5555 is the default in the simulators' NED files.

@@ -50,6 +50,8 @@ class Network:
 
 
 class Adam:
+    """The optimizer, with its running moments for each weight."""
+
     def __init__(self, weights: Weights) -> None:
         self.count = 0
         self.mean = {name: np.zeros_like(array) for name, array in weights.items()}

@@ -1,4 +1,4 @@
-"""The options that the built-in learners share, and their checks."""
+"""The options that the built-in learners share."""
 
 import dataclasses
 import logging
@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from cosimbridge.errors import ScenarioError, suggest
+from cosimbridge.policies.option_rules import Rule, check_options
 
 log = logging.getLogger("cosimbridge")
 
 
 def option(default: Any, least: float = 0, most: float = math.inf) -> Any:
     """A number, or a list of whole ones, in these bounds. The default gives its type."""
-    return dataclasses.field(default=default, metadata={"bounds": (least, most)})
+    return dataclasses.field(default=default, metadata={"least": least, "most": most})
 
 
 def one_of(*words: str) -> Any:
@@ -23,7 +23,7 @@ def one_of(*words: str) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    """docs/policies.md explains each."""
+    """The options of both built-in learners. docs/policies.md explains each."""
 
     hidden: tuple[int, ...] = option((32,), 1, 4096)
     learning_rate: float = option(0.003)
@@ -41,35 +41,12 @@ class Options:
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Self:
         fields = {field.name: field for field in dataclasses.fields(cls)}
-        for name in given.keys() - fields.keys():
-            raise ScenarioError(f"there is no option {name}; {suggest(name, fields)}")
-        options = cls(**{name: _check(fields[name], value) for name, value in given.items()})
+        options = cls(**check_options(given, {n: _rule(field) for n, field in fields.items()}))
         if options.memory != "replay":
             for name in sorted(given.keys() & {"capacity", "train_every"}):
                 log.warning("the option %s has no effect without memory = replay", name)
         return options
 
 
-def _check(field: dataclasses.Field[Any], value: Any) -> Any:
-    word = str(value).lower()
-    if words := field.metadata.get("words"):
-        if word in words:
-            return word
-        expected = " or ".join(words)
-    elif isinstance(field.default, bool):
-        if word in ("true", "yes", "on", "1", "false", "no", "off", "0"):
-            return word in ("true", "yes", "on", "1")
-        expected = "yes or no"
-    else:
-        least, most = field.metadata["bounds"]
-        many, whole = isinstance(field.default, tuple), not isinstance(field.default, float)
-        parts = value if many and isinstance(value, list | tuple) else [value]
-        numbers = all(isinstance(x, int | float) and not isinstance(x, bool) for x in parts)
-        if numbers and all(least <= x <= most and x < math.inf for x in parts):
-            if not whole:
-                return float(value)
-            if all(x == int(x) for x in parts):
-                return tuple(map(int, parts)) if many else int(value)
-        expected = "a list of whole numbers" if many else "a whole number" if whole else "a number"
-        expected += f" from {least:g} to {most:g}" if most < math.inf else f" of at least {least:g}"
-    raise ScenarioError(f"the option {field.name} is {value!r}, expected {expected}")
+def _rule(field: dataclasses.Field[Any]) -> Rule:
+    return Rule(type(field.default), **field.metadata)

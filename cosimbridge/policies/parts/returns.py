@@ -9,6 +9,8 @@ from cosimbridge.policies.interface import Transition
 
 @dataclass(slots=True)
 class _Step:
+    """One decision, with the rewards that are known for it so far."""
+
     number: int
     #: The learner's own notes on the decision and on what came next. No notes, no sample.
     before: dict[str, Any] | None

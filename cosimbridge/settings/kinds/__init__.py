@@ -1,1 +1,1 @@
-"""The keys of [simulator] that only one kind has: a module for each, with a class `Settings`."""
+"""The keys of [simulator] that only one kind has: a module for each, as with `ReplaySettings`."""

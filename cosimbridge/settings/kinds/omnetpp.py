@@ -22,7 +22,9 @@ def _run(value: str) -> int | str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(SimulatorSettings):
+class OmnetppSettings(SimulatorSettings):
+    """[simulator], for an OMNeT++ model."""
+
     ini: str = key(values.text, "omnetpp.ini")
     config: str = key(values.text, "General")
     run: int | str = key(_run, 0)

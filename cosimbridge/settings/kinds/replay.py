@@ -8,7 +8,9 @@ from cosimbridge.settings.values import key
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(SimulatorSettings):
+class ReplaySettings(SimulatorSettings):
+    """[simulator], for a recording."""
+
     recording: str = key(values.text)
     on_difference: str = key(values.choice("raise", "warn"), "raise")
     # Like `command`, these may stay as they were in the recorded scenario.

@@ -14,7 +14,9 @@ _NUMBERED = re.compile(r"[^\[\]*]+\[(\*|0|-?[1-9]\d*)\]", re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(SimulatorSettings):
+class VeinsGymSettings(SimulatorSettings):
+    """[simulator], for a simulation that was written for veins-gym."""
+
     command: tuple[str, ...] = key(values.words, ("./run",))
     config: str = key(values.text, "General")
     ui: str = key(values.text, "Cmdenv")

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from cosimbridge.errors import ProtocolError, ScenarioError
 from cosimbridge.messages import Report, Verb
 from cosimbridge.nodes import Pattern
-from cosimbridge.settings.kinds.veins_gym import Settings
+from cosimbridge.settings.kinds.veins_gym import VeinsGymSettings
 from cosimbridge.wire import simulator_pb2
 from cosimbridge.wire import veins_gym_pb2 as pb
 from cosimbridge.wire.catalog import Catalog
@@ -56,7 +56,7 @@ def _place(word: str, path: str | None, space: Space) -> tuple[IdPlace | None, S
 class _Layout:
     """What follows from the simulator's spaces and the scenario's keys."""
 
-    def __init__(self, init: pb.Init, settings: Settings) -> None:
+    def __init__(self, init: pb.Init, settings: VeinsGymSettings) -> None:
         self.sent = _space("observation_space", init.observation_space_code)
         self.sent_codec = make_codec(self.sent, "observation")
         self._expected = _space("action_space", init.action_space_code)
@@ -114,7 +114,7 @@ class _Layout:
 class VeinsGymDialect:
     """Reads the requests of a veins-gym simulator, and writes its replies."""
 
-    def __init__(self, settings: Settings, warn: WarnOnce) -> None:
+    def __init__(self, settings: VeinsGymSettings, warn: WarnOnce) -> None:
         self.catalog = Catalog()
         self._settings, self._warn = settings, warn
         self._request = pb.Request()

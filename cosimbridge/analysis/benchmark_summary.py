@@ -1,0 +1,51 @@
+"""What ends a benchmark: its tables, its summary files and its report."""
+
+import logging
+
+from cosimbridge.analysis.comparison import Comparison
+from cosimbridge.analysis.naming import Naming
+from cosimbridge.analysis.report.page import write_report
+from cosimbridge.analysis.report.size import Size
+from cosimbridge.analysis.result_tables import to_json, to_rows
+from cosimbridge.analysis.summary import print_comparison
+from cosimbridge.benchmark.runner import FinishedBenchmark
+from cosimbridge.errors import UsageError
+from cosimbridge.extras import MissingExtra
+from cosimbridge.store.folder import FORMAT, SUMMARY, write_json
+from cosimbridge.store.tables import to_csv
+from cosimbridge.text import plural, printable
+
+log = logging.getLogger("cosimbridge")
+
+
+def summarize(done: FinishedBenchmark) -> None:
+    plan, out, failed = done.plan, done.out, done.failed
+    comparison = Comparison([out / c.place for c in plan.runs if c.place.as_posix() not in failed])
+    try:
+        comparison.pair_with(plan.reference)
+    except UsageError as error:
+        comparison.notes.append(f"The first method is the reference, since {error}")
+    if failed:
+        comparison.notes.insert(0, f"Left out: {plural(len(failed), 'failed run')}")
+    records = [part.record for run in comparison.runs for part in (run, run.test) if part]
+    for text in dict.fromkeys(text for record in records for text in record.get("warnings", ())):
+        log.warning("%s", printable(text))
+    summary = {
+        "format": FORMAT,
+        "results": list(map(to_json, comparison.results)),
+        "failed": failed,
+        "reference": comparison.reference,
+        "team": comparison.team_nodes,
+        "notes": comparison.notes,
+    }
+    write_json(out / SUMMARY, summary)
+    (out / "summary.csv").write_bytes(to_csv(to_rows(comparison)))
+    print_comparison(comparison)
+    if not comparison.results:
+        return
+    print(f"\nThe summary is in {out / SUMMARY} and summary.csv")
+    try:
+        page = write_report(comparison, Naming(comparison), Size(), out / "report", "png")
+        print(f"The plots are in {page}")
+    except MissingExtra as error:
+        print(f"There are no plots, since {error}")

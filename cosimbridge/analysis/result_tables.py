@@ -1,0 +1,121 @@
+"""A comparison as tables: for people, and for summary.json and summary.csv."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cosimbridge.analysis.comparison import Comparison
+from cosimbridge.analysis.estimates import Estimate, estimate
+from cosimbridge.analysis.naming import Naming
+from cosimbridge.analysis.results import Result
+from cosimbridge.text import listed, plural
+
+PHASES = {"train": "end of training", "eval": "evaluation", "test": "test"}
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """Cells to be shown. The first `labels` columns hold text, and the others numbers."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
+
+
+def over(comparison: Comparison) -> str:
+    return "episodes" if comparison.over_episodes else "seeds"
+
+
+def tables(comparison: Comparison, naming: Naming) -> Iterator[TextTable]:
+    """The means, and then the paired differences if there are any."""
+    unit, how = over(comparison), {"over_episodes": comparison.over_episodes}
+    title = f"Means over {unit}, with 95% intervals"
+    yield _table(comparison, naming, title, lambda result: result.figures(**how))
+    reference = naming.label(comparison.reference or "")
+    title = f"Each minus {reference}, paired by seed, with 95% intervals over {unit}"
+    paired = _table(comparison, naming, title, lambda result: result.differences(**how))
+    if paired.rows:
+        yield paired
+
+
+def _table(
+    comparison: Comparison,
+    naming: Naming,
+    title: str,
+    read: Callable[[Result], Mapping[str, Estimate]],
+) -> TextTable:
+    points = [result.point for result in comparison.results]
+    columns: dict[str, Callable[[Result], str]] = {}
+    if len({point.scenario for point in points}) > 1:
+        columns["scenario"] = lambda r: naming.label(r.point.scenario)
+    for key in comparison.swept:
+        columns[naming.heading(comparison.short(key))] = _value_of(key)
+    if len({point.phase for point in points}) > 1:
+        columns["from"] = lambda r: PHASES[r.point.phase]
+    if any(point.condition for point in points):
+        columns["condition"] = lambda r: naming.label(r.point.condition) or "all"
+    columns["method"] = lambda r: naming.label(r.name)
+    rows, place = [], len(naming.figures) if comparison.over_episodes else 0
+    for result in comparison.results:
+        if found := read(result):
+            count = max(one.count for one in found.values())
+            figures = [estimate(naming.scaled(name, found.get(name))) for name in naming.figures]
+            figures.insert(place, str(count))
+            rows.append([*(cell(result) for cell in columns.values()), *figures])
+    header = list(map(naming.heading, naming.figures))
+    header.insert(place, over(comparison))
+    return TextTable(title, [*columns, *header], rows, len(columns))
+
+
+def _value_of(key: str) -> Callable[[Result], str]:
+    return lambda result: dict(result.point.values).get(key, "")
+
+
+def footnotes(comparison: Comparison, naming: Naming) -> list[str]:
+    notes, phases = [], {result.point.phase for result in comparison.results}
+    if len(phases) == 1:
+        notes.append(f"The figures are from the {PHASES[phases.pop()]}")
+    if nodes := comparison.team_nodes:
+        notes.append(f"The return is the sum over {listed(nodes)}")
+    others = [r for r in comparison.results if comparison.reference not in (r.method, r.name)]
+    if lone := [r.name for r in others if not r.differences()]:
+        names = listed(list(dict.fromkeys(lone)))
+        notes.append(f"No pairs for {names}: {comparison.reference} did not play the same episodes")
+    if naming.hidden:
+        count, names = plural(len(naming.hidden), "more figure"), listed(naming.hidden)
+        notes.append(f"Not shown: {count} ({names}); `cosim report --figures` picks them")
+    return [f"{note}." for note in dict.fromkeys([*notes, *comparison.notes])]
+
+
+def to_json(result: Result) -> dict[str, Any]:
+    figures = {name: dataclasses.asdict(found) for name, found in result.figures().items()}
+    for name, entry in figures.items():
+        entry["by_seed"] = {str(s): own[name] for s, own in result.samples.items() if name in own}
+    return {
+        "scenario": result.point.scenario,
+        "values": dict(result.point.values),
+        "method": result.name,
+        "seeds": list(result.samples),
+        "figures": figures,
+        "phase": result.point.phase,
+        "condition": result.point.condition,
+        "reference": result.reference and result.reference.name,
+        "differences": {n: dataclasses.asdict(e) for n, e in result.differences().items()},
+    }
+
+
+def to_rows(comparison: Comparison) -> Iterator[list[Any]]:
+    yield [
+        "scenario", *comparison.swept, "method", "figure", "mean", "margin", "seeds",
+        "phase", "condition", "reference", "difference", "difference_margin", "pairs",
+    ]  # fmt: skip
+    for result in comparison.results:
+        point, differences = result.point, result.differences()
+        where = [point.scenario, *(_value_of(key)(result) for key in comparison.swept), result.name]
+        for name, found in result.figures().items():
+            paired: list[Any] = [None] * 4
+            if result.reference and name in differences:
+                paired = [result.reference.name, *dataclasses.astuple(differences[name])]
+            yield [*where, name, *dataclasses.astuple(found), point.phase, point.condition, *paired]

@@ -1,0 +1,154 @@
+"""Reads a run folder into the figures that summaries and reports show."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cosimbridge.errors import ScenarioError
+from cosimbridge.settings import values
+from cosimbridge.store.checkpoints import is_tested
+from cosimbridge.store.folder import TEST, read_record
+from cosimbridge.store.tables import read_rows
+
+#: The name under which the team's return stands among the network's figures.
+RETURN = "return"
+
+
+@dataclass
+class NodeTotals:
+    """What a fixed node, or all lives of an open-ended pattern, had of one episode."""
+
+    lives: int = 0
+    steps: int = 0
+    total: float = 0.0
+    #: By name: the sum and the count of the samples.
+    metrics: dict[str, list[float]] = field(default_factory=dict)
+
+
+@dataclass
+class StoredEpisode:
+    """One episode, as the tables have it."""
+
+    phase: str
+    baseline: str
+    trained: int
+    seed: int
+    condition: str
+    crashed: bool = False
+    #: Its agents gave up a node of the team before the end.
+    stopped: bool = False
+    team_return: float = 0.0
+    #: By declared node; "" has the whole network's metrics.
+    shares: dict[str, NodeTotals] = field(default_factory=lambda: defaultdict(NodeTotals))
+
+    def figures(self) -> dict[str, float]:
+        """The team's return, and each metric's mean: over the network, or else over all nodes."""
+        pooled: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
+        for share in self.shares.values():
+            for name, (total, count) in share.metrics.items():
+                pooled[name][0] += total
+                pooled[name][1] += count
+        pooled.update(self.shares[""].metrics if "" in self.shares else {})
+        means = {name: total / count for name, (total, count) in sorted(pooled.items())}
+        if RETURN in means:
+            means[f"{RETURN} (metric)"] = means.pop(RETURN)
+        return {RETURN: self.team_return, **means}
+
+
+class StoredRun:
+    """One run's episodes. `in_team` says whose returns are summed."""
+
+    def __init__(self, folder: Path, in_team: Callable[[str], bool]) -> None:
+        self.folder, self.record = folder, read_record(folder)
+        #: By declared node.
+        self.policies: dict[str, str] = {}
+        self.team_nodes: set[str] = set()
+        try:
+            episodes = list(self._read(in_team).values())
+        except ValueError as error:
+            raise ScenarioError(f"a table in {folder} is damaged: {error}") from None
+        self.trained = max((episode.trained for episode in episodes), default=0)
+        # Agents that always stop early have no other episodes to show.
+        stops_count = all(episode.crashed or episode.stopped for episode in episodes)
+        self.episodes: list[StoredEpisode] = []
+        #: These did not reach their end, and are in no mean.
+        self.cut_short: list[StoredEpisode] = []
+        for episode in episodes:
+            cut = episode.crashed or (episode.stopped and not stops_count)
+            (self.cut_short if cut else self.episodes).append(episode)
+        phases = {e.phase for e in episodes if e.phase != "eval" or e.trained == self.trained}
+        #: The phase whose episodes stand for the run's result.
+        self.phase = next((phase for phase in ("test", "eval") if phase in phases), "train")
+        #: A benchmark's test of this run.
+        self.test = StoredRun(folder / TEST, in_team) if is_tested(folder) else None
+
+    def _read(self, in_team: Callable[[str], bool]) -> dict[int, StoredEpisode]:
+        episodes: dict[int, StoredEpisode] = {}
+        declared: dict[str, str] = {}
+        for row in read_rows(self.folder, "episodes"):
+            number = int(row["episode"])
+            if number not in episodes:
+                where = row["phase"], row["baseline"], int(row["trained"]), int(row["seed"])
+                episodes[number] = StoredEpisode(*where, row["condition"])
+            episode, node = episodes[number], row["declared"]
+            episode.crashed |= "crashed" in (row["episode_end"], row["end"])
+            if not node:
+                continue
+            declared[row["node"]] = node
+            share = episode.shares[node]
+            share.lives += 1
+            share.steps += int(row["steps"])
+            share.total += float(row["return"])
+            if in_team(row["node"]):
+                episode.team_return += float(row["return"])
+                episode.stopped |= row["end"] == "stopped"
+                self.team_nodes.add(node)
+            if not row["baseline"] and (row["agent"] or node not in self.policies):
+                self.policies[node] = row["policy"]
+        for row in read_rows(self.folder, "metrics"):
+            if found := episodes.get(int(row["episode"])):
+                share = found.shares[declared.get(row["node"], row["node"])]
+                entry = share.metrics.setdefault(row["name"], [0.0, 0.0])
+                entry[0] += float(row["sum"])
+                entry[1] += int(row["count"])
+        return episodes
+
+    def of_phase(self, phase: str) -> list[StoredEpisode]:
+        found = [episode for episode in self.episodes if episode.phase == phase]
+        return found if phase == "train" else _once(found)
+
+    def final(self) -> list[StoredEpisode]:
+        """The test, the last evaluation, or else the last tenth of training."""
+        episodes = self.of_phase(self.phase)
+        if self.phase != "train":
+            return [episode for episode in episodes if episode.trained == self.trained]
+        count = max(len(episodes) // 10, 5, len({episode.condition for episode in episodes}))
+        return episodes[-count:]
+
+    def baselines(self) -> dict[str, list[StoredEpisode]]:
+        found = defaultdict(list)
+        for episode in self.of_phase("baseline"):
+            found[episode.baseline].append(episode)
+        return dict(found)
+
+    @property
+    def method(self) -> str:
+        """A short name for how the judged agents' nodes are controlled."""
+        sections, names = self.record["scenario"], []
+        for agent in self.record.get("team", ()):
+            keys = sections.get(f"agent.{agent}", {})
+            names.append(values.text(keys.get("policy", "simulator")))
+            if values.text(keys.get("control", "separate")).lower() == "joint":
+                names[-1] += " (joint)"
+            elif values.flag(keys.get("share", "no")):
+                names[-1] += " (shared)"
+        federation = sections.get("federation", {"strategy": "none"})
+        strategy = values.text(federation.get("strategy", "fedavg"))
+        joined = " + ".join(dict.fromkeys(names)) or "simulator"
+        return joined if strategy.lower() == "none" else f"{joined}, {strategy}"
+
+
+def _once(episodes: Iterable[StoredEpisode]) -> list[StoredEpisode]:
+    """After an episode in which no agent is asked, the next seed is played, and so twice."""
+    return list({(e.trained, e.baseline, e.seed, e.condition): e for e in episodes}.values())

@@ -1,0 +1,213 @@
+"""Reads a benchmark file into its runs: scenarios, by methods, by swept values, by seeds."""
+
+import itertools
+import logging
+import math
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cosimbridge import limits
+from cosimbridge.errors import ScenarioError, suggest
+from cosimbridge.run.arguments import open_scenario
+from cosimbridge.run.runner import check_policies
+from cosimbridge.run.unused import unused_keys
+from cosimbridge.scenario import Scenario
+from cosimbridge.settings import values
+from cosimbridge.settings.syntax import Section, Value, read_lines
+from cosimbridge.settings.values import key
+from cosimbridge.store.folder import safe_name
+
+log = logging.getLogger("cosimbridge")
+
+_METHOD = re.compile(r"method\.(.+)", re.IGNORECASE)
+_PIECE = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    """One run. `labels` has its scenario's and method's names, and its swept values."""
+
+    scenario: Scenario
+    labels: dict[str, Any]
+    #: Within the benchmark's folder.
+    place: Path
+    #: Its best checkpoint is tested afterwards.
+    test: bool
+
+
+@dataclass(frozen=True)
+class BenchmarkPlan:
+    """A benchmark's runs, and the method that the others are paired with."""
+
+    runs: Sequence[PlannedRun]
+    reference: str | None
+
+
+def split(text: str) -> tuple[str, ...]:
+    """At the commas that stand outside quotes and brackets."""
+    parts, depth = [""], 0
+    for piece in _PIECE.findall(text):
+        depth += (piece in "[{(") - (piece in "]})")
+        if piece == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += piece
+    if re.search(r"\d,\d", re.sub(r"[\[{(\"'].*[\]})\"']", "", text)):
+        raise ValueError("a comma between digits is ambiguous; write 0.5, or 0, 5 for two values")
+    parts = [part.strip() for part in parts]
+    if not all(parts) or len(set(parts)) < len(parts):
+        raise ValueError("expected different values, joined by commas")
+    return tuple(parts)
+
+
+def _files(text: str) -> tuple[str, ...]:
+    return tuple(map(values.text, split(text)))
+
+
+def _seeds(text: str) -> tuple[int, ...]:
+    seeds: list[int] = []
+    for part in split(values.text(text)):
+        first, dots, last = part.partition("..")
+        low, high = (values.integer(0)(end.strip()) for end in (first, last if dots else first))
+        if not 0 <= high - low < limits.BENCHMARK_RUNS:
+            raise ValueError(f"expected a range such as 0..4, of up to {limits.BENCHMARK_RUNS:,}")
+        seeds += range(low, high + 1)
+    return tuple(dict.fromkeys(seeds))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BenchmarkSettings:
+    """The keys of [benchmark]."""
+
+    scenarios: tuple[str, ...] = key(_files)
+    agents: tuple[str, ...] = key(_files, ())
+    seeds: tuple[int, ...] = key(_seeds, (0,))
+    reference: str | None = key(values.text, None)
+    test: bool = key(values.flag, False)
+
+
+def _read_sections(path: Path) -> dict[str, Section]:
+    sections: dict[str, Section] = {}
+    for written, word, value in read_lines(path):
+        method = _METHOD.fullmatch(written)
+        name = f"method.{method[1].strip()}" if method else written.lower()
+        if not method and name not in ("benchmark", "set", "sweep"):
+            hint = suggest(name, ["benchmark", "set", "sweep", "method.NAME"])
+            raise ScenarioError(f"{value.origin}: a benchmark has no section [{written}]; {hint}")
+        if word is None:
+            if name in sections:
+                raise ScenarioError(f"{value.origin}: [{name}] is here twice")
+            sections[name] = Section(value.origin)
+            continue
+        word = word if "." in word else word.lower()
+        if word in sections[name].values:
+            raise ScenarioError(f"{value.origin}: {word} is set twice")
+        if word.lower() == "run.seed":
+            raise ScenarioError(f"{value.origin}: the seeds go in [benchmark], as seeds = 0..4")
+        sections[name].values[word] = value
+    if "benchmark" not in sections:
+        raise ScenarioError(f"{path} has no [benchmark] section")
+    return sections
+
+
+def _overrides(section: Section | None) -> list[str]:
+    return [f"{k}={v.text}" for k, v in section.values.items() if k != "agents"] if section else []
+
+
+def _methods(
+    sections: dict[str, Section], settings: BenchmarkSettings, home: Path
+) -> dict[str, tuple[Path | None, list[str]]]:
+    found: list[tuple[str, tuple[Path | None, list[str]]]]
+    found = [(Path(file).stem, (home / file, [])) for file in settings.agents]
+    for name, section in sections.items():
+        if name.startswith("method."):
+            file = section.values.get("agents")
+            agents = home / file.text.strip("\"'") if file else None
+            found.append((name.removeprefix("method."), (agents, _overrides(section))))
+    if len(dict(found)) < len(found):
+        raise ScenarioError("two methods of the benchmark have the same name")
+    return dict(found) or {"": (None, [])}
+
+
+def _sweep(section: Section | None) -> dict[str, tuple[str, ...]]:
+    return {word: section.read(word, split) for word in section.values} if section else {}
+
+
+def read_plan(path: Path, overrides: Sequence[str] = (), *, test: bool = False) -> BenchmarkPlan:
+    """Every run's scenario is checked here, so that a misspelt key shows before any runs."""
+    sections, home = _read_sections(path), path.parent
+    settings = values.read_section(BenchmarkSettings, "benchmark", sections["benchmark"])
+    methods, swept = _methods(sections, settings, home), _sweep(sections.get("sweep"))
+    seeds, test = settings.seeds, test or settings.test
+    # An override of an axis leaves that one value, or all points would be the same run.
+    for target, _, value in (text.partition("=") for text in overrides):
+        swept |= {word: (value.strip(),) for word in swept if _same_key(word, target)}
+        if _same_key("run.seed", target):
+            seeds = Section("--set", {"run.seed": Value(value, "--set")}).read("run.seed", _seeds)
+    overrides = [text for text in overrides if not _same_key("run.seed", text.partition("=")[0])]
+    _warn_of_hidden_keys(sections, swept)
+    axes = [settings.scenarios, methods, seeds, *swept.values()]
+    if math.prod(map(len, axes)) > limits.BENCHMARK_RUNS:
+        raise ScenarioError(f"{path} asks for more than {limits.BENCHMARK_RUNS:,} runs")
+    common, runs = _overrides(sections.get("set")), []
+    unused: dict[str, None] = {}
+    for file, chosen in itertools.product(settings.scenarios, itertools.product(*swept.values())):
+        point = dict(zip(swept, chosen, strict=True))
+        for method, (agents, own) in methods.items():
+            keys = [*common, *own, *(f"{k}={v}" for k, v in point.items()), *overrides]
+            try:
+                scenario = open_scenario(home / file, keys, agents=agents)
+                check_policies(scenario)
+            except ScenarioError as error:
+                raise ScenarioError(f"{path}{method and f', method {method}'}: {error}") from None
+            unused |= dict.fromkeys(unused_keys(scenario, keys, "train test" if test else "train"))
+            labels = {"scenario": scenario.name, "method": method, "values": point}
+            names = [f"{k.rpartition('.')[2]}={v}" for k, v in point.items()]
+            place = Path(*map(_folder_name, filter(None, [scenario.name, *names, method])))
+            for seed in seeds:
+                seeded = scenario._with({"run.seed": seed})
+                runs.append(PlannedRun(seeded, labels, place / f"seed-{seed}", test))
+    if len({planned.place for planned in runs}) < len(runs):
+        raise ScenarioError(f"two scenarios of {path} have one name; give one a name in its [run]")
+    _check_comparable(path, runs, settings.reference)
+    for text in unused:
+        log.warning("%s", text)
+    return BenchmarkPlan(runs, settings.reference)
+
+
+def _same_key(a: str, b: str) -> bool:
+    """Our own keys take any letter case, but a user's parameters and options do not."""
+    free = re.search(r"\.(parameters|options)\.", a, re.IGNORECASE)
+    at, b = free.end() if free else len(a), b.strip()
+    return (a[:at].lower(), a[at:]) == (b[:at].lower(), b[at:])
+
+
+def _warn_of_hidden_keys(sections: dict[str, Section], swept: Collection[str]) -> None:
+    for name, section in sections.items():
+        for word, value in section.values.items():
+            if (name, word) == ("set", "agents"):
+                log.warning("%s: agents has no effect in [set]; see [benchmark]", value.origin)
+            if name != "sweep" and any(_same_key(other, word) for other in swept):
+                log.warning("%s: %s has no effect, since [sweep] sets it", value.origin, word)
+
+
+def _check_comparable(path: Path, runs: Sequence[PlannedRun], reference: str | None) -> None:
+    teams = {(planned.scenario.name, planned.scenario.run.team) for planned in runs}
+    if len(teams) > len(dict(teams)):
+        raise ScenarioError(f"{path}: all methods must sum the same nodes; put run.team in [set]")
+    names = dict.fromkeys(n for c in runs for n in (c.labels["method"], *c.scenario.run.baselines))
+    # Methods without a name, and the constant baselines, get theirs as they run.
+    if (
+        reference
+        and "" not in names
+        and re.sub(r"^constant -?\d+$", "constant", reference) not in names
+    ):
+        hint = suggest(reference, names)
+        raise ScenarioError(f"{path}: the reference {reference} is none of the methods; {hint}")
+
+
+def _folder_name(text: str) -> str:
+    return text if re.fullmatch(r"[a-z0-9][a-z0-9_.=-]{0,79}", text) else safe_name(text)

@@ -1,0 +1,94 @@
+"""One run of a benchmark, in a process of its own, so that nothing it does can stop the rest."""
+
+import io
+import json
+import os
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from cosimbridge.benchmark.plan import PlannedRun
+from cosimbridge.benchmark.state import has_begun, is_trained
+from cosimbridge.errors import CosimError
+from cosimbridge.launch.process import Process
+from cosimbridge.run.job import Job
+from cosimbridge.run.runner import run
+from cosimbridge.scenario import Scenario
+from cosimbridge.store.folder import RECORD, TEST, read_record, write_json
+
+
+def describe(planned: PlannedRun) -> str:
+    scenario = planned.scenario
+    facts = [scenario.to_dict(), str(scenario.folder), scenario.name, planned.labels, planned.test]
+    return json.dumps(facts)
+
+
+def start(description: str, out: Path) -> Process:
+    # The cores are for other runs, and the number of threads must not change a result.
+    environment = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ}
+    command = [sys.executable, "-P", "-u", "-m", __spec__.name, description, str(out.absolute())]
+    return Process(command, environment=environment)
+
+
+def failure(process: Process) -> str | None:
+    """Why a process that has exited has failed, if it has."""
+    process.close()
+    return f"it {process.fate()}{process.last_output()}" if process.status else None
+
+
+def run_elsewhere(order: tuple[str, bytes]) -> tuple[str | None, bytes]:
+    """For a cluster: the run folder comes, as far as it has got, and goes back as an archive."""
+    description, archive = order
+    with tempfile.TemporaryDirectory(prefix="cosim-") as scratch:
+        unpack_folder(archive, out := Path(scratch, "run"))
+        process = start(description, out)
+        try:
+            process.wait()
+        finally:
+            problem = failure(process)
+        return problem, pack_folder(out)
+
+
+def pack_folder(folder: Path) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=1) as archive:
+        if folder.is_dir():
+            archive.add(folder, ".")
+    return buffer.getvalue()
+
+
+def unpack_folder(data: bytes, folder: Path, scenario: Scenario | None = None) -> None:
+    """With `scenario`, the run is made to point at it from its new place."""
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        archive.extractall(folder, filter="data")
+    for each in (folder, folder / TEST):
+        if scenario and (each / RECORD).exists():
+            home = os.path.relpath(scenario.folder, each.resolve())
+            write_json(each / RECORD, read_record(each) | {"scenario_folder": home})
+
+
+def _main(description: str, place: str) -> None:
+    sections, home, name, labels, test = json.loads(description)
+    out, scenario = Path(place), Scenario.from_dict(sections, home)._named(name)
+    if not is_trained(PlannedRun(scenario, labels, out, test), out):
+        keep = has_begun(out)
+        run(Job(scenario=scenario, out=out, recover=keep, overwrite=not keep, labels=labels))
+    if test:
+        run(
+            Job(
+                scenario=scenario,
+                out=out / TEST,
+                test=True,
+                source=out,
+                overwrite=True,
+                labels=labels,
+            )
+        )
+
+
+if __name__ == "__main__":
+    try:
+        _main(*sys.argv[1:])
+    except (CosimError, OSError) as error:
+        sys.exit(f"{getattr(error, 'trace', '')}error: {error}")

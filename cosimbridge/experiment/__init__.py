@@ -1,1 +1,0 @@
-"""The runner, the run folder, benchmarks and reports."""

@@ -1,0 +1,1 @@
+"""What helps to set a model up."""

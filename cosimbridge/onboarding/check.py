@@ -1,0 +1,223 @@
+"""Tries a model out with random actions: one seed twice, another seed, and each condition."""
+
+import time
+import warnings
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cosimbridge.analysis.terminal import print_table
+from cosimbridge.core.seeds import episode_seed
+from cosimbridge.envs.backend import backend_of
+from cosimbridge.envs.master import MasterEnv
+from cosimbridge.errors import CosimWarning
+from cosimbridge.onboarding.check_progress import CheckProgress
+from cosimbridge.policies.interface import Decision
+from cosimbridge.policies.packing import pack, unpack
+from cosimbridge.policies.simple import Random
+from cosimbridge.run.assignments import PolicyMap
+from cosimbridge.scenario import Scenario
+from cosimbridge.settings.conditions import PHASES
+from cosimbridge.text import number, plural, printable
+from cosimbridge.wire.codec import SpaceMismatch
+
+_ROWS = 40
+_PARTS = ("observation", "reward", "terminated", "truncated", "info")
+
+
+@dataclass
+class _Trial:
+    """What one episode with random actions has shown."""
+
+    #: For each transition: its node, and its packed parts.
+    steps: list[tuple[str, bytes]] = field(default_factory=list)
+    decisions: Counter[str] = field(default_factory=Counter)
+    rewarded: set[str] = field(default_factory=set)
+    #: By declared node: how many observations were out of bounds, and the first of them.
+    outside: dict[str, tuple[int, str]] = field(default_factory=dict)
+    cut_short: bool = False
+    #: Whether it has left the course of the trial that it was held against.
+    differs: bool = False
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+class _Check:
+    """Plays the trials on one master."""
+
+    def __init__(self, master: MasterEnv, most: int, progress: CheckProgress) -> None:
+        self._master, self._most, self._progress = master, most, progress
+        self.catalog = backend_of(master).catalog()
+        self._policy_map = PolicyMap((), self.catalog)
+        self.declared = {node: self.catalog.fixed[node] for node in self.catalog.nodes}
+        self.declared |= self.catalog.open_ended
+
+    def play(self, title: str, seed: int, condition: str, against: _Trial | None = None) -> _Trial:
+        """Held `against` another trial, it stops at the first difference."""
+        self._progress.begin(title)
+        master, backend, trial = self._master, backend_of(self._master), _Trial()
+        policies: dict[str, Random] = {}
+        began = time.perf_counter()
+        observations, infos = master.reset(
+            seed=seed, options={"condition": condition} if condition else None
+        )
+        trial.seconds["starting"] = time.perf_counter() - began
+        parts: Any = (observations, {}, {}, {}, infos)
+        stepping, waited = 0.0, backend.waited
+        while self._note(trial, parts, against) and not master.episode_over:
+            actions = {}
+            for node in master.due:
+                declared = self._policy_map.declared(node)
+                trial.decisions[declared] += 1
+                if declared not in policies:
+                    spaces, seed = self.declared[declared], zlib.crc32(declared.encode())
+                    both = spaces.observation_space, spaces.action_space
+                    policies[declared] = Random(*both, seed=seed)
+                decision = Decision(episode=0, node=node, observation=None, info=parts[4][node])
+                (actions[node],) = policies[declared].act([decision], explore=True)
+            began = time.perf_counter()
+            parts = master.step(actions)
+            stepping += time.perf_counter() - began
+        if against:
+            trial.differs |= len(trial.steps) != len(against.steps)
+        waited = backend.waited - waited
+        trial.seconds |= {"the simulator": waited, "the bridge": max(stepping - waited, 0)}
+        return trial
+
+    def _note(self, trial: _Trial, parts: Any, against: _Trial | None) -> bool:
+        for node, observation in parts[0].items():
+            declared, info = self._policy_map.declared(node), parts[4][node]
+            unseeded = {key: value for key, value in info.items() if key != "seed"}
+            step = node, pack([*(part.get(node) for part in parts[:4]), unseeded])
+            place = len(trial.steps)
+            trial.steps.append(step)
+            if against and against.steps[place : place + 1] != [step]:
+                trial.differs = True
+            self._progress.reached = place + 1, info["sim_time"]
+            if parts[1].get(node):
+                trial.rewarded.add(declared)
+
+            def outside(path: str, text: str) -> None:
+                raise SpaceMismatch(f"{path} {text}")
+
+            try:
+                self.declared[declared].observation.encode(observation, outside)
+            except SpaceMismatch as error:
+                count, first = trial.outside.get(declared, (0, ""))
+                first = first or f"{node} at {info['sim_time']:g} s, where {error}"
+                trial.outside[declared] = count + 1, first
+        trial.cut_short = trial.decisions.total() >= self._most and not self._master.episode_over
+        return not (trial.cut_short or trial.differs)
+
+
+def _divergence(first: _Trial, second: _Trial) -> str | None:
+    for (node, data), (other, again) in zip(first.steps, second.steps, strict=False):
+        if (node, data) == (other, again):
+            continue
+        before, after = unpack(data), unpack(again)
+        where = f"at {before[4]['sim_time']:g} s, decision {before[4]['decision']} of {node}"
+        if node != other:
+            return f"{where}: the second time it is {other}'s turn"
+        for name, one, two in zip(_PARTS, before, after, strict=True):
+            if name == "info":
+                name = next(k for k in one | two if pack(one.get(k)) != pack(two.get(k)))
+                one, two = one.get(name), two.get(name)
+            if pack(one) != pack(two):
+                return f"{where}: {name} was {_show(one)}, and then {_show(two)}"
+    if len(first.steps) != len(second.steps):
+        return f"at their ends: {len(first.steps):,} transitions, and then {len(second.steps):,}"
+    return None
+
+
+def _show(value: Any) -> str:
+    with np.printoptions(threshold=12, floatmode="unique"):
+        return " ".join(str(value).split())[:200]
+
+
+def _problems(check: _Check, first: _Trial, second: _Trial) -> Iterator[str]:
+    if where := _divergence(first, second):
+        yield (
+            f"One seed gave two different episodes. They part {where}. Seed every random "
+            "generator from the connection's seed, and keep no state from one episode to the next."
+        )
+    for declared, (count, example) in first.outside.items():
+        yield f"{declared} had {plural(count, 'observation')} out of bounds. The first: {example}."
+    silent = [node for node in check.declared if not first.decisions[node]]
+    unpaid = [
+        node for node in check.declared if first.decisions[node] and node not in first.rewarded
+    ]
+    for nodes, what in ((silent, "never decided"), (unpaid, "never got a reward other than 0")):
+        if nodes:
+            more = f" and {len(nodes) - 8} more" if len(nodes) > 8 else ""
+            yield f"{', '.join(nodes[:8])}{more} {what}, so no agent can learn anything there."
+
+
+def _try_others(check: _Check, master: MasterEnv, seed: int, first: _Trial) -> Iterator[str]:
+    """What should change an episode, and does not."""
+    usual, *others = dict.fromkeys(n for phase in PHASES for n in master.conditions(phase)) or [""]
+    other = episode_seed(seed, 1)
+    if not check.play("another seed", other, usual, first).differs:
+        yield (
+            f"The seeds {seed} and {other} gave the same episode, so training and tests would see "
+            "only this one. Seed every random generator from the connection's seed, and look for "
+            "a fixed seed in the model's settings."
+        )
+    for name in others:
+        if not check.play(f"the condition {name}", seed, name, first).differs:
+            yield (
+                f"The conditions {usual} and {name} gave the same episode. Check that the model "
+                "reads what they set."
+            )
+
+
+def check(scenario: Scenario, seed: int | None, most: int) -> bool:
+    """Prints what it finds, and returns whether all is well."""
+    seed = (scenario.run.seed or 0) if seed is None else seed
+    with (
+        warnings.catch_warnings(),
+        CheckProgress() as progress,
+        MasterEnv(scenario, seed) as master,
+    ):
+        warnings.simplefilter("ignore", CosimWarning)
+        if master.address:
+            print(f"Start the simulator twice, with COSIM_ADDRESS={master.address}", flush=True)
+        trials = _Check(master, most, progress)
+        usual = next(iter(master.conditions()), "")
+        first = trials.play("the first episode", seed, usual)
+        second = trials.play("the same seed again", seed, usual)
+        # Whoever starts simulators by hand starts two, and a recording has no other seeds.
+        only_one = master.address or scenario.simulator.kind == "replay"
+        alike = [] if only_one else list(_try_others(trials, master, seed, first))
+    rows = [
+        [
+            node,
+            str(spaces.observation_space),
+            str(spaces.action_space),
+            f"{first.decisions[node]:,}",
+        ]
+        for node, spaces in list(trials.declared.items())[:_ROWS]
+    ]
+    title = f"The nodes, in an episode with seed {seed} and random actions"
+    title += f", under the condition {usual}" if usual else ""
+    print_table(title, ["node", "observation", "action", "decisions"], rows, labels=3)
+    if len(trials.declared) > _ROWS:
+        print(f"and {len(trials.declared) - _ROWS:,} more")
+    if trials.catalog.state_space is not None:
+        print(printable(f"global state: {trials.catalog.state_space}"))
+    if first.cut_short:
+        print(f"Each episode was stopped after {plural(most, 'decision')} (--decisions).")
+    if only_one:
+        print("No other seed or condition was tried, since cosimbridge starts no simulator here.")
+    total = sum(second.seconds.values())
+    times = [[part, number(s), f"{s / total:.0%}"] for part, s in second.seconds.items()]
+    print_table("Where the time of the second episode went", ["part", "seconds", "share"], times)
+    said = [w for w in backend_of(master).warnings if "simulator's observation" not in w]
+    problems = [*_problems(trials, first, second), *alike]
+    problems += [f"Warning: {text}" for text in dict.fromkeys(said)]
+    print()
+    for text in problems or ["No problems: the seed fixes the episode, and all nodes get rewards."]:
+        print(printable(text.partition("\n")[0]))
+    return not problems

@@ -1,0 +1,192 @@
+"""From the arguments of `cosim run` to its jobs."""
+
+import contextlib
+import dataclasses
+import logging
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cosimbridge.errors import UsageError
+from cosimbridge.run.job import Job, MasterAddress
+from cosimbridge.run.runner import check_policies
+from cosimbridge.run.unused import unused_keys
+from cosimbridge.scenario import Scenario
+from cosimbridge.settings.omnetpp_ini import is_omnetpp_ini
+from cosimbridge.store.folder import (
+    RECORD,
+    RUNS,
+    latest_run,
+    new_path,
+    read_record,
+    safe_name,
+    slug,
+    stored_scenario,
+)
+
+log = logging.getLogger("cosimbridge")
+
+
+def open_scenario(
+    path: Path, overrides: Sequence[str], *, agents: Path | None = None, config: str | None = None
+) -> Scenario:
+    """Takes a scenario file, or an OMNeT++ ini file."""
+    if config:
+        overrides = [f"simulator.config={config}", *overrides]
+    if path.is_file() and is_omnetpp_ini(path):
+        keys = {"kind": "omnetpp", "ini": shlex.quote(path.name)}
+        plain = Scenario.from_dict({"simulator": keys}, path.parent)
+        return plain._with(overrides, agents=agents)
+    return Scenario.load(path, overrides, agents=agents)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunArguments:
+    """The arguments of `cosim run`."""
+
+    scenario: Path | None
+    out: Path | None
+    overrides: Sequence[str]
+    agents: Path | None
+    policy: str | None
+    nodes: str | None
+    config: str | None
+    test: bool
+    episodes: int | None
+    seed: int | None
+    repeat: int
+    recover: bool
+    recover_from: Path | None
+    name_from_config: bool
+    overwrite: bool
+    connect: str | None
+    key: str | None
+    insecure: bool
+    verbose: bool
+    record: bool
+
+    def jobs(self) -> Iterator[Job]:
+        self._check()
+        scenario = self._scenario()
+        out = self._out(scenario)
+        if scenario is None:
+            scenario = self._stored(out)
+        self._warn(scenario)
+        connect = None
+        if self.connect:
+            connect = MasterAddress(address=self.connect, key=self.key, insecure=self.insecure)
+        job = Job(
+            scenario=scenario,
+            out=out,
+            test=self.test,
+            recover=self.recover,
+            source=self.recover_from,
+            overwrite=self.overwrite,
+            connect=connect,
+            nodes=None if self.policy else self.nodes,
+        )
+        stored = None if self.scenario or self.agents or self.policy else self._stored_run(out)
+        stored = out if self.recover and (out / RECORD).exists() else stored
+        if stored and self.nodes is None:
+            job = dataclasses.replace(job, nodes=read_record(stored)["nodes"])
+        if self.repeat == 1:
+            yield job
+            return
+        first, sources = scenario.run.seed or 0, job.source
+        if self.test and not sources:
+            # Each seed's own run, and not the latest of them for all.
+            with contextlib.suppress(UsageError):
+                if (latest := latest_run(scenario.name)).name.startswith("seed-"):
+                    sources = latest.parent
+        for seed in range(first, first + self.repeat):
+            source = sources
+            if source and (source / f"seed-{seed}").is_dir():
+                source /= f"seed-{seed}"
+            own = scenario._with({"run.seed": seed})
+            yield dataclasses.replace(job, scenario=own, out=out / f"seed-{seed}", source=source)
+
+    def _check(self) -> None:
+        clashes = {
+            "--recover and --overwrite": self.recover and self.overwrite,
+            "--recover and --recover-from": self.recover and self.recover_from and not self.out,
+            "--agents and --policy": self.agents and self.policy,
+            "--out and --name-from-config": self.out and self.name_from_config,
+        }
+        for pair in filter(clashes.get, clashes):
+            raise UsageError(f"{pair} do not go together")
+        if (self.key or self.insecure) and not self.connect:
+            raise UsageError("--key and --insecure belong to --connect")
+        if self.record and self.connect:
+            raise UsageError("the master records: cosim serve --out DIR --set simulator.record=yes")
+        if not (self.scenario or self.recover or self.recover_from):
+            raise UsageError("name a scenario file; `cosim init DIR` writes one to start from")
+
+    def _warn(self, scenario: Scenario) -> None:
+        use = ("test" if self.test else "train") + (" connect" if self.connect else "")
+        for text in unused_keys(scenario, self._overrides(), use):
+            log.warning("%s", text)
+        if self.overwrite and not (self.out or self.name_from_config):
+            log.warning("--overwrite has no effect without --out or --name-from-config")
+
+    def _overrides(self) -> list[str]:
+        keys: dict[str, Any] = {
+            "run.test_episodes" if self.test else "run.episodes": self.episodes,
+            "run.seed": self.seed,
+            "simulator.echo": "yes" if self.verbose else None,
+            "simulator.record": "yes" if self.record else None,
+        }
+        config = [f"simulator.config={self.config}"] if self.config else []
+        return [*config, *self.overrides, *(f"{k}={v}" for k, v in keys.items() if v is not None)]
+
+    def _scenario(self) -> Scenario | None:
+        if self.scenario is None:
+            return None
+        if not self.policy:
+            overrides = self._overrides()
+            return open_scenario(self.scenario, overrides, agents=self.agents)
+        return self._finish(open_scenario(self.scenario, ()))
+
+    def _finish(self, scenario: Scenario) -> Scenario:
+        if not self.policy:
+            return scenario._with(self._overrides(), agents=self.agents)
+        where, _, name = self.policy.rpartition(":")
+        # On the command line, a path starts where the user is.
+        policy = f"{Path(where).absolute()}:{name}" if Path(where).is_file() else self.policy
+        nodes = self.nodes or ", ".join(agent.nodes for agent in scenario.agents) or "*"
+        section = {"agent.all": {"nodes": nodes, "policy": policy}}
+        return scenario._with(self._overrides(), agents=section)
+
+    def _out(self, scenario: Scenario | None) -> Path:
+        if self.out:
+            return self.out
+        if self.name_from_config:
+            if scenario is None:
+                raise UsageError("--name-from-config needs the scenario file")
+            parts = [scenario.name, self.config, self.agents and self.agents.stem, self.policy]
+            parts += [*self.overrides, None if self.seed is None else f"seed={self.seed}"]
+            parts.append("test" if self.test else None)
+            name = "-".join(slug(str(part)) for part in parts if part)
+            return RUNS / (name if len(name) < 100 else safe_name(name))
+        if self.recover:
+            found = latest_run(scenario.name if scenario else None)
+            return found.parent if self.repeat > 1 else found
+        scenario = scenario or self._stored(None)
+        check_policies(scenario)
+        return new_path(scenario.name + ("-test" if self.test else ""))
+
+    def _stored_run(self, out: Path | None) -> Path:
+        start = out if self.recover and out else self.recover_from
+        if self.recover_from and start and not any([*start.glob(RECORD), *start.glob("seed-*")]):
+            start = self.recover_from
+        assert start
+        # From a checkpoint up to its run, or from a --repeat down to its first.
+        places = [start, *start.resolve().parents[1:2], *sorted(start.glob("seed-*"))]
+        return next((place for place in places if (place / RECORD).is_file()), start)
+
+    def _stored(self, out: Path | None) -> Scenario:
+        stored = stored_scenario(self._stored_run(out))
+        if stored.simulator.echo:
+            stored = stored._with({"simulator.echo": "no"})
+        return self._finish(stored)

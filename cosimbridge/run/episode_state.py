@@ -1,0 +1,147 @@
+"""One episode of one claim: its results become decisions and transitions, and actions go back."""
+
+import itertools
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cosimbridge.core.episode import copy_value
+from cosimbridge.envs.group import encode_action
+from cosimbridge.messages import StepResult
+from cosimbridge.policies.interface import Decision, Transition
+from cosimbridge.policies.key_order import reordered
+from cosimbridge.run.joint import JointTrajectory
+from cosimbridge.run.units import PolicyUnit
+from cosimbridge.wire.catalog import Catalog
+
+TIMELINE_ROWS = 100_000
+_OPENING, _OPENING_NODES = 32, 4
+
+
+@dataclass(slots=True)
+class Batch:
+    """What one policy gets in one call. `states` has the source of each decision."""
+
+    transitions: list[Transition]
+    decisions: list[Decision]
+    states: list["EpisodeState"]
+
+
+class EpisodeState:
+    """An episode under way: who acts for each node, and which outcomes are awaited."""
+
+    def __init__(
+        self,
+        episode: int,
+        catalog: Catalog,
+        unit_of: Callable[[str], PolicyUnit | None],
+        joint: list[PolicyUnit],
+    ) -> None:
+        self.episode, self._catalog, self._unit_of = episode, catalog, unit_of
+        self.result = StepResult()
+        #: For the next step. A due node that no policy answers for gets the simulator's rule.
+        self.actions: dict[str, bytes | None] = {}
+        #: If it is a list, it gets (time, node, decision, action, reward since the previous).
+        self.timeline: list[tuple[float, str, int, Any, float]] | None = None
+        #: A checksum of the first observations, which tells episodes apart.
+        self.opening, self._results_taken = 0, 0
+        self._units: dict[str, PolicyUnit | None] = {}
+        self._joint = {unit: JointTrajectory(unit.joint, unit.name) for unit in joint if unit.joint}
+        # For learners, by trajectory: the observation, info and action that await their outcome.
+        self._open: dict[str | PolicyUnit, list[Any]] = {}
+
+    def take(self, result: StepResult, batches: dict[PolicyUnit, Batch]) -> None:
+        self.result, self.actions = result, dict.fromkeys(result.due)
+        if self._results_taken < _OPENING:
+            self._results_taken += 1
+            first = list(itertools.islice(result.observations.items(), _OPENING_NODES))
+            self.opening = zlib.crc32(repr((result.time, first)).encode(), self.opening)
+        units = self._units
+        for node, observation in result.observations.items():
+            unit = units[node] if node in units else units.setdefault(node, self._unit_of(node))
+            ends = result.terminations[node], result.truncations[node]
+            if unit and not unit.joint:
+                if unit.spaces is not unit.assignment.spaces:
+                    observation = reordered(unit.spaces.observation_space, observation)
+                    if "forced_action" in (info := result.infos[node]):
+                        forced = info["forced_action"]
+                        info["forced_action"] = reordered(unit.spaces.action_space, forced)
+                self._add(
+                    batches, unit, node, observation, result.rewards[node], result.infos[node], ends
+                )
+            if node not in self.actions:
+                del units[node]
+        for unit, view in self._joint.items():
+            if seen := view.take(result):
+                ends = result.over and not result.truncated, result.truncated
+                self._add(batches, unit, unit.name, *seen, ends)
+
+    def _add(
+        self,
+        batches: dict[PolicyUnit, Batch],
+        unit: PolicyUnit,
+        node: str,
+        observation: Any,
+        reward: float,
+        info: dict[str, Any],
+        ends: tuple[bool, bool],
+    ) -> None:
+        batch = batches.get(unit)
+        if batch is None:
+            batch = batches[unit] = Batch([], [], [])
+        goes_on = not (ends[0] or ends[1])
+        if unit.training and unit.sampled and unit.learns:
+            unit.trained = True
+            key = unit if unit.joint else node
+            # Copies, so that a policy that writes into its input learns as it would in a process.
+            if before := self._open.pop(key, None):
+                batch.transitions.append(
+                    Transition(
+                        episode=self.episode,
+                        node=node,
+                        observation=before[0],
+                        decision_info=before[1],
+                        action=before[2],
+                        reward=reward,
+                        next_observation=copy_value(observation),
+                        terminated=ends[0],
+                        truncated=ends[1],
+                        info=copy_value(info),
+                    )
+                )
+            if goes_on:
+                self._open[key] = [copy_value(observation), info, None]
+                info = copy_value(info)
+        if goes_on:
+            decision = Decision(episode=self.episode, node=node, observation=observation, info=info)
+            batch.decisions.append(decision)
+            batch.states.append(self)
+
+    def answer(self, unit: PolicyUnit, node: str, action: Any) -> None:
+        if unit.joint:
+            actions, taken, forced = self._joint[unit].split(action)
+            for each, own in actions.items():
+                self.actions[each] = encode_action(self._catalog, each, own)
+            if pending := self._open.get(unit):
+                pending[2] = taken
+                pending[1].update({"forced_action": taken} if forced else {})
+            return
+        data = self.actions[node] = encode_action(self._catalog, node, action)
+        if pending := self._open.get(node):
+            pending[2] = self._taken(node, data, pending[1])
+            if unit.spaces is not unit.assignment.spaces:
+                pending[2] = reordered(unit.spaces.action_space, pending[2])
+
+    def _taken(self, node: str, data: bytes | None, info: Mapping[str, Any]) -> Any:
+        if "forced_action" in info:
+            return copy_value(info["forced_action"])
+        return None if data is None else self._catalog.find_life(node).action.decode(data, 0)
+
+    def mark_timeline(self) -> None:
+        if self.timeline is None or len(self.timeline) >= TIMELINE_ROWS:
+            return
+        for node, data in self.actions.items():
+            info, reward = self.result.infos[node], self.result.rewards[node]
+            action = self._taken(node, data, info)
+            self.timeline.append((info["sim_time"], node, info["decision"], action, reward))

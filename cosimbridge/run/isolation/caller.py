@@ -1,0 +1,187 @@
+"""One policy in the process where it runs. Every call of a user's code goes through here."""
+
+import inspect
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cosimbridge.envs.handle import ClaimHandle
+from cosimbridge.envs.proxy import Proxy
+from cosimbridge.errors import InvalidAction, ScenarioError, UsageError
+from cosimbridge.policies import weights as stored
+from cosimbridge.policies.interface import Decision, Transition
+from cosimbridge.policies.loading import check_call, load_policy
+from cosimbridge.policies.user import UserCodeError, UserErrors
+from cosimbridge.wire import simulator_pb2 as pb
+from cosimbridge.wire.spaces import read_space
+
+_OPTIONAL = (
+    "observe",
+    "get_weights",
+    "set_weights",
+    "local_weights",
+    "set_proximal",
+    "save",
+    "load",
+)
+
+
+class RunOver(UsageError):
+    """A function policy has asked for an episode after the run's last."""
+
+
+class _CountedProxy(Proxy):
+    """A proxy that allows only so many episodes."""
+
+    def __init__(
+        self, claim: ClaimHandle, episodes: int | None, closing: Callable[[], None]
+    ) -> None:
+        super().__init__(claim)
+        self._left, self._closing = episodes, closing
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        if self._left == 0:
+            raise RunOver("the run has had all its episodes")
+        if self._left:
+            self._left -= 1
+        return super().reset(**arguments)
+
+    def close(self) -> None:
+        self._closing()
+        super().close()
+
+
+class PolicyCaller:
+    """Calls a policy and checks its answers. All but `use` and `train` also work over a pipe."""
+
+    def __init__(self) -> None:
+        self._policy: Any = None
+        self._who = "a policy"
+
+    def find(self, policy: str, folder: str, who: str) -> bool:
+        """Loads the policy's code, and returns whether it is a class."""
+        self._target, self._who = load_policy(policy, Path(folder)), who
+        return inspect.isclass(self._target)
+
+    def build(self, spaces: Sequence[bytes], seed: int, options: dict[str, Any]) -> list[str]:
+        """Returns the optional methods that the policy has."""
+        observation_space, action_space = (read_space(pb.Space.FromString(s)) for s in spaces)
+        try:
+            if "seed" in options:
+                raise ScenarioError("seed is no option; a policy's seed comes from that of [run]")
+            form = "Class(observation_space, action_space, seed=seed, **options)"
+            check_call(self._target, 2, {"seed": seed, **options}, form)
+            if not hasattr(self._target, "act"):
+                raise ScenarioError("its class has no method act(decisions, *, explore)")
+            with UserErrors(self._who):
+                self._policy = self._target(observation_space, action_space, seed=seed, **options)
+        except ScenarioError as error:
+            raise ScenarioError(f"{self._who}: {error}") from None
+        return self.use(self._policy, self._who)
+
+    def use(self, policy: Any, who: str) -> list[str]:
+        """Takes a policy that is built already, and returns its optional methods."""
+        self._policy, self._who = policy, who
+        return [name for name in _OPTIONAL if callable(getattr(self._policy, name, None))]
+
+    def exchange(
+        self, transitions: Sequence[Transition], decisions: Sequence[Decision], explore: bool
+    ) -> tuple[list[Any], dict[str, float] | None]:
+        """Observes, then acts."""
+        figures: Any = None
+        actions: Any = []
+        try:
+            if transitions:
+                figures = self._policy.observe(transitions)
+            if decisions:
+                actions = self._policy.act(decisions, explore=explore)
+            if type(actions) is not list:
+                actions = self._as_list(actions)
+        except BaseException:
+            with UserErrors(self._who):  # Only now, since a context costs time in each step.
+                raise
+        if len(actions) != len(decisions):
+            raise InvalidAction(
+                f"{self._who} returned {len(actions)} actions for {len(decisions)} decisions"
+            )
+        return actions, None if figures is None else self._check_figures(figures)
+
+    def _as_list(self, actions: Any) -> list[Any]:
+        if not isinstance(actions, Mapping | str):
+            try:
+                each = iter(actions)
+            except TypeError:
+                pass
+            else:
+                return list(each)
+        raise InvalidAction(
+            f"{self._who} returned {type(actions).__name__} from act; "
+            "expected a list with an action for each decision"
+        )
+
+    def _check_figures(self, figures: Any) -> dict[str, float]:
+        try:
+            return {str(name): float(value) for name, value in figures.items()}
+        except (AttributeError, TypeError, ValueError):
+            kind = "a number" if isinstance(figures, numbers.Number) else repr(figures)[:80]
+            raise UserCodeError(
+                f"{self._who} returned {kind} from observe; expected a dict of numbers, or None"
+            ) from None
+
+    def get_weights(self) -> Any:
+        with UserErrors(self._who):
+            return self._policy.get_weights()
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        with UserErrors(self._who):
+            self._policy.set_weights(weights)
+
+    def local_weights(self) -> list[str]:
+        with UserErrors(self._who):
+            return list(self._policy.local_weights())
+
+    def set_proximal(self, mu: float) -> None:
+        with UserErrors(self._who):
+            self._policy.set_proximal(mu)
+
+    def save(self, folder: str) -> None:
+        path = Path(folder)
+        if hasattr(self._policy, "save"):
+            with UserErrors(self._who, spare=OSError):
+                self._policy.save(path)
+        both = hasattr(self._policy, "save") and hasattr(self._policy, "load")
+        if not both and not (path / stored.FILE).exists():
+            weights = self.get_weights()
+            with UserErrors(f"storing the weights of {self._who}", spare=OSError):
+                stored.write_weights(path / stored.FILE, weights)
+
+    def load(self, folder: str) -> None:
+        try:
+            if hasattr(self._policy, "load"):
+                with UserErrors(self._who):
+                    self._policy.load(Path(folder))
+            else:
+                self.set_weights(stored.read_weights(Path(folder, stored.FILE)))
+        except ScenarioError as error:
+            raise ScenarioError(f"{self._who} cannot load {folder}: {error}") from None
+
+    def train(
+        self,
+        claim: ClaimHandle,
+        episodes: int | None,
+        options: dict[str, Any],
+        closing: Callable[[], None],
+    ) -> None:
+        """Runs a function policy. Its proxy is closed only if all went well."""
+        try:
+            check_call(self._target, 1, options, "function(env, **options)")
+        except ScenarioError as error:
+            raise ScenarioError(f"{self._who}: {error}") from None
+        env = _CountedProxy(claim, episodes, closing)
+        try:
+            with UserErrors(self._who):
+                self._target(env, **options)
+        except RunOver:
+            pass
+        env.close()

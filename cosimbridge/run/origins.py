@@ -1,0 +1,98 @@
+"""What a checkpoint knows of each of its policies besides what that has saved itself."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
+
+from cosimbridge.errors import ScenarioError
+from cosimbridge.run.units import PolicyUnit
+from cosimbridge.store.folder import FORMAT, read_json, write_json
+from cosimbridge.wire import simulator_pb2 as pb
+from cosimbridge.wire.catalog import Spaces
+from cosimbridge.wire.spaces import read_space, write_space
+
+log = logging.getLogger("cosimbridge")
+
+FILE = "policies.json"
+
+
+@dataclass(frozen=True)
+class PolicyOrigin:
+    """The nodes for which a stored policy acted, one node's spaces, and whether it learned."""
+
+    nodes: list[str]
+    spaces: Spaces
+    trained: bool
+
+    @classmethod
+    def of(cls, unit: PolicyUnit) -> Self:
+        return cls([*unit.assignment.fixed, *unit.assignment.open_ended], unit.spaces, unit.trained)
+
+    def shares_nodes(self, unit: PolicyUnit) -> bool:
+        return not set(self.nodes).isdisjoint(PolicyOrigin.of(unit).nodes)
+
+    def adapt(self, unit: PolicyUnit, checkpoint: Path, *, other_section: bool) -> None:
+        """Gives the unit the stored order of keys, and warns of any other difference."""
+        unit.order_keys_as(self.spaces.observation_space, self.spaces.action_space)
+        if unit.spaces.key != self.spaces.key:
+            log.warning(
+                "%s has %s, but was trained with %s in %s",
+                unit.who,
+                unit.spaces,
+                self.spaces,
+                checkpoint,
+            )
+        moved = unit.joint and self.nodes != list(unit.assignment.fixed)
+        if moved or (other_section and not self.shares_nodes(unit)):
+            log.warning("%s was trained for %s in %s", unit.who, ", ".join(self.nodes), checkpoint)
+
+
+def write_origins(checkpoint: Path, origins: Mapping[Path, PolicyOrigin]) -> None:
+    """`origins` is by each policy's folder. Spaces that many policies have are written once."""
+    distinct = {origin.spaces.key: origin.spaces for origin in origins.values()}
+    places = {key: place for place, key in enumerate(distinct)}
+    spaces = [
+        {
+            "observation": MessageToDict(write_space(each.observation_space)),
+            "action": MessageToDict(write_space(each.action_space)),
+        }
+        for each in distinct.values()
+    ]
+    policies = {
+        folder.relative_to(checkpoint).as_posix(): {
+            "nodes": origin.nodes,
+            "spaces": places[origin.spaces.key],
+            "trained": origin.trained,
+        }
+        for folder, origin in origins.items()
+    }
+    if policies:
+        write_json(checkpoint / FILE, {"format": FORMAT, "spaces": spaces, "policies": policies})
+
+
+def read_origins(checkpoint: Path) -> dict[Path, PolicyOrigin]:
+    """Empty for a checkpoint of the first release."""
+    if not (checkpoint / FILE).exists():
+        return {}
+    stored = read_json(checkpoint / FILE)
+    try:
+        spaces = [
+            Spaces(
+                read_space(ParseDict(each["observation"], pb.Space())),
+                read_space(ParseDict(each["action"], pb.Space())),
+                plain=False,
+            )
+            for each in stored["spaces"]
+        ]
+        return {
+            checkpoint / folder: PolicyOrigin(
+                entry["nodes"], spaces[entry["spaces"]], entry["trained"]
+            )
+            for folder, entry in stored["policies"].items()
+        }
+    except (AttributeError, LookupError, ParseError, TypeError, ValueError) as error:
+        raise ScenarioError(f"{checkpoint / FILE} is damaged: {error!r}") from None

@@ -1,0 +1,154 @@
+"""Turns finished episodes into rows and folders."""
+
+import dataclasses
+import json
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cosimbridge.messages import EpisodeResult
+from cosimbridge.nodes import natural_key
+from cosimbridge.run.assignments import PolicyMap
+from cosimbridge.run.episode_runner import EpisodeRecord
+from cosimbridge.run.job import EpisodeOutcome, Watcher
+from cosimbridge.run.units import PolicyUnit
+from cosimbridge.store.checkpoints import Progress
+from cosimbridge.store.folder import RunFolder
+from cosimbridge.store.result_labels import label_results
+from cosimbridge.store.tables import COLUMNS
+from cosimbridge.store.team import Team
+
+log = logging.getLogger("cosimbridge")
+
+# So many episodes are remembered, to notice one that comes again under another seed.
+_REMEMBERED = 1000
+
+
+class Recorder:
+    """Writes each episode down. `slots` has each master's output folder."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        policy_map: PolicyMap,
+        progress: Progress,
+        watcher: Watcher,
+        *,
+        slots: Sequence[Path],
+        unheld: str,
+    ) -> None:
+        self._folder, self._policy_map, self._progress = folder, policy_map, progress
+        self._watcher, self._slots, self._unheld = watcher, slots, unheld
+        self._judged, self._team = folder.record["team"], Team(folder.record)
+        policies = {
+            assignment.agent.policy
+            for assignment in policy_map.assignments
+            if assignment.agent.name in self._judged
+        }
+        self._policy = "+".join(sorted(policies))
+        self._seeds: dict[int, int] | None = {}
+        folder.tables.append({"episodes": [], "metrics": []})
+
+    def played(self, played: EpisodeRecord, phase: str, baseline: str = "") -> list[EpisodeOutcome]:
+        outcomes = []
+        for result in played.results:
+            timeline = played.timeline if result is played.results[-1] else []
+            outcomes.append(self.episode(result, phase, baseline, played.slot, timeline))
+        if played.results and not outcomes[-1].crashed:
+            self._check_seed(played.results[-1], played.opening)
+        return outcomes
+
+    def _check_seed(self, result: EpisodeResult, opening: int) -> None:
+        if self._seeds is None or len(self._seeds) >= _REMEMBERED:
+            return
+        content = hash((opening, repr(dataclasses.replace(result, index=0, seed=0))))
+        if (seed := self._seeds.setdefault(content, result.seed)) != result.seed:
+            self._seeds = None
+            log.warning(
+                "the seeds %d and %d gave the same episode. If the model is meant to be random, "
+                "it does not use its seed, and intervals are too narrow; try `cosim check`",
+                seed,
+                result.seed,
+            )
+
+    def episode(
+        self,
+        result: EpisodeResult,
+        phase: str,
+        baseline: str = "",
+        slot: int = 0,
+        timeline: Sequence[tuple[float, str, int, Any, float]] = (),
+    ) -> EpisodeOutcome:
+        progress = self._progress
+        number, trained = progress.episodes, progress.trained + (phase == "train")
+        head, tail, nodes = (number, phase, result.seed), (result.condition, result.end), []
+        after = baseline, trained, result.sim_time, *tail
+        for node in sorted(result.nodes, key=natural_key):
+            life, assignment = result.nodes[node], self._policy_map.assignment_of(node)
+            agent, policy = (
+                (assignment.agent.name, assignment.agent.policy)
+                if assignment
+                else ("", self._unheld)
+            )
+            if baseline and agent in self._judged:
+                policy = baseline
+            who = self._policy_map.declared(node), agent, policy
+            nodes.append((*head, node, life.steps, life.total, life.end, *who, *after))
+        # An episode in which no node appears has a return too.
+        nodes = nodes or [(*head, "", 0, 0.0, "absent", "", "", "", *after)]
+        metrics = [
+            (*head, node, name, m.count, m.mean, m.sum, m.min, m.max, m.last, *tail)
+            for node in sorted(result.metrics, key=natural_key)
+            for name, m in sorted(result.metrics[node].items())
+        ]
+        marks = [(number, t, node, n, _show(action), r) for t, node, n, action, r in timeline]
+        if self._slots:
+            for kept in self._folder.keep_episode(self._slots[slot], result.index, number):
+                policy, condition = baseline or self._policy, result.condition
+                label_results(kept, episode=number, phase=phase, policy=policy, condition=condition)
+        self._folder.tables.append({"episodes": nodes, "metrics": metrics, "timeline": marks})
+        progress.episodes, progress.trained = number + 1, trained
+        earned = (life.total for node, life in result.nodes.items() if self._team.matches(node))
+        outcome = EpisodeOutcome(
+            number=number,
+            phase=phase,
+            baseline=baseline,
+            trained=trained,
+            team_return=math.fsum(earned),
+            metrics={name: m.mean for name, m in result.metrics.get("", {}).items()},
+            crashed=result.end == "crashed",
+        )
+        self._watcher.episode(outcome)
+        return outcome
+
+    def learned(self, units: Sequence[PolicyUnit]) -> dict[PolicyUnit, dict[str, float]]:
+        figures, trained = {unit: unit.take_figures() for unit in units}, self._progress.trained
+        rows = [
+            (trained, unit.agent.name, unit.name, name, value)
+            for unit, own in figures.items()
+            for name, value in sorted(own.items())
+        ]
+        if rows:
+            self._folder.tables.append({"learning": rows})
+            names = {row[3] for row in rows}
+            means = {name: float(np.mean([r[4] for r in rows if r[3] == name])) for name in names}
+            self._watcher.learned(trained, dict(sorted(means.items())))
+        return figures
+
+    def round(self, parts: Sequence[Mapping[str, Any]], returns: Mapping[str, float]) -> None:
+        """`returns` is by node, from an evaluation of the round's global model."""
+        rows = []
+        for part in parts:
+            own = {"trained": self._progress.trained, "eval_return": returns.get(part["client"])}
+            rows.append([{**part, **own}[column] for column in COLUMNS["rounds"].split(",")])
+        self._folder.tables.append({"rounds": rows})
+
+
+def _show(action: Any) -> Any:
+    if action is None or isinstance(action, int | np.integer):
+        return action
+    return json.dumps(action, default=lambda value: value.tolist())

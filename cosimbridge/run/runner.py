@@ -1,0 +1,322 @@
+"""Carries a job out: opens its folder, masters and policies, and closes them whatever happens."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+import secrets
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cosimbridge.core.seeds import MODULUS, episode_seed, testing_seed
+from cosimbridge.envs.backend import Master, backend_of
+from cosimbridge.envs.handle import read_pattern, select
+from cosimbridge.envs.master import MasterEnv
+from cosimbridge.envs.pool import open_masters, share_catalog
+from cosimbridge.errors import ScenarioError, UsageError
+from cosimbridge.launch.conditions import condition_names
+from cosimbridge.launch.process import Process
+from cosimbridge.links.address import private_folder
+from cosimbridge.policies.loading import load_policy
+from cosimbridge.remote.client import RemoteMaster
+from cosimbridge.remote.server import serve
+from cosimbridge.run import saving
+from cosimbridge.run.assignments import PolicyMap
+from cosimbridge.run.episode_runner import EpisodeRunner, TimeSpent
+from cosimbridge.run.job import Job, MasterAddress, Watcher
+from cosimbridge.run.own_loop import OwnLoopAgents
+from cosimbridge.run.recorder import Recorder
+from cosimbridge.run.resume import check_same, rewind
+from cosimbridge.run.rounds import Rounds
+from cosimbridge.run.trainer import Trainer
+from cosimbridge.run.units import PolicyUnit
+from cosimbridge.scenario import Scenario
+from cosimbridge.store import checkpoints, inputs
+from cosimbridge.store.checkpoints import Progress
+from cosimbridge.store.folder import RunFolder, latest_run
+
+log = logging.getLogger("cosimbridge")
+
+_TRAINING_EPISODES = _TEST_EPISODES = 10
+
+
+def check_policies(scenario: Scenario) -> None:
+    """A misspelt name shows before a simulator is built, or a folder is made."""
+    for agent in scenario.agents:
+        if agent.policy != "remote" and not agent.in_process:
+            load_policy(agent.policy, scenario.folder)
+
+
+def run(job: Job, watcher: Watcher | None = None) -> None:
+    check_policies(job.scenario)
+    if job.source:
+        source = checkpoints.find(job.source, best=job.test)
+        if job.out.resolve() in source.resolve().parents:
+            raise UsageError(f"{job.source} lies in {job.out}; write the new run elsewhere")
+        job = dataclasses.replace(job, source=source)
+    folder = RunFolder(job.out, resume=job.recover, overwrite=job.overwrite)
+    with contextlib.closing(folder), _keeping_warnings(folder):
+        work = _RunSetup(job, folder, watcher or Watcher())
+        try:
+            with contextlib.ExitStack() as stack:
+                work.execute(stack)
+        except BaseException as error:
+            stopped = isinstance(error, KeyboardInterrupt)
+            with contextlib.suppress(OSError):
+                folder.record["files"] = inputs.without_outputs(folder.record, job.scenario)
+                folder.end("interrupted" if stopped else "failed", None if stopped else str(error))
+            raise
+        folder.record["files"] = inputs.without_outputs(folder.record, job.scenario)
+        folder.end("finished")
+
+
+class _WarningKeeper(logging.Handler):
+    """Copies the log's warnings into run.json, where a benchmark finds them."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        super().__init__(logging.WARNING)
+        self._folder = folder
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._folder.warn([record.getMessage()])
+
+
+@contextlib.contextmanager
+def _keeping_warnings(folder: RunFolder) -> Iterator[None]:
+    log.addHandler(keeper := _WarningKeeper(folder))
+    try:
+        yield
+    finally:
+        log.removeHandler(keeper)
+
+
+class _RunSetup:
+    """Opens a job's masters and policies, and hands them to the loop that fits."""
+
+    def __init__(self, job: Job, folder: RunFolder, watcher: Watcher) -> None:
+        self.job, self.scenario, self.folder, self.watcher = job, job.scenario, folder, watcher
+        record, seed = folder.record, job.scenario.run.seed
+        self.source, self.checkpoint = job.source, None
+        if record:
+            check_same(job, folder)
+            seed, self.checkpoint = record["seed"], checkpoints.latest(folder.path)
+            if record["source"] and not self.checkpoint:
+                self.source = checkpoints.find(folder.path / record["source"], best=job.test)
+        self.seed = secrets.randbelow(MODULUS) if seed is None else seed
+        self.progress = (
+            checkpoints.read_progress(self.checkpoint) if self.checkpoint else Progress()
+        )
+        if record:
+            self.scenario = rewind(job, folder, self.progress)
+        origin = record["source"] if record else folder.relative(self.source)
+        mode = "test" if job.test else "train"
+        folder.begin(
+            self.scenario,
+            files=record.get("files", {}) if self.progress.episodes else {},
+            mode=mode,
+            seed=self.seed,
+            source=origin,
+            nodes=job.nodes,
+            labels=job.labels or record.get("labels"),
+        )
+
+    def execute(self, stack: contextlib.ExitStack) -> None:
+        job, scenario = self.job, self.scenario
+        # The policies are closed after the masters, so that no simulator waits for them.
+        policies = stack.enter_context(contextlib.ExitStack())
+        masters = self._open_masters(stack)
+        catalog = backend_of(masters[0]).catalog()
+        only = read_pattern(job.nodes) if job.nodes else None
+        if only:
+            select(catalog, only)
+        if scenario.run.team:
+            try:
+                catalog.select(read_pattern(scenario.run.team))
+            except ValueError as error:
+                raise ScenarioError(f"team in [run]: {error}") from None
+        if len(masters) > 1:
+            share_catalog([master for master in masters if isinstance(master, MasterEnv)])
+        for master in masters:
+            backend_of(master).results()
+        self.policy_map = PolicyMap(scenario.agents, catalog, only)
+        units = []
+        for assignment in self.policy_map.assignments:
+            if assignment.agent.policy != "remote":
+                units.append(PolicyUnit(assignment, scenario.folder, self.seed))
+                policies.callback(units[-1].close)
+        for unit in units:
+            unit.find()
+        classes = [unit for unit in units if unit.is_class]
+        for unit in classes:
+            unit.build()
+        everyone, played = self.policy_map.assignments, {unit.assignment for unit in classes}
+        outside = [each for each in everyone if each not in played]
+        learners = [*outside, *(unit.assignment for unit in classes if unit.learns)]
+        active = [each for each in everyone if each.agent.policy != "simulator"]
+        self.judged = list(dict.fromkeys(a.agent.name for a in learners or active or everyone))
+        # Only now has the build made the model's program.
+        files = inputs.checksums(scenario) | self.folder.record["files"]
+        self.folder.update(team=self.judged, files=files)
+        if job.source and not any(unit.can_save for unit in classes) and not job.labels:
+            log.warning("no policy here can load a checkpoint, so --recover-from gives none")
+        if outside and not (job.connect and len(units) == len(classes)):
+            self._with_own_loops(stack, masters, units)
+        elif classes:
+            self._with_classes(stack, masters, classes)
+        else:
+            raise ScenarioError("all agents have policy = remote, so --connect has nothing to run")
+
+    def _open_masters(self, stack: contextlib.ExitStack) -> Sequence[Master]:
+        job, simulator = self.job, self.scenario.simulator
+        if to := job.connect:
+            if self.scenario.run.simulators > 1:
+                raise ScenarioError("--connect reaches one simulator, so simulators must be 1")
+            self.slots = []
+            return [stack.enter_context(RemoteMaster(to.address, key=to.key, insecure=to.insecure))]
+        count = max(self.scenario.run.simulators, getattr(simulator, "max_concurrent", 1))
+        running = self.folder.running
+        self.slots = [running / str(i) for i in range(count)] if count > 1 else [running]
+        # The launch that tells the spaces then also serves the first episode.
+        first = (
+            testing_seed(self.seed, 0)
+            if job.test
+            else episode_seed(self.seed, self.progress.trained)
+        )
+        masters = stack.enter_context(
+            open_masters(self.scenario, count, seed=first, output=running)
+        )
+        stack.callback(self._keep_warnings, masters)
+        if masters[0].address:
+            log.info("waiting for a simulator; start it with COSIM_ADDRESS=%s", masters[0].address)
+        return masters
+
+    def _keep_warnings(self, masters: Sequence[MasterEnv]) -> None:
+        for master in masters:
+            self.folder.warn(backend_of(master).warnings)
+
+    def _recorder(self, masters: Sequence[Master], time_spent: TimeSpent) -> Recorder:
+        local = [master for master in masters if isinstance(master, MasterEnv)]
+        before = sum(backend_of(master).waited for master in local)
+
+        def simulator_seconds() -> float | None:
+            waited = sum(backend_of(master).waited for master in local) - before
+            return waited / len(local) if local else None
+
+        self.watcher.started(time_spent, simulator_seconds)
+        return Recorder(
+            self.folder,
+            self.policy_map,
+            self.progress,
+            self.watcher,
+            slots=self.slots,
+            unheld="" if self.job.connect and self.job.nodes else "simulator",
+        )
+
+    def _with_classes(
+        self, stack: contextlib.ExitStack, masters: Sequence[Master], units: Sequence[PolicyUnit]
+    ) -> None:
+        job, scenario, settings = self.job, self.scenario, self.scenario.run
+        learning = any(unit.learns for unit in units)
+        if job.test and learning and not self.source:
+            self.source = checkpoints.find(latest_run(scenario.name), best=True)
+            self.folder.update(source=self.folder.relative(self.source))
+        if self.checkpoint and self.progress.trained:
+            saving.load_units(self.checkpoint, units)
+        elif source := self.checkpoint or self.source:
+            saved = [unit for unit in units if unit.can_save or not self.checkpoint]
+            saving.load_units(source, saved, prefer_global=not self.checkpoint)
+            if not self.checkpoint:
+                log.info("the policies start from %s", _short(source))
+        rounds = None
+        if scenario.federation and not job.test:
+            rounds = Rounds(scenario.federation, units, scenario.folder, self.seed)
+            if self.checkpoint:
+                rounds.load(self.checkpoint)
+        eager = settings.batching == "eager" or scenario.simulator.kind == "external"
+        runner = EpisodeRunner(masters, self.policy_map, units, eager=eager)
+        trainer = Trainer(
+            scenario=scenario,
+            seed=self.seed,
+            folder=self.folder,
+            progress=self.progress,
+            units=units,
+            judged=self.judged,
+            conditions=functools.cache(functools.partial(condition_names, scenario)),
+            runner=runner,
+            slots=len(masters),
+            connected=job.connect is not None,
+            recorder=self._recorder(masters, runner.time_spent),
+            rounds=rounds,
+            watcher=self.watcher,
+        )
+        if job.test:
+            trainer.test(settings.test_episodes or settings.eval_episodes or _TEST_EPISODES)
+        elif settings.episodes is not None:
+            trainer.train(settings.episodes)
+        else:
+            trainer.train(_TRAINING_EPISODES if learning else 1)
+
+    def _with_own_loops(
+        self, stack: contextlib.ExitStack, masters: Sequence[Master], units: Sequence[PolicyUnit]
+    ) -> None:
+        job, scenario, master = self.job, self.scenario, masters[0]
+        functions = [unit for unit in units if not unit.is_class]
+        classes = [unit for unit in units if unit.is_class and unit.agent.policy != "simulator"]
+        remote = (
+            []
+            if job.connect
+            else [p for p in self.policy_map.assignments if p.agent.policy == "remote"]
+        )
+        self._check_own_loops(functions[0].who if functions else "policy = remote", len(masters))
+        if self.source:
+            saving.load_units(self.source, classes, prefer_global=True)
+        served, episodes = job.connect, scenario.run.episodes
+        if isinstance(master, MasterEnv) and any(unit.agent.in_process for unit in functions):
+            served = MasterAddress(
+                address=stack.enter_context(serve(master, _private(stack))).address
+            )
+        if episodes is None and not functions:
+            episodes = _TRAINING_EPISODES
+        runner = EpisodeRunner([master], self.policy_map, classes, eager=False) if classes else None
+        own_loop = OwnLoopAgents(master, functions, episodes, alone=not classes and not remote)
+        own_loop.join(served)
+        if isinstance(master, MasterEnv) and remote:
+            if fixed := [node for assignment in remote for node in assignment.fixed]:
+                master.expect(fixed)
+            keys = scenario.run.keys and scenario.folder / scenario.run.keys
+            server = stack.enter_context(serve(master, scenario.run.serve, keys=keys))
+            nodes = ", ".join(dict.fromkeys(assignment.agent.nodes for assignment in remote))
+            log.info("the agents of %s can connect to %s", nodes, server.address)
+        recorder = self._recorder(masters, runner.time_spent if runner else TimeSpent())
+        self.watcher.stage("train", 0, episodes)
+        own_loop.run(runner, classes, recorder, self.progress)
+        if any(unit.can_save for unit in classes):
+            self.progress.tables = self.folder.tables.sizes()
+            path = self.folder.path
+            checkpoints.write(
+                path, self.progress, lambda to: saving.save_units(to, classes), best=False
+            )
+
+    def _check_own_loops(self, who: str, slots: int) -> None:
+        job, settings = self.job, self.scenario.run
+        refused = {
+            "--test": job.test,
+            "--recover": job.recover,
+            "[federation]": self.scenario.federation,
+            "several simulators": slots > 1,
+        }
+        for what in filter(refused.get, refused):
+            raise ScenarioError(f"{who} owns its loop, so {what} cannot work; write it as a class")
+        if settings.eval_episodes or settings.baselines:
+            log.warning("there is no evaluation and no baseline, since %s owns its loop", who)
+
+
+def _private(stack: contextlib.ExitStack) -> str:
+    """An address that only this user's processes can reach."""
+    folder = private_folder()
+    stack.callback(Process(remove=[folder]).close)
+    return f"ipc://{folder}/agents"
+
+
+def _short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

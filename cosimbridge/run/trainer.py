@@ -1,0 +1,257 @@
+"""The course of a run with class policies: training, evaluation, checkpoints and baselines."""
+
+import contextlib
+import dataclasses
+import logging
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from gymnasium.spaces import Discrete
+
+from cosimbridge.core.seeds import episode_seed, evaluation_seed, testing_seed
+from cosimbridge.errors import ScenarioError
+from cosimbridge.messages import EpisodeResult
+from cosimbridge.run import saving
+from cosimbridge.run.episode_runner import EpisodeRecord, EpisodeRunner, PlannedEpisode
+from cosimbridge.run.job import Watcher
+from cosimbridge.run.recorder import Recorder
+from cosimbridge.run.rounds import Rounds
+from cosimbridge.run.units import PolicyUnit
+from cosimbridge.scenario import Scenario
+from cosimbridge.store import checkpoints
+from cosimbridge.store.checkpoints import Progress
+from cosimbridge.store.folder import RunFolder
+from cosimbridge.text import listed, plural
+
+log = logging.getLogger("cosimbridge")
+
+# With several simulators, all come to rest for a checkpoint after this many episodes each.
+_STRETCH = 8
+# Between evaluations and rounds, checkpoints take at most this share of the time.
+_SAVING_SHARE = 0.05
+_CONSTANTS = 16
+_SEEDS = {"train": episode_seed, "eval": evaluation_seed, "test": testing_seed}
+
+
+@dataclasses.dataclass(kw_only=True)
+class Trainer:
+    """Decides which episodes are played, and when a checkpoint is made."""
+
+    scenario: Scenario
+    seed: int
+    folder: RunFolder
+    progress: Progress
+    units: Sequence[PolicyUnit]
+    #: The agents that a baseline replaces.
+    judged: Sequence[str]
+    #: The conditions of a phase, which its episodes take in turn.
+    conditions: Callable[[str], Sequence[str]]
+    runner: EpisodeRunner
+    slots: int
+    #: The master is another process's, so it may report episodes that these policies missed.
+    connected: bool
+    recorder: Recorder
+    rounds: Rounds | None
+    watcher: Watcher
+    _save_due: float = 0.0
+
+    def train(self, episodes: int) -> None:
+        progress, run = self.progress, self.scenario.run
+        if self.rounds and run.eval_every % self.rounds.length:
+            raise ScenarioError(
+                f"eval_every ({run.eval_every}) must be a multiple of episodes_per_round "
+                f"({self.rounds.length}), since it is a round's global model that is evaluated"
+            )
+        key = "episodes_per_round" if self.rounds else "eval_every"
+        at_once = self.rounds.length if self.rounds else run.eval_every
+        if 0 < at_once < self.slots:
+            log.warning(
+                "only %d of the %d simulators can train at a time, since %s is %d; raise that",
+                at_once,
+                self.slots,
+                key,
+                at_once,
+            )
+        self._check_turns("train", episodes)
+        self._check_turns("eval", run.eval_episodes)
+        self.save()
+        while progress.trained < episodes:
+            self.watcher.stage("train", progress.trained, episodes)
+            before = progress.trained
+            parts = self._train_stretch(episodes)
+            last = progress.trained >= episodes
+            due = run.eval_every and progress.trained // run.eval_every > before // run.eval_every
+            returns, best = (
+                self._evaluate(last) if run.eval_episodes and (due or last) else ({}, False)
+            )
+            if parts:
+                self.recorder.round(parts, returns)
+            if (
+                parts
+                or progress.evaluated == progress.trained
+                or last
+                or time.monotonic() > self._save_due
+            ):
+                self.save(best=best)
+        if run.eval_episodes and progress.evaluated != progress.trained:
+            self.save(best=self._evaluate(True)[1])
+        if run.baselines and not progress.baselines_done:
+            if run.eval_episodes:
+                self._baselines("eval", run.eval_episodes)
+                progress.baselines_done = True
+                self.save()
+            else:
+                log.warning("the baselines are left out, since eval_episodes in [run] is 0")
+
+    def test(self, episodes: int) -> None:
+        self._check_turns("test", episodes)
+        self.watcher.stage("test", 0, episodes)
+        self._judge("test", episodes, timeline=True)
+        self._baselines("test", episodes)
+
+    def _check_turns(self, phase: str, episodes: int) -> None:
+        if episodes and (left_out := self.conditions(phase)[episodes:]):
+            count, names = plural(episodes, f"{phase} episode"), listed(left_out)
+            log.warning("with %s, these conditions get no turn: %s", count, names)
+
+    def _train_stretch(self, episodes: int) -> list[dict[str, Any]]:
+        """Plays up to the next point at which a checkpoint can be made."""
+        trained, run = self.progress.trained, self.scenario.run
+        if self.rounds:
+            count = self.rounds.length - trained % self.rounds.length
+        else:
+            count = 1 if self.slots == 1 else _STRETCH * self.slots
+            count = min(
+                count, run.eval_every - trained % run.eval_every if run.eval_every else count
+            )
+        count = min(count, episodes - trained)
+        for unit in self.units:
+            unit.training = True
+        if self.rounds:
+            self.rounds.begin()
+        shown = episodes - 1 if trained + count == episodes and not run.eval_episodes else None
+        for played in self._play("train", range(trained, trained + count), shown):
+            self.recorder.played(played, "train")
+            for result in played.results if self.rounds else ():
+                assert self.rounds
+                self.rounds.note(result)
+        figures = self.recorder.learned(self.units)
+        if not self.rounds:
+            return []
+        parts = self.rounds.end(figures)
+        self.rounds.restart_failed(checkpoints.latest(self.folder.path))
+        return parts
+
+    def _play(self, phase: str, places: range, shown: int | None) -> Iterator[EpisodeRecord]:
+        """An episode's seed and condition depend only on the run's seed and its place."""
+        first, conditions = self.progress.episodes - places.start, self.conditions(phase) or [""]
+        plan = [
+            PlannedEpisode(
+                first + i, _SEEDS[phase](self.seed, i), i == shown, conditions[i % len(conditions)]
+            )
+            for i in places
+        ]
+        for played in self.runner.play(plan):
+            if self.connected:
+                del played.results[:-1]
+                _check_condition(played)
+            yield played
+
+    def _judge(
+        self, phase: str, count: int, *, baseline: str = "", timeline: bool = False
+    ) -> list[tuple[EpisodeResult, float]]:
+        """Plays without learning. Returns the episodes that count, with their team return."""
+        for unit in self.units:
+            unit.training = False
+        counted = {}
+        for played in self._play(phase, range(count), 0 if timeline else None):
+            outcomes = self.recorder.played(played, "baseline" if baseline else phase, baseline)
+            for result, outcome in zip(played.results, outcomes, strict=True):
+                if not outcome.crashed:
+                    counted[result.seed, result.condition] = result, outcome.team_return
+        return list(counted.values())
+
+    def _evaluate(self, last: bool) -> tuple[dict[str, float], bool]:
+        """Each fixed node's mean return, and whether the team has never done better."""
+        progress, count = self.progress, self.scenario.run.eval_episodes
+        self.watcher.stage("eval", 0, count)
+        with self.rounds.global_model() if self.rounds else contextlib.nullcontext():
+            counted = self._judge("eval", count, timeline=last)
+        progress.evaluated = progress.trained
+        if not counted:
+            return {}, False
+        returns = {node: 0.0 for unit in self.units for node in unit.assignment.fixed} | {"": 0.0}
+        for result, _ in counted:
+            for node in result.nodes.keys() & returns.keys():
+                returns[node] += result.nodes[node].total / len(counted)
+        mean = statistics.fmean(total for _, total in counted)
+        best = progress.best_return is None or mean > progress.best_return
+        if best:
+            progress.best_return = mean
+        return returns, best
+
+    def _baselines(self, phase: str, count: int) -> None:
+        judged = [unit for unit in self.units if unit.agent.name in self.judged]
+        others = [unit for unit in self.units if unit not in judged]
+        for label, policy, options in self._baseline_list(judged):
+            self.watcher.stage(label, 0, count)
+            replacements = [self._baseline_unit(unit, policy, options) for unit in judged]
+            self.runner.set_units([*others, *replacements])
+            self._judge(phase, count, baseline=label)
+        self.runner.set_units(self.units)
+
+    def _baseline_list(
+        self, judged: Sequence[PolicyUnit]
+    ) -> Iterator[tuple[str, str, dict[str, int]]]:
+        for policy in self.scenario.run.baselines:
+            if policy != "constant":
+                yield policy, policy, {}
+                continue
+            spaces = [unit.assignment.spaces.action_space for unit in judged]
+            ranges = [
+                (int(s.start), int(s.start) + int(s.n)) for s in spaces if isinstance(s, Discrete)
+            ]
+            if len(ranges) < len(spaces):
+                log.warning("the constant baselines are left out: they need Discrete actions")
+                continue
+            actions = range(max(low for low, _ in ranges), min(high for _, high in ranges))
+            if len(actions) > _CONSTANTS:
+                log.warning("of the constant baselines, only the first %d are run", _CONSTANTS)
+            for action in actions[:_CONSTANTS]:
+                yield f"constant {action}", policy, {"action": action}
+
+    def _baseline_unit(self, unit: PolicyUnit, policy: str, options: dict[str, int]) -> PolicyUnit:
+        plain: dict[str, Any] = {"control": "separate", "isolation": None, "python": None}
+        agent = dataclasses.replace(unit.agent, policy=policy, options=options, **plain)
+        other = PolicyUnit(
+            dataclasses.replace(unit.assignment, agent=agent), self.scenario.folder, self.seed
+        )
+        other.find()
+        other.build()
+        return other
+
+    def save(self, *, best: bool = False) -> None:
+        began, tables = time.monotonic(), self.folder.tables
+        tables.sync()
+        self.progress.tables = tables.sizes()
+        checkpoints.write(self.folder.path, self.progress, self._fill, best=best)
+        now = time.monotonic()
+        self._save_due = now + (now - began) / _SAVING_SHARE
+
+    def _fill(self, checkpoint: Path) -> None:
+        saving.save_units(checkpoint, self.units)
+        if self.rounds:
+            self.rounds.save(checkpoint)
+
+
+def _check_condition(played: EpisodeRecord) -> None:
+    wanted = played.planned.condition
+    for result in played.results:
+        if wanted and result.condition != wanted:
+            raise ScenarioError(
+                f"the served master played {result.condition or 'no condition'}, not {wanted}; "
+                "give `cosim serve` and all agents the same conditions"
+            )

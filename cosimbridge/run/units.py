@@ -1,0 +1,119 @@
+"""One running policy, with the nodes that it acts for."""
+
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cosimbridge.envs.joint_view import JointSpaces
+from cosimbridge.errors import ConnectionLost, ScenarioError
+from cosimbridge.policies.key_order import in_order_of
+from cosimbridge.run.assignments import Assignment
+from cosimbridge.run.isolation.handles import open_handle
+from cosimbridge.wire.catalog import Spaces
+from cosimbridge.wire.spaces import Space, write_space
+
+
+class PolicyUnit:
+    """One policy object, wherever it runs, with what the run must know of it."""
+
+    def __init__(self, assignment: Assignment, folder: Path, seed: int) -> None:
+        """Starts its process, if it has one. Then call `find`, and `build` for a class."""
+        self.assignment, self.agent, self.name = assignment, assignment.agent, assignment.name
+        self.who = f"the policy {self.agent.policy} of {self.name}"
+        self._folder = folder
+        entropy = np.random.SeedSequence([seed, zlib.crc32(self.name.encode())])
+        self._seed = int(entropy.generate_state(1)[0] >> 1)
+        self.handle = open_handle(self.agent, folder, self.who)
+        self._take(assignment.spaces)
+        self.is_class = True
+        self.methods: frozenset[str] = frozenset()
+        #: The episodes at hand are training episodes, so it explores.
+        self.training = False
+        #: It also learns from them. A client that a round has left out does not.
+        self.sampled = True
+        #: It has had transitions to learn from, in this run or in that of its checkpoint.
+        self.trained = False
+        #: If its process dies in training, the run goes on without it, and then this says why.
+        self.may_fail = False
+        self.lost: ConnectionLost | None = None
+        #: Since they were last taken: the transitions observed, and each figure's sum and count.
+        self.samples = 0
+        self._figures: dict[str, list[float]] = {}
+
+    def _take(self, spaces: Spaces) -> None:
+        #: One node's, as the policy knows them. Only the order of keys may differ from the model's.
+        self.spaces = spaces
+        self.joint = (
+            JointSpaces(self.assignment.fixed, spaces) if self.agent.control == "joint" else None
+        )
+
+    def order_keys_as(self, observation_space: Space, action_space: Space) -> None:
+        """Builds the policy anew, if these spaces have its Dicts' keys in another order."""
+        spaces = Spaces(
+            in_order_of(observation_space, self.spaces.observation_space),
+            in_order_of(action_space, self.spaces.action_space),
+            plain=False,
+        )
+        if spaces.key != self.spaces.key:
+            self._take(spaces)
+            self.build()
+
+    def find(self) -> None:
+        self.is_class = self.handle.call("find", self.agent.policy, str(self._folder), self.who)
+        if not self.is_class and (self.assignment.shared or self.assignment.open_ended):
+            raise ScenarioError(
+                f"{self.agent.policy} in [agent.{self.agent.name}] is a function, which plays one "
+                "fixed node; for nodes that share a policy or come and go, write a class"
+            )
+
+    def build(self) -> None:
+        source = self.joint or self.spaces
+        both = source.observation_space, source.action_space
+        spaces = [write_space(space).SerializeToString() for space in both]
+        self.methods = frozenset(self.handle.call("build", spaces, self._seed, self.agent.options))
+
+    def restart(self) -> None:
+        self.handle.close()
+        self.handle, self.lost = open_handle(self.agent, self._folder, self.who), None
+        self.find()
+        self.build()
+
+    @property
+    def learns(self) -> bool:
+        return "observe" in self.methods
+
+    @property
+    def has_weights(self) -> bool:
+        return {"get_weights", "set_weights"} <= self.methods
+
+    @property
+    def can_save(self) -> bool:
+        return self.has_weights or {"save", "load"} <= self.methods
+
+    def note(self, figures: Mapping[str, float]) -> None:
+        for name, value in figures.items():
+            entry = self._figures.setdefault(name, [0.0, 0])
+            entry[0] += value
+            entry[1] += 1
+
+    def take_figures(self) -> dict[str, float]:
+        figures, self._figures = self._figures, {}
+        return {name: total / count for name, (total, count) in figures.items()}
+
+    def close(self) -> None:
+        self.handle.close()
+
+
+class FederationClient:
+    """A unit as a federation sees it: with just the methods that its policy has."""
+
+    def __init__(self, unit: PolicyUnit) -> None:
+        self._unit = unit
+
+    def __getattr__(self, verb: str) -> Any:
+        if verb not in self._unit.methods:
+            raise AttributeError(verb)
+        return lambda *arguments: self._unit.handle.call(verb, *arguments)

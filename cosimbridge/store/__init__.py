@@ -1,0 +1,1 @@
+"""The run folder: its record, tables and checkpoints."""

@@ -1,0 +1,232 @@
+"""The run folder: making it, holding it, and its run.json."""
+
+import datetime
+import fcntl
+import importlib.metadata
+import itertools
+import json
+import os
+import platform
+import re
+import shutil
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from cosimbridge._version import __version__
+from cosimbridge.errors import ScenarioError, UsageError
+from cosimbridge.scenario import Scenario
+from cosimbridge.store.tables import COLUMNS, Tables, naming, sync
+
+FORMAT = 1
+RUNS = Path("runs")
+RECORD = "run.json"
+#: In a benchmark's run folder: the run that tests it.
+TEST = "test"
+SUMMARY = "summary.json"
+
+_DRAFT = f".{RECORD}.new"
+_OURS = ["checkpoints", "episodes", "tensorboard", "report", "build.log"]
+_OURS += [f"{table}.csv" for table in COLUMNS]
+_WARNINGS = 100
+_LIBRARIES = ("gymnasium", "numpy", "protobuf", "pyzmq", "stable-baselines3", "torch")
+
+
+def safe_name(text: str) -> str:
+    """A file name. Where that loses anything, a checksum keeps different texts apart."""
+    plain = re.sub(r"\[(\d+)\]", r".\1", text)
+    if re.fullmatch(r"[a-z0-9_][a-z0-9_-]{0,63}(\[\d{1,9}\])?", text):
+        return plain
+    kept = re.sub(r"[^A-Za-z0-9_.-]+", "_", plain).strip("._-")[:64]
+    return f"{kept or 'x'}+{zlib.crc32(text.encode(errors='replace')):08x}"
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^\w.=-]+", "_", text).strip("._-")[:80] or "run"
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Readers see the old file or the new one, never a part."""
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        with naming(path):
+            draft.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+        sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ScenarioError(f"{path} is damaged: {error}") from None
+    if not isinstance(value, dict) or not isinstance(value.get("format"), int):
+        raise ScenarioError(f"{path} was not written by cosimbridge")
+    if value["format"] > FORMAT:
+        raise ScenarioError(
+            f"{path} has format {value['format']}, and this cosimbridge reads up to {FORMAT}; "
+            "install a later one"
+        )
+    return value
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    if not (folder / RECORD).is_file():
+        raise UsageError(f"{folder} is no run folder: it has no {RECORD}")
+    return read_json(folder / RECORD)
+
+
+def stored_scenario(folder: Path) -> Scenario:
+    record = read_record(folder)
+    home = folder.resolve() / record["scenario_folder"]
+    if not home.is_dir():
+        raise UsageError(f"the scenario of {folder} is not at {home.resolve()}; name its file")
+    return Scenario.from_dict(record["scenario"], home)._named(record["name"])
+
+
+def new_path(name: str) -> Path:
+    """Makes an empty folder under runs/."""
+    stem = f"{slug(name)}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+    RUNS.mkdir(exist_ok=True)
+    path, attempts = RUNS / stem, itertools.count(2)
+    while True:
+        try:
+            path.mkdir()
+            return path
+        except FileExistsError:
+            path = RUNS / f"{stem}-{next(attempts)}"
+
+
+def latest_run(name: str | None) -> Path:
+    """The training run under runs/ that was written to last, of this scenario if one is named."""
+    records = [*RUNS.glob(f"*/{RECORD}"), *RUNS.glob(f"*/seed-*/{RECORD}")]
+    for path in sorted(records, key=lambda path: path.stat().st_mtime_ns, reverse=True):
+        record = read_json(path)
+        if record["mode"] == "train" and name in (None, record["name"]):
+            return path.parent
+    raise UsageError(f"there is no training run{f' of {name}' if name else ''} under {RUNS}/")
+
+
+class RunFolder:
+    """A run's folder, held by one process. `record` is empty until `begin`, unless resumed."""
+
+    def __init__(self, path: Path, *, resume: bool = False, overwrite: bool = False) -> None:
+        self.path, self.tables = path, Tables(path)
+        self.record: dict[str, Any] = {}
+        self._warnings: list[str] = []
+        self.running = path / "episodes" / "running"
+        if path.exists() and not path.is_dir():
+            raise UsageError(f"{path} is a file; a run needs a folder")
+        path.mkdir(parents=True, exist_ok=True)
+        self._lock = os.open(path, os.O_RDONLY)
+        try:
+            self._take(resume, overwrite)
+        except BaseException:
+            os.close(self._lock)
+            raise
+
+    def _take(self, resume: bool, overwrite: bool) -> None:
+        path = self.path
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"another run is writing to {path}") from None
+        except OSError:
+            pass  # Some network file systems lock no folders.
+        if not (path / RECORD).exists():
+            if any(entry.name != _DRAFT for entry in path.iterdir()):
+                raise UsageError(f"{path} is not empty, and is no run folder; name another")
+        elif resume:
+            self.record = read_record(path)
+        elif not overwrite:
+            raise UsageError(
+                f"{path} holds a run already; go on with it (--recover), replace it (--overwrite), "
+                "or name another folder"
+            )
+        else:
+            read_record(path)
+
+    def begin(self, scenario: Scenario, **facts: Any) -> None:
+        if not self.record:
+            for name in _OURS:
+                _remove(self.path / name)
+            # A benchmark's test is of the run that is being replaced.
+            if (self.path / TEST / RECORD).exists() and read_record(self.path / TEST)["labels"]:
+                _remove(self.path / TEST)
+        _remove(self.running)
+        self.record = {"format": FORMAT, "started": _now()} | self.record
+        self.update(
+            name=scenario.name,
+            scenario=scenario.to_dict(),
+            scenario_folder=self.relative(scenario.folder),
+            versions=_versions(),
+            status="running",
+            error=None,
+            ended=None,
+            **facts,
+        )
+
+    def update(self, **facts: Any) -> None:
+        self.warn(self.record.get("warnings", ()))
+        self.record |= {**facts, "warnings": self._warnings}
+        write_json(self.path / RECORD, self.record)
+
+    def warn(self, texts: Iterable[str]) -> None:
+        """They are written with the next update."""
+        self._warnings = list(dict.fromkeys([*self._warnings, *texts]))[:_WARNINGS]
+
+    def end(self, status: str, error: str | None = None) -> None:
+        self.update(status=status, error=error, ended=_now())
+
+    def relative(self, path: Path | None) -> str | None:
+        """Paths are stored from here on, so that a project's folder can be moved whole."""
+        return os.path.relpath(path.resolve(), self.path.resolve()) if path else None
+
+    def keep_episode(self, slot: Path, index: int, number: int) -> list[Path]:
+        """Moves what the simulator has written for the master's episode `index` to its place."""
+        kept = []
+        for source in slot.glob(f"{index:05d}*"):
+            count, dash, attempt = source.name.partition("-")
+            if int(count) == index:
+                kept.append(source.rename(self.path / "episodes" / f"{number:05d}{dash}{attempt}"))
+        return kept
+
+    def rewind(self, episode: int, sizes: dict[str, int]) -> None:
+        """Drops what was written after a checkpoint, since those episodes are played again."""
+        self.tables.cut(sizes)
+        for path in (self.path / "episodes").glob("[0-9]*"):
+            count = path.name.partition("-")[0]
+            if count.isdigit() and int(count) >= episode:
+                _remove(path)
+
+    def close(self) -> None:
+        """What a failed episode has written stays in episodes/running."""
+        try:
+            for log in [*self.running.glob("build.log"), *self.running.glob("0/build.log")]:
+                log.replace(self.path / "build.log")
+            if self.record.get("status") == "finished":
+                _remove(self.running)
+        finally:
+            os.close(self._lock)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+def _versions() -> dict[str, str]:
+    versions = {"cosimbridge": __version__, "python": platform.python_version()}
+    for library in _LIBRARIES:
+        for found in importlib.metadata.distributions(name=library):
+            versions.setdefault(library, found.version)
+    return versions

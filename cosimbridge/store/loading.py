@@ -1,0 +1,71 @@
+"""A run folder as pandas tables."""
+
+import functools
+import io
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cosimbridge.extras import require
+from cosimbridge.store.folder import read_record
+from cosimbridge.store.result_files import ResultFiles
+from cosimbridge.store.tables import COLUMNS, TEXT
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Run:
+    """A stored run's tables, empty where it has written none. `record` is run.json."""
+
+    record: dict[str, Any]
+    episodes: "DataFrame"
+    metrics: "DataFrame"
+    learning: "DataFrame"
+    rounds: "DataFrame"
+    timeline: "DataFrame"
+    _folder: Path | None = None
+
+    @functools.cached_property
+    def scalars(self) -> "DataFrame":
+        """OMNeT++'s scalars, and the fields of its statistics. They are read at first use."""
+        return self._results().scalars()
+
+    def vectors(
+        self, name: str = "**", *, module: str = "**", episodes: Iterable[int] | None = None
+    ) -> "DataFrame":
+        """A row for each sample of OMNeT++'s vectors. `name` and `module` are its patterns."""
+        return self._results().vectors(name, module, episodes)
+
+    def _results(self) -> ResultFiles:
+        return ResultFiles(self._folder, self.episodes, self.metrics, self.record.get("team") or [])
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Reads a run folder, also of a run that is still going or was killed."""
+    folder = Path(path)
+    record = read_record(folder)
+    tables = {name: _read(folder, name) for name in COLUMNS}
+    return Run(record=record, _folder=folder.absolute(), **tables)
+
+
+def _read(folder: Path, name: str) -> Any:
+    pandas = require("pandas", "report")
+    path = folder / f"{name}.csv"
+    data = path.read_bytes() if path.exists() else b""
+    whole = data[: data.rfind(b"\n") + 1] or COLUMNS[name].encode()
+    # A node may well be called NA or 007.
+    texts = TEXT.intersection(COLUMNS[name].split(","))
+    blank = {column: ["", "nan"] for column in COLUMNS[name].split(",") if column not in texts}
+    table = pandas.read_csv(
+        io.BytesIO(whole), dtype=dict.fromkeys(texts, str), keep_default_na=False, na_values=blank
+    )
+    for place, column in enumerate(COLUMNS[name].split(",")):
+        if column not in table:  # An earlier release wrote the file.
+            table.insert(min(place, table.shape[1]), column, "")
+        elif column in texts:
+            table[column] = table[column].str.removeprefix("'")
+    return table
