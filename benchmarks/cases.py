@@ -19,6 +19,7 @@ import psutil
 from rig import BUILD, HERE, idle, rival_python
 
 import cosimbridge as cb
+from cosimbridge.adapters.veins_gym import VeinsEnv
 from cosimbridge.core.seeds import episode_seed
 from cosimbridge.run.episode_runner import TimeSpent
 from cosimbridge.run.job import EpisodeOutcome, Job, Watcher
@@ -72,7 +73,9 @@ def floor(steps: int = 60_000) -> float:
             return _timed(step, bytes(8), steps)
 
 
-def veins_gym(steps: int = 2000) -> float:
+@contextlib.contextmanager
+def _veins_gym_scenario() -> Iterator[str]:
+    """The folder of a simulator that speaks veins-gym's dialect, and repeats one request."""
     first, message = veins.Request(id=1), veins.Request(id=1)
     first.init.observation_space_code = "gym.spaces.Box(0, 1, (16,))"
     first.init.action_space_code = "gym.spaces.Discrete(4)"
@@ -88,8 +91,20 @@ def veins_gym(steps: int = 2000) -> float:
             f"exec '{BUILD / 'parrot'}' zmq $port first message\n"
         )
         script.chmod(0o700)
+        yield folder
+
+
+def veins_gym(steps: int = 2000) -> float:
+    with _veins_gym_scenario() as folder:
         command = [str(rival_python()), str(HERE / "rival.py"), folder, str(steps)]
         return float(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def veins_env(steps: int = 2000) -> float:
+    """Our stand-in for veins-gym's env, on the same simulator."""
+    with _veins_gym_scenario() as folder, VeinsEnv(folder) as env:
+        env.reset()
+        return _timed(env.step, 1, steps)
 
 
 def _timed_group(group: cb.Group | cb.MasterEnv, messages: int) -> float:

@@ -30,6 +30,7 @@ DECISIONS: Cases = {
     "10,000 nodes a message": lambda: cases.batches(10_000),
     "link = zmq": lambda: cases.traffic(2000, "zmq"),
     "veins-gym 0.3.3": cases.veins_gym,
+    "our VeinsEnv": cases.veins_env,
     "a group in another process": cases.remote,
     "8 proxies in threads": lambda: cases.threads(8),
     "256 proxies in threads": lambda: cases.threads(256),
@@ -70,6 +71,7 @@ TARGETS = [
     ("10,000 nodes a message", "1,000 nodes a message", 1.3),
     ("making 1,000 proxies", "making 100 proxies", 12),
     ("256 proxies in threads", "8 proxies in threads", 1.5),
+    ("our VeinsEnv", "veins-gym 0.3.3", 1),
     ("a group in another process", "veins-gym 0.3.3", 1),
     ("Veins reset, standby", "Veins reset, cold", 0.1),
 ]
@@ -91,7 +93,7 @@ def main(rounds: int, only: str) -> None:
     found: dict[str, list[float]] = {
         name: []
         for name in repeated
-        if re.search(only, name) and (has_veins or "Veins" not in name)
+        if re.search(only, name) and (has_veins or not name.startswith("Veins"))
     }
     for count in range(rounds):
         print(f"round {count + 1} of {rounds}", file=sys.stderr)

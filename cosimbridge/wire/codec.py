@@ -193,6 +193,11 @@ class _Array(Codec):
 
     def _convert(self, array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
         """Rounding to a shorter float is fine. Losing a fraction, or overflowing, is not."""
+        if self._takes_lists and array.size <= _FEW:
+            try:
+                return np.frombuffer(self._takes_lists.pack(*array.tolist()), self._dtype)
+            except OverflowError:
+                pass  # What follows explains it.
         with np.errstate(all="ignore"):
             result = array.astype(self._dtype)
         kept = np.isinf(result) == np.isinf(array) if self._dtype.kind == "f" else result == array

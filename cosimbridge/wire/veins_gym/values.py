@@ -18,7 +18,7 @@ def read_numbers(message: pb.Space) -> list[Any] | None:
     """None for a Dict, a Tuple or an empty message."""
     match message.WhichOneof("value"):
         case "box":
-            return list(message.box.values)
+            return message.box.values[:]
         case "multi_binary":
             return list(message.multi_binary.values)
         case "discrete":
