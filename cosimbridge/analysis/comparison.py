@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cosimbridge.analysis.labels import WORLD, Label, label_runs, short
 from cosimbridge.analysis.results import Point, Result
 from cosimbridge.analysis.stored_run import StoredEpisode, StoredRun
 from cosimbridge.errors import UsageError, suggest
@@ -17,8 +18,6 @@ from cosimbridge.store.keys import essential_keys
 from cosimbridge.store.team import CommonTeam
 from cosimbridge.text import listed, plural
 
-_WORLD = ("simulator.", "condition.")
-
 
 @dataclass
 class Series:
@@ -27,6 +26,7 @@ class Series:
     scenario: str
     values: tuple[tuple[str, str], ...]
     method: str
+    edited: tuple[str, ...]
     runs: dict[int, StoredRun] = field(default_factory=dict)
 
 
@@ -101,9 +101,14 @@ class Comparison:
         return [run for run in finished or self.runs if run.episodes or run.cut_short]
 
     def _sort(self, runs: Sequence[StoredRun]) -> list[Series]:
-        found: dict[object, Series] = {}
-        for run, label in zip(runs, _labels(runs), strict=True):
-            series = found.setdefault((label, run.record["mode"]), Series(*label))
+        found: dict[Label, Series] = {}
+        labels = label_runs(runs)
+        if edited := [text.rpartition(" ")[0] for one in labels.values() for text in one.edited]:
+            names = listed(list(dict.fromkeys(edited)))
+            self.notes.append(f"The runs used different versions of {names}, named by checksum")
+        for run, label in labels.items():
+            series = Series(label.scenario, label.values, label.method, label.edited)
+            series = found.setdefault(label, series)
             series.runs.setdefault(run.record["seed"], run)
         if repeats := len(runs) - sum(len(series.runs) for series in found.values()):
             self.notes.append(
@@ -157,47 +162,13 @@ class Comparison:
         return short(key, self.swept)
 
 
-def short(key: str, others: Iterable[str]) -> str:
-    last = key.rpartition(".")[2]
-    return key if any(k != key and k.rpartition(".")[2] == last for k in others) else last
-
-
-def _labels(runs: Sequence[StoredRun]) -> Iterator[tuple[str, tuple[tuple[str, str], ...], str]]:
-    """A benchmark has labelled its runs. Others are told apart by the keys that differ."""
-    keys = {}
-    by_name, by_method = defaultdict(list), defaultdict(list)
-    for run in runs:
-        record = run.record
-        own = keys[run] = essential_keys(record["scenario"])
-        own["run.episodes"] = record["scenario"].get("run", {}).get("episodes", "")
-        own["--nodes"] = record["nodes"] or ""
-        if not record["labels"]:
-            by_name[record["name"]].append(own)
-            by_method[record["name"], run.method, record["mode"]].append(own)
-    for run in runs:
-        name, own = run.record["name"], keys[run]
-        if given := run.record["labels"]:
-            yield given["scenario"], tuple(given["values"].items()), given["method"] or run.method
-            continue
-        world = [key for key in _differing(by_name[name]) if key.startswith(_WORLD)]
-        rest = _differing(by_method[name, run.method, run.record["mode"]])
-        notes = [f"{short(k, rest)}={own[k]}" for k in rest if own.get(k) and k not in world]
-        values = tuple((key, own.get(key, "default")) for key in world)
-        yield name, values, ", ".join([run.method, *notes])
-
-
-def _differing(runs: Sequence[dict[str, str]]) -> list[str]:
-    keys = dict.fromkeys(key for run in runs for key in run if key != "run.seed")
-    return [key for key in keys if len({run.get(key) for run in runs}) > 1]
-
-
 def _results(all_series: Sequence[Series], *, tested: bool) -> list[Result]:
     points: dict[Point, dict[object, Result]] = defaultdict(dict)
     owners: dict[Result, dict[str, None]] = defaultdict(dict)
     for series in all_series:
         for seed, trained in series.runs.items():
             run = (tested and trained.test) or trained
-            setting, final = _setting(run), run.final()
+            setting, final = _setting(run) + repr(series.edited), run.final()
             played = [(series.method, False, run.phase, final)]
             phase = "test" if run.record["mode"] == "test" else "eval"
             played += [(name, True, phase, some) for name, some in run.baselines().items()]
@@ -237,7 +208,7 @@ def _setting(run: StoredRun) -> str:
     record = run.record
     judged = tuple(f"agent.{agent}." for agent in record.get("team", ()))
     keys = essential_keys(record["scenario"])
-    same = {k: v for k, v in keys.items() if k.startswith(_WORLD)}
+    same = {k: v for k, v in keys.items() if k.startswith(WORLD)}
     same |= {k: v for k, v in keys.items() if k.startswith("agent.") and not k.startswith(judged)}
     taken = [keys.get(f"{agent}nodes") for agent in judged]
     phase = [e for e in [*run.episodes, *run.cut_short] if e.phase == run.phase]

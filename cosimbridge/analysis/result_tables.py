@@ -82,7 +82,7 @@ def footnotes(comparison: Comparison, naming: Naming) -> list[str]:
     others = [r for r in comparison.results if comparison.reference not in (r.method, r.name)]
     if lone := [r.name for r in others if not r.differences()]:
         names = listed(list(dict.fromkeys(lone)))
-        notes.append(f"No pairs for {names}: {comparison.reference} did not play the same episodes")
+        notes.append(f"Some rows of {names} have no episodes to pair with {comparison.reference}")
     if naming.hidden:
         count, names = plural(len(naming.hidden), "more figure"), listed(naming.hidden)
         notes.append(f"Not shown: {count} ({names}); `cosim report --figures` picks them")

@@ -44,7 +44,7 @@ class EpisodeState:
         self.actions: dict[str, bytes | None] = {}
         #: If it is a list, it gets (time, node, decision, action, reward since the previous).
         self.timeline: list[tuple[float, str, int, Any, float]] | None = None
-        #: A checksum of the first observations, which tells episodes apart.
+        #: A checksum of the first observations and rewards, which tells episodes apart.
         self.opening, self._results_taken = 0, 0
         self._units: dict[str, PolicyUnit | None] = {}
         self._joint = {unit: JointTrajectory(unit.joint, unit.name) for unit in joint if unit.joint}
@@ -56,7 +56,9 @@ class EpisodeState:
         if self._results_taken < _OPENING:
             self._results_taken += 1
             first = list(itertools.islice(result.observations.items(), _OPENING_NODES))
-            self.opening = zlib.crc32(repr((result.time, first)).encode(), self.opening)
+            self.opening = zlib.crc32(
+                repr((result.time, result.team_reward, first)).encode(), self.opening
+            )
         units = self._units
         for node, observation in result.observations.items():
             unit = units[node] if node in units else units.setdefault(node, self._unit_of(node))

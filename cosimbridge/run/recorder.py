@@ -24,9 +24,6 @@ from cosimbridge.store.team import Team
 
 log = logging.getLogger("cosimbridge")
 
-# So many episodes are remembered, to notice one that comes again under another seed.
-_REMEMBERED = 1000
-
 
 class Recorder:
     """Writes each episode down. `slots` has each master's output folder."""
@@ -50,7 +47,8 @@ class Recorder:
             if assignment.agent.name in self._judged
         }
         self._policy = "+".join(sorted(policies))
-        self._seeds: dict[int, int] | None = {}
+        self._first: dict[tuple[str, ...], dict[int, tuple[int, str]]] = {}
+        self._warned = False
         folder.tables.append({"episodes": [], "metrics": []})
 
     def played(self, played: EpisodeRecord, phase: str, baseline: str = "") -> list[EpisodeOutcome]:
@@ -59,20 +57,21 @@ class Recorder:
             timeline = played.timeline if result is played.results[-1] else []
             outcomes.append(self.episode(result, phase, baseline, played.slot, timeline))
         if played.results and not outcomes[-1].crashed:
-            self._check_seed(played.results[-1], played.opening)
+            self._check_seed((phase, baseline), played.results[-1], played.opening)
         return outcomes
 
-    def _check_seed(self, result: EpisodeResult, opening: int) -> None:
-        if self._seeds is None or len(self._seeds) >= _REMEMBERED:
+    def _check_seed(self, kind: tuple[str, str], result: EpisodeResult, opening: int) -> None:
+        """Compares only the first two of a kind, since among many, two may be equal by chance."""
+        seen = self._first.setdefault((*kind, result.condition), {})
+        if len(seen) > 1 or self._warned:
             return
-        content = hash((opening, repr(dataclasses.replace(result, index=0, seed=0))))
-        if (seed := self._seeds.setdefault(content, result.seed)) != result.seed:
-            self._seeds = None
+        seen[result.seed] = opening, repr(dataclasses.replace(result, index=0, seed=0))
+        if len(set(seen.values())) < len(seen):
+            self._warned = True
             log.warning(
                 "the seeds %d and %d gave the same episode. If the model is meant to be random, "
                 "it does not use its seed, and intervals are too narrow; try `cosim check`",
-                seed,
-                result.seed,
+                *seen,
             )
 
     def episode(

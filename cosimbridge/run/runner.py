@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import logging
 import secrets
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -56,6 +57,7 @@ def run(job: Job, watcher: Watcher | None = None) -> None:
         job = dataclasses.replace(job, source=source)
     folder = RunFolder(job.out, resume=job.recover, overwrite=job.overwrite)
     with contextlib.closing(folder), _keeping_warnings(folder):
+        began = time.time()
         work = _RunSetup(job, folder, watcher or Watcher())
         try:
             with contextlib.ExitStack() as stack:
@@ -63,10 +65,10 @@ def run(job: Job, watcher: Watcher | None = None) -> None:
         except BaseException as error:
             stopped = isinstance(error, KeyboardInterrupt)
             with contextlib.suppress(OSError):
-                folder.record["files"] = inputs.without_outputs(folder.record, job.scenario)
+                folder.record["files"] = inputs.without_outputs(folder.record, job.scenario, began)
                 folder.end("interrupted" if stopped else "failed", None if stopped else str(error))
             raise
-        folder.record["files"] = inputs.without_outputs(folder.record, job.scenario)
+        folder.record["files"] = inputs.without_outputs(folder.record, job.scenario, began)
         folder.end("finished")
 
 
@@ -156,7 +158,7 @@ class _RunSetup:
         self.judged = list(dict.fromkeys(a.agent.name for a in learners or active or everyone))
         # Only now has the build made the model's program.
         files = inputs.checksums(scenario) | self.folder.record["files"]
-        self.folder.update(team=self.judged, files=files)
+        self.folder.update(team=self.judged, learns=bool(learners), files=files)
         if job.source and not any(unit.can_save for unit in classes) and not job.labels:
             log.warning("no policy here can load a checkpoint, so --recover-from gives none")
         if outside and not (job.connect and len(units) == len(classes)):

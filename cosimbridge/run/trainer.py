@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -187,10 +188,15 @@ class Trainer:
         for result, _ in counted:
             for node in result.nodes.keys() & returns.keys():
                 returns[node] += result.nodes[node].total / len(counted)
-        mean = statistics.fmean(total for _, total in counted)
-        best = progress.best_return is None or mean > progress.best_return
+        totals = {f"{result.seed} {result.condition}": total for result, total in counted}
+        mean, before = statistics.fmean(totals.values()), progress.best_episodes
+        # Or a crash in a hard episode would make an evaluation the best.
+        if both := [key for key in totals if key in before]:
+            best = math.fsum(totals[key] - before[key] for key in both) > 0
+        else:
+            best = progress.best_return is None or mean > progress.best_return
         if best:
-            progress.best_return = mean
+            progress.best_return, progress.best_episodes = mean, totals
         return returns, best
 
     def _baselines(self, phase: str, count: int) -> None:

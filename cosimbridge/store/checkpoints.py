@@ -34,6 +34,8 @@ class Progress:
     #: The best evaluation so far: its mean team return, and its checkpoint.
     best_return: float | None = None
     best: str | None = None
+    #: Its team return by "seed condition", without the episodes that crashed.
+    best_episodes: dict[str, float] = field(default_factory=dict)
     #: The size of each table, in bytes.
     tables: dict[str, int] = field(default_factory=dict)
 
@@ -49,6 +51,7 @@ def latest(run: Path) -> Path | None:
 
 def read_progress(checkpoint: Path) -> Progress:
     state = read_json(checkpoint / STATE)
+    state.setdefault("best_episodes", {})
     try:
         return Progress(**{f.name: state[f.name] for f in dataclasses.fields(Progress)})
     except KeyError as error:

@@ -43,10 +43,13 @@ def changed(record: Mapping[str, Any], scenario: Scenario) -> list[str]:
     return [name for name, then in files.items() if _checksum(scenario.folder / name) != then]
 
 
-def without_outputs(record: Mapping[str, Any], scenario: Scenario) -> dict[str, str]:
-    """At a run's end: what has changed meanwhile, and is no code, was written by the run."""
-    written = {name for name in changed(record, scenario) if not name.endswith(_CODE)}
-    return {name: checksum for name, checksum in record["files"].items() if name not in written}
+def without_outputs(record: Mapping[str, Any], scenario: Scenario, began: float) -> dict[str, str]:
+    """At a run's end: what was written since it began, and is no code, is the run's own work."""
+
+    def is_input(path: Path) -> bool:
+        return path.suffix in _CODE or (path.exists() and path.stat().st_mtime < began)
+
+    return {name: old for name, old in record["files"].items() if is_input(scenario.folder / name)}
 
 
 def newer(record: Mapping[str, Any], scenario: Scenario) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 from cosimbridge.nodes import Pattern
 from cosimbridge.settings import values
 
+# For records that do not say whether their agents learn.
 _NEVER_LEARN = ("simulator", "random", "constant")
 
 
@@ -25,8 +26,9 @@ class Team:
         given = sections.get("run", {}).get("team")
         self.given = _pattern(given) if given else None
         policies = [values.code(keys["policy"]) for name, keys in agents.items() if name in judged]
+        learns = record.get("learns", any(name not in _NEVER_LEARN for name in policies))
         #: Where runs are compared, only the teams of the highest rank count.
-        self.rank = 2 if given else int(any(name not in _NEVER_LEARN for name in policies))
+        self.rank = 2 if given else int(learns)
 
     def matches(self, node: str) -> bool:
         if self.given:

@@ -84,6 +84,25 @@ def test_crashed_episodes_are_in_no_mean_and_choose_no_checkpoint(tmp_path):
     assert "Left out: 3 crashed or stopped episodes (1 train, 2 eval)" in done.stdout
 
 
+def test_a_crash_in_a_hard_episode_does_not_make_an_evaluation_the_best(tmp_path):
+    body = """
+    gym.declare("n[0]", OBS, ACT)
+    note("played")
+    count = len(Path("notes.txt").read_text().split())
+    gym.decide("n[0]", [0])
+    # A training episode, then an easy and a hard one, twice.
+    gym.reward("n[0]", {2: 10, 3: -90}.get(count, 0))
+    if count == 6:
+        os._exit(3)
+    gym.end_episode()
+    """
+    run = "[run]\nseed = 0\nepisodes = 2\neval_every = 1\neval_episodes = 2"
+    scenario = write_scenario(tmp_path, "on_crash = truncate\n" + LEARNERS + run, body)
+    cosim(tmp_path, "run", scenario, "--out=a")
+    state = json.loads((tmp_path / "a/checkpoints/latest/state.json").read_text())
+    assert (state["best"], state["best_return"], state["episodes"]) == ("00003", -40, 6)
+
+
 def test_baselines_are_not_merged_across_simulator_parameters(tmp_path):
     write_scenario(tmp_path, ONE_LEARNS + "baselines = random", LOSING)
     benchmark(tmp_path, "[method.cheap]\n[method.dear]\nsimulator.parameters.cost = 3")
@@ -107,11 +126,13 @@ def test_an_episode_without_any_node_counts_with_a_return_of_0(tmp_path):
 
 def test_a_benchmark_runs_again_what_an_edit_has_outdated(tmp_path):
     body = 'gym.declare("n", OBS, ACT)\ngym.reward("n", 1 * gym.decide("n", [0]))\n'
+    body = f'Path("used.txt").write_text("the same")\n{body}'
     agents = "[agent.a]\nnodes = n\npolicy = fixed.py:Fixed\n[run]\nepisodes = 1"
     write_scenario(tmp_path, agents, body + "gym.end_episode()", fixed=FIXED, choice="ACTION = 1")
     (tmp_path / "calls.txt").touch()
     methods = "[method.mine]\n[method.zero]\nagent.a.policy = constant"
     benchmark(tmp_path, methods)
+    (tmp_path / "used.txt").write_text("by another run")
     (tmp_path / "notes.py").write_text("# Nothing imports this.")
     assert "of which 0 are still to do" in benchmark(tmp_path, methods)
     edits = [

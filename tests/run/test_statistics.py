@@ -120,7 +120,9 @@ def test_methods_of_different_phases_are_not_paired(tmp_path):
     comparison = compare([tmp_path], None)
     (table,) = tables(comparison, Naming(comparison))
     assert [row[:2] for row in table.rows] == [["evaluation", "a"], ["end of training", "b"]]
-    assert "No pairs for b" in " ".join(footnotes(comparison, Naming(comparison)))
+    assert "Some rows of b have no episodes to pair with a" in " ".join(
+        footnotes(comparison, Naming(comparison))
+    )
 
 
 def test_a_result_is_the_last_evaluation_or_the_end_of_training(tmp_path):
@@ -337,3 +339,26 @@ def test_the_curves_of_nodes_and_rounds(tmp_path):
     assert lines["nodes"] == [[2, 2], [6, 6]]
     assert lines["rounds"] == [[1, 2], [2, 4], [20, 40]]
     assert lines["evaluation"] == [[20, 40], [6, 6]]
+
+
+@pytest.mark.parametrize(
+    ("other", "names"),
+    [({"files": {"model.py": "bbbb00"}}, ["m, model.py aaaa", "m, model.py bbbb"]),
+     ({"sections": {"simulator.parameters": {"cost": "9"}}}, ["m", "m, cost=9"]),
+     ({"seed": 0, "source": "../B/checkpoints/7"}, ["m, from A", "m, from B"])],
+)  # fmt: skip
+def test_runs_of_other_files_keys_or_checkpoints_are_not_seeds_of_one_method(
+    tmp_path, other, names
+):
+    facts = {"files": {"model.py": "aaaa00"}, "source": "../A/checkpoints/7"}
+    store(tmp_path / "1", evaluated(1), **facts)
+    store(tmp_path / "2", evaluated(-900), **facts | {"seed": 1} | other)
+    assert returns(compare([tmp_path], None)) == dict(zip(names, (1, -900), strict=True))
+
+
+def test_a_users_rule_that_does_not_learn_does_not_widen_the_team(tmp_path):
+    episodes = evaluated({"n[0]": 1, "x": 10})
+    sections = {"agent.b": {"nodes": "x", "policy": "rule.py:Rule"}}
+    store(tmp_path / "1", episodes, method="a", sections=sections, learns=True)
+    store(tmp_path / "2", episodes, method="b", sections=sections, learns=False, team=["a", "b"])
+    assert returns(compare([tmp_path], None)) == {"a": 1, "b": 1}
