@@ -56,16 +56,10 @@ class AsyncGroup(GroupView):
         return result.observations, result.infos
 
     async def step(self, actions: Mapping[str, Any]) -> Step:
-        result = await self._call(
-            self._handle.stepping(encode_actions(self._handle, self._latest, actions))
-        )
-        return (
-            result.observations,
-            result.rewards,
-            result.terminations,
-            result.truncations,
-            result.infos,
-        )
+        encoded = encode_actions(self._handle, self._latest, actions)
+        result = await self._call(self._handle.stepping(encoded))
+        ended, cut = result.terminations, result.truncations
+        return result.observations, result.rewards, ended, cut, result.infos
 
     async def _call(self, steps: Steps[StepResult]) -> StepResult:
         self._latest = NO_RESULT

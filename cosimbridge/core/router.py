@@ -83,8 +83,8 @@ class Router:
         self._request: Report | None = None
         self._actions = Answer()
         self._unanswered = 0
-        # What `catch_up` has yet to do: whether there is any, and who needs a new result.
-        self._behind = False
+        # What `catch_up` has yet to do: a report to count and free, and new results to make.
+        self._behind: Report | None = None
         self._served: list[Claim] = []
 
     @property
@@ -188,7 +188,7 @@ class Router:
         assert episode and self.phase is not _BETWEEN
         if self._behind:
             self.catch_up()
-        self._behind = True
+        self._behind = report
         episode.record(report)
         if self.phase is _ENDING:
             return
@@ -216,7 +216,7 @@ class Router:
 
     def catch_up(self) -> None:
         """Does what no agent has to wait for. It is free while the simulator works."""
-        self._behind = False
+        self._behind = None
         while self._served:
             self._served.pop().pending = StepResult({}, {}, {}, {}, {}, [])
         if self.episode:

@@ -15,7 +15,7 @@ from typing import Any
 from cosimbridge.core.conditions import ConditionPicker
 from cosimbridge.core.router import Answer, AskFallback, Command, Phase, Router, Stop, Warn
 from cosimbridge.envs.group import encode_action
-from cosimbridge.envs.streams import StreamUse
+from cosimbridge.envs.seed_use import SeedUse
 from cosimbridge.envs.watchdog import Watchdog
 from cosimbridge.errors import CosimWarning, InvalidAction, SimulatorError, UsageError
 from cosimbridge.launch.conditions import list_conditions
@@ -57,7 +57,7 @@ class Coordinator:
         self.router = Router(seed, max_absences=absences, has_fallback=fallback is not None)
         self.conditions = conditions = list_conditions(kind)
         self.router.conditions = ConditionPicker(conditions.kinds, conditions.names("train"))
-        self.seed_use = StreamUse(self.router.seeds, kind.scenario.folder)
+        self.seed_use = SeedUse(self.router.seeds, kind.scenario.folder)
         self.watchdog = Watchdog(self.router, agent_timeout)
         self.catalog: Catalog | None = None
         #: How many calls wait for the catalog, and why the launches made for them have failed.

@@ -80,8 +80,10 @@ class Group(GroupView):
         return result
 
     def _step(self, encoded: Mapping[str, bytes | None]) -> StepResult:
-        self._latest = NO_RESULT
+        # To free the previous result takes time too, so that waits until the answer is out.
+        previous, self._latest = self._latest, NO_RESULT
         self._handle.submit_step(encoded)
+        del previous
         result = self._latest = self._handle.receive()
         return result
 

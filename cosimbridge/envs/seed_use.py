@@ -12,11 +12,11 @@ from cosimbridge.core.seeds import MODULUS, SeedStream
 _WORKER_STEP = 100
 
 _lock = threading.RLock()
-_in_use: "weakref.WeakSet[StreamUse]" = weakref.WeakSet()
+_in_use: "weakref.WeakSet[SeedUse]" = weakref.WeakSet()
 os.register_at_fork(after_in_child=_in_use.clear)
 
 
-class StreamUse:
+class SeedUse:
     """One master's hold on a stream of seeds, from its first reset until it closes."""
 
     def __init__(self, stream: SeedStream, folder: Path) -> None:
