@@ -16,6 +16,7 @@ from cosimbridge.run.runner import check_policies
 from cosimbridge.run.unused import unused_keys
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings import values
+from cosimbridge.settings.omnetpp_ini import may_overlap
 from cosimbridge.settings.syntax import Section, Value, read_lines
 from cosimbridge.settings.values import key
 from cosimbridge.store.folder import safe_name
@@ -148,7 +149,7 @@ def read_plan(path: Path, overrides: Sequence[str] = (), *, test: bool = False) 
         if _same_key("run.seed", target):
             seeds = Section("--set", {"run.seed": Value(value, "--set")}).read("run.seed", _seeds)
     overrides = [text for text in overrides if not _same_key("run.seed", text.partition("=")[0])]
-    _warn_of_hidden_keys(sections, swept)
+    _warn_of_hidden_keys(sections, swept, [text.partition("=")[0].strip() for text in overrides])
     axes = [settings.scenarios, methods, seeds, *swept.values()]
     if math.prod(map(len, axes)) > limits.BENCHMARK_RUNS:
         raise ScenarioError(f"{path} asks for more than {limits.BENCHMARK_RUNS:,} runs")
@@ -157,9 +158,13 @@ def read_plan(path: Path, overrides: Sequence[str] = (), *, test: bool = False) 
     for file, chosen in itertools.product(settings.scenarios, itertools.product(*swept.values())):
         point = dict(zip(swept, chosen, strict=True))
         for method, (agents, own) in methods.items():
-            keys = [*common, *own, *(f"{k}={v}" for k, v in point.items()), *overrides]
+            layers = [common, own, [f"{k}={v}" for k, v in point.items()], overrides]
+            keys = [*itertools.chain(*layers)]
             try:
                 scenario = open_scenario(home / file, keys, agents=agents)
+                for layer in layers:  # In OMNeT++ the first line wins, so each goes on top.
+                    if lines := [k for k in layer if "simulator.parameters." in k.lower()]:
+                        scenario = scenario._with(lines)
                 check_policies(scenario)
             except ScenarioError as error:
                 raise ScenarioError(f"{path}{method and f', method {method}'}: {error}") from None
@@ -185,13 +190,19 @@ def _same_key(a: str, b: str) -> bool:
     return (a[:at].lower(), a[at:]) == (b[:at].lower(), b[at:])
 
 
-def _warn_of_hidden_keys(sections: dict[str, Section], swept: Collection[str]) -> None:
+def _warn_of_hidden_keys(
+    sections: dict[str, Section], swept: Collection[str], given: Sequence[str]
+) -> None:
     for name, section in sections.items():
         for word, value in section.values.items():
             if (name, word) == ("set", "agents"):
                 log.warning("%s: agents has no effect in [set]; see [benchmark]", value.origin)
             if name != "sweep" and any(_same_key(other, word) for other in swept):
                 log.warning("%s: %s has no effect, since [sweep] sets it", value.origin, word)
+            # Methods or points would be the same run under different names.
+            for other in (*given, *itertools.takewhile(word.__ne__, swept)):
+                if name != "set" and not _same_key(other, word) and may_overlap(other, word):
+                    log.warning("%s: %s loses to %s where both match", value.origin, word, other)
 
 
 def _check_comparable(path: Path, runs: Sequence[PlannedRun], reference: str | None) -> None:

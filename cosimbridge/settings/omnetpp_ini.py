@@ -1,7 +1,10 @@
 """What cosimbridge needs to know of OMNeT++'s own ini files. Their faults are left to OMNeT++."""
 
+import functools
+import itertools
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cosimbridge import limits
@@ -12,7 +15,13 @@ Configs = dict[str, list[tuple[str, str]]]
 
 _OUR_SECTION = re.compile(r"simulator(\..*)?|(agent|condition|method)\..*", re.IGNORECASE)
 _OUR_KEYS = ("kind", "command")
-_WILDCARDS = re.compile(r"[*?]|\{.*?\}|\[\d*\.\.\d*\]")
+DEFINES_VARIABLE = re.compile(r"\$\{(?!\w+\})")
+_PLACE = re.compile(r"\*\*|\{.+?\}|\\?.")
+_NUMBERS = re.compile(r"(?<=\[)\d*\.\.\d*(?=\])|\{\d*\.\.\d*\}")
+_ANY = frozenset(map(chr, range(128)))
+# A range of numbers becomes a digit, \0, and any more digits, \1.
+_CHARACTERS = {"**": _ANY, "\0": frozenset("0123456789"), "\1": frozenset("0123456789")}
+_CHARACTERS |= dict.fromkeys("*?", _ANY - {"."})
 
 
 def is_omnetpp_ini(path: Path) -> bool:
@@ -70,10 +79,58 @@ def config_entries(configs: Configs, name: str) -> list[tuple[str, str]]:
     return [entry for config in order for entry in configs.get(config, ())]
 
 
+def without_dashes(lines: Mapping[str, str]) -> dict[str, str]:
+    """The keys of veins_kwargs bring their own dashes. Of two spellings, the first wins."""
+    plain: dict[str, str] = {}
+    for key, value in lines.items():
+        plain.setdefault(key.removeprefix("--"), value)
+    return plain
+
+
+def rivals(lines: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """The pairs of keys whose order may matter, each with the one that wins first."""
+    for a, b in itertools.combinations(lines, 2):
+        # The order of variables decides which run has which number.
+        both_define = DEFINES_VARIABLE.search(lines[a]) and DEFINES_VARIABLE.search(lines[b])
+        if both_define or (lines[a] != lines[b] and may_overlap(a, b)):
+            yield a, b
+
+
+def hidden_keys(lines: Mapping[str, str]) -> Iterator[str]:
+    """The keys that never win. A key above must match any name for their wildcards."""
+    for a, b in itertools.combinations(lines, 2):
+        names = (
+            re.sub(r"\*|\?|\{.+?\}|\.\.", "~" * 9, b.replace("**", x))
+            for x in ("*", "*." * 9 + "*")
+        )
+        if "{" not in a and all(may_overlap(a, name) for name in names):
+            yield b
+
+
 def may_overlap(one: str, other: str) -> bool:
-    """False only if no parameter can match both keys."""
-    first, second = _WILDCARDS.split(one), _WILDCARDS.split(other)
-    if len(first) == len(second) == 1:
-        return one == other
-    starts = first[0].startswith(second[0]) or second[0].startswith(first[0])
-    return starts and (first[-1].endswith(second[-1]) or second[-1].endswith(first[-1]))
+    """Whether some name matches both keys. In doubt, as for what is in braces, it says yes."""
+    first, second = _places(one), _places(other)
+    waiting, seen = {(0, 0)}, set[tuple[int, int]]()
+    while waiting:
+        seen.add(at := waiting.pop())
+        i, j = at
+        (a, a_repeats, a_low, a_high), (b, b_repeats, b_low, b_high) = first[i], second[j]
+        steps = {(i + a_repeats, j), (i, j + b_repeats)}
+        if not a.isdisjoint(b) and max(a_low, b_low) <= min(a_high, b_high):
+            steps.add((i + (not a_repeats), j + (not b_repeats)))
+        waiting |= steps - seen
+    return (len(first) - 1, len(second) - 1) in seen
+
+
+@functools.lru_cache(4096)
+def _places(key: str) -> list[tuple[frozenset[str], bool, float, float]]:
+    """From the key's end: the characters, whether they repeat, and the indexes that a ] closes."""
+    places = [(frozenset[str](), False, 0.0, math.inf)]
+    for part in re.split(r"(?<=\])", key.encode("ascii", "replace").decode()):
+        for text in _PLACE.findall(_NUMBERS.sub("\0\1", part)):
+            plain = _ANY if text[0] == "{" else frozenset(text[-1])
+            places.append((_CHARACTERS.get(text, plain), text in ("*", "**", "\1"), 0, math.inf))
+        if index := re.search(r"\[(\d*)(?:\.\.(\d*))?\]$", part):
+            low, high = index[1], index[1] if index[2] is None else index[2]
+            places[-1] = (*places[-1][:2], float(low or 0), float(high or "inf"))
+    return places[::-1]

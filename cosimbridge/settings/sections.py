@@ -104,10 +104,15 @@ def put_parameters(sections: Sections, name: str, given: Mapping[str, Value]) ->
     """Puts parameters into a section, where they beat those that it has."""
     section = sections[name]
     kind = sections.get("simulator", section).values.get("kind", Value("", ""))
-    if kind.text.strip("\"' ").lower() in ("omnetpp", "veins-gym"):
+    if is_omnetpp(kind.text):
         # In OMNeT++ the first line that matches wins. On a command line the last one does.
         section.values = {**given, **section.values}
     section.values.update(given)
+
+
+def is_omnetpp(kind: str) -> bool:
+    """Whether the parameters of a kind, as it is written, are lines for OMNeT++."""
+    return kind.strip("\"' ").lower() in ("omnetpp", "veins-gym")
 
 
 def _pairs(overrides: Overrides) -> Iterator[tuple[str, Any]]:

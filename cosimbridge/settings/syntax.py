@@ -7,6 +7,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,10 +23,9 @@ _Lines = deque[tuple[int, str]]
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 _OMNETPP_KIND = re.compile(r"""(?im)^[^\S\n]*kind\s*=\s*["']?(omnetpp|veins-gym)\b""")
-# A key and its =, a section's name, or an include.
+# A key and its =, a section's name, or an include. A value has a lone = only within brackets.
 _BEGINS_ENTRY = re.compile(
-    r"""(?:[^\s="'(,$]|\$(?!\{))+\s*(?<![<>!])=(?!=)"""
-    r"|\[\s*[A-Za-z][\w .+-]*\]$|include\s"
+    r"""[^="']+(?<![<>!])=(?!=|~[\s"])|\[\s*[A-Za-z][\w .+-]*\]$|include\s"""
 )
 
 
@@ -145,8 +145,8 @@ def _take_omnetpp_line(lines: _Lines) -> tuple[str, str]:
     line, quote = _take_line(lines, keep_indent=True)
     parts, brackets = [line], _open_brackets(line)
     while "=" in line and not quote and lines and _indent(lines[0][1]) > depth:
-        following = _cut_comment(lines[0][1], "")[0].strip()
-        if not lines[0][1].strip() or (brackets <= 0 and _BEGINS_ENTRY.match(following)):
+        entry = _BEGINS_ENTRY.match(_take_line(deque(islice(lines, 9)))[0])  # A key may go on too.
+        if not lines[0][1].strip() or (entry and brackets <= 0 and not _open_brackets(entry[0])):
             break
         more, quote = _take_line(lines, keep_indent=True)
         parts.append(more)
@@ -159,7 +159,7 @@ def _indent(line: str) -> int:
 
 
 def _open_brackets(line: str) -> int:
-    bare = re.sub(r'"(?:\\.|[^"\\])*"?', "", line)
+    bare = re.sub(r""""(?:\\.|[^"\\])*"?|'[^']*'|\\.""", "", line)
     return sum(map(bare.count, "([{")) - sum(map(bare.count, ")]}"))
 
 

@@ -17,6 +17,7 @@ from typing import Any
 from cosimbridge._version import __version__
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.scenario import Scenario
+from cosimbridge.store.keys import played_sections
 from cosimbridge.store.tables import COLUMNS, Tables, naming, sync
 
 FORMAT = 1
@@ -84,7 +85,7 @@ def stored_scenario(folder: Path) -> Scenario:
     home = folder.resolve() / record["scenario_folder"]
     if not home.is_dir():
         raise UsageError(f"the scenario of {folder} is not at {home.resolve()}; name its file")
-    return Scenario.from_dict(record["scenario"], home)._named(record["name"])
+    return Scenario.from_dict(played_sections(record), home)._named(record["name"])
 
 
 def new_path(name: str) -> Path:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from cosimbridge.scenario import Scenario
+from cosimbridge.settings.omnetpp_ini import hidden_keys, rivals, without_dashes
+from cosimbridge.settings.sections import PARAMETERS, is_omnetpp
 
 # These change how long a run is or where it runs, but not what comes of an episode.
 _FREE = {
@@ -31,15 +33,30 @@ def essential_keys(sections: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     return flat | ({"federation": "there"} if "federation" in sections else {})
 
 
+def played_sections(record: Mapping[str, Any]) -> dict[str, dict[str, str]]:
+    """A record's scenario, with its parameters in the order in which they have won."""
+    sections = dict(record["scenario"])
+    is_sorted = "files" not in record and PARAMETERS in sections
+    if is_sorted and is_omnetpp(sections["simulator"]["kind"]):
+        # Such a run had them all on OMNeT++'s command line, which sorts them and keeps the last.
+        lines = reversed(sections[PARAMETERS].items())
+        sections[PARAMETERS] = dict(sorted(lines, key=lambda line: line[0].removeprefix("--")))
+    return sections
+
+
 def changed_keys(record: Mapping[str, Any], scenario: Scenario) -> dict[str, tuple[str, str]]:
     """The keys that would change the stored run's results, each as it was and as it is."""
     then, now = essential_keys(record["scenario"]), essential_keys(scenario.to_dict())
-    # For OMNeT++ the first line that matches wins, and conditions take turns in their order.
-    ordered: tuple[str, ...] = ("condition.",)
-    if "files" in record and scenario.simulator.kind in ("omnetpp", "veins-gym"):
-        ordered += ("simulator.parameters.",)
     if then.keys() == now.keys():
-        for keys in (then, now):
-            keys["the order of lines"] = ", ".join(key for key in keys if key.startswith(ordered))
+        for keys in (then, now):  # Conditions take turns in their order.
+            keys["the order of lines"] = ", ".join(k for k in keys if k.startswith("condition."))
+    if is_omnetpp(scenario.simulator.kind):
+        old = without_dashes(played_sections(record).get(PARAMETERS, {}))
+        new = without_dashes(scenario.parameters)
+        won, unplayed = set(rivals(old)), set(hidden_keys(old)).intersection(hidden_keys(new))
+        for a, b in rivals(new):
+            if (b, a) in won and unplayed.isdisjoint((a, b)):
+                key = f"the winner of {b} and {a}"
+                then[key], now[key] = b, a
     pairs = {key: (then.get(key, ""), now.get(key, "")) for key in sorted({*then, *now})}
     return {key: pair for key, pair in pairs.items() if pair[0] != pair[1] and key != "run.seed"}

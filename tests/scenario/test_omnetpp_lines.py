@@ -63,6 +63,10 @@ def launch(scenario, seed=7):
         ("*.a = 2 *\n  ${n = 1}", {"*.a": "2 *\n${n = 1}"}),
         ('*.a = "x \\\n   y"', {"*.a": '"x    y"'}),
         ("*.a = 1\n  *.b[0..3].c = 2\n    d-e=3", {"*.a": "1", "*.b[0..3].c": "2", "d-e": "3"}),
+        ("*.a = 1\n  *.b:sum(f(c)).d = 2", {"*.a": "1", "*.b:sum(f(c)).d": "2"}),
+        ("*.a = '('\n  *.{b,c} = 2", {"*.a": "'('", "*.{b,c}": "2"}),
+        ('*.a = b &&\n  c =~ "d"', {"*.a": 'b &&\nc =~ "d"'}),
+        ("*.a = 1\n  *.b.\\\nc = 2", {"*.a": "1", "*.b.c": "2"}),
         ("  *.a = [1,\n      2]\n  *.b = 3", {"*.a": "[1,\n2]", "*.b": "3"}),
     ],
 )
@@ -109,6 +113,36 @@ def test_if_no_file_can_be_made_only_what_needs_one_is_refused(project, tmp_path
             launch(project(line))
     else:
         assert launch(project(line))[0]["*.a"] == "1 m"
+
+
+@pytest.mark.parametrize("kind", ["omnetpp", "veins-gym"])
+@pytest.mark.parametrize(("below", "warns"), [("*.car[*].x = 2", False), ("**.x = 2", True)])
+def test_if_no_file_can_be_made_a_lost_order_is_warned_about(project, tmp_path, kind, below, warns):
+    (tmp_path / ".cosim-token.ini").mkdir()
+    flags, _, said = launch(project(f"*.rsu[*].x = 1\n{below}", kind=kind))
+    assert flags["*.rsu[*].x"] == "1"
+    assert "**.x beats *.rsu[*].x" in said if warns else not said
+
+
+def test_an_override_beats_the_same_key_with_dashes(project):
+    scenario = project("--*.a = 1", "simulator.parameters.*.a=2", kind="veins-gym")
+    assert launch(scenario)[0]["*.a"] == "2"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "above", "warning"),
+    [
+        ("**.a = 4", "", "**.a = 4 in [simulator.parameters] beats *.r[*].a"),
+        ("", "*.r[*].a = 4", "*.r[*].a = 4 in omnetpp.ini beats *.r[*].a"),
+        ("*.b = 4\n**.a = 2*${load}", "*.r[0].a = 4", None),
+    ],
+)
+def test_a_line_that_hides_the_values_of_the_runs_is_warned_about(
+    project, parameters, above, warning
+):
+    ini = f"{above}\n*.r[*].a = ${{load = 1, 2}}"
+    said = launch(project(parameters, "simulator.run=all", ini=ini))[2]
+    assert warning in said if warning else not said
 
 
 def test_plain_lines_need_no_file(project):

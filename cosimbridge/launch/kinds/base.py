@@ -38,6 +38,7 @@ class Invocation:
     by_hand: str = ""
     #: Files that were made for it, to be removed when it has ended.
     temporary: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
 
 class Kind:

@@ -51,19 +51,21 @@ class OmnetppLauncher(Kind):
         options = ConfigOptions(settings.ini, self._entries(), parameters)
         overrides = _QUIET | parameters | options.seeds(launch.seed) | options.result_files()
         overrides["seed-set"] = str(launch.seed)
-        several = ", ".join(dict.fromkeys(options.iterations()))
+        several = ", ".join(dict.fromkeys(name for _, name in options.iterations()))
         if several and "run" not in self.scenario.to_dict()["simulator"]:
             options.warnings.append(
                 f"the config {settings.config} has a run for each value of {several}, and only "
                 "run 0 is played; in [simulator], say run = all to take them in turn, or run = 0"
             )
-        self.warn(launch, options.warnings)
+        if settings.lists_conditions:
+            options.warnings += options.hidden_iterations()
         # With these, the model seeds SUMO even where it has no master.
         sumo = f"--**.cosimSeed={launch.seed}"
         if keys := [key for key in parameters if key.endswith(("seed", "*"))]:
             overrides = {"**.cosimSeedOverrides": f'"{" ".join(keys)}"'} | overrides
         call = self._call(overrides, "-u", settings.ui.capitalize(), "-r", str(self._run), sumo)
         made = call.invocation(launch.token, launch.result_dir)
+        self.warn(launch, [*options.warnings, *made.warnings])
         results, link = _plain_path(launch.result_dir)
         # A run by hand must not write over the episode's results, so it gets no result-dir.
         return Invocation(

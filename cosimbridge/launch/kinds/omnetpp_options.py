@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from cosimbridge.settings.omnetpp_ini import may_overlap
+
 _RESULT_FILES = ("output-scalar-file", "output-vector-file", "eventlog-file", "snapshot-file")
 _DIFFERS_BY_EPISODE = re.compile(r"\$\{(seedset|datetimef?|processid|runid)\}")
 _VARIABLE = re.compile(r"\$\{\s*(?:(\w+)\s*=(?!=))?([^}]*)\}")
@@ -81,15 +83,30 @@ class ConfigOptions:
                 )
         return moved
 
-    def iterations(self) -> Iterator[str]:
-        """The variables that have several values, by name or else by their line's key."""
-        for key, value in self._entries:
+    def iterations(self) -> Iterator[tuple[int, str]]:
+        """The variables that have several values: their line's place, and their name or its key."""
+        for at, (key, value) in enumerate(self._entries):
             for name, values in _VARIABLE.findall(value):
                 flat = re.sub(r'"(?:\\.|[^"\\])*"', "", values)
                 while (shorter := re.sub(r"\([^()]*\)|\[[^][]*\]", "", flat)) != flat:
                     flat = shorter
                 if "," in flat or ".." in flat:
-                    yield name or key
+                    yield at, name or key
+
+    def hidden_iterations(self) -> Iterator[str]:
+        """Warnings of lines that beat a line with several values."""
+        for at, name in self.iterations():
+            key = self._entries[at][0]
+            for place, (other, value) in enumerate(self._entries[:at]):
+                # Within the ini file, an exception above a wildcard is the usual way to write.
+                ours = place < len(self._parameters)
+                hides = may_overlap(other, key) if ours else other == key
+                if hides and f"{{{name}}}" not in value:
+                    yield (
+                        f"{other} = {value} in {'[simulator.parameters]' if ours else self._ini} "
+                        f"beats {key}, so where both match, the values of {name} that name the "
+                        "conditions are not played; remove that line"
+                    )
 
     def launch_files_with_seed(self, folder: Path) -> Iterator[str]:
         """The files for Veins' launchd that have a seed of their own."""

@@ -5,7 +5,6 @@ scripts. Overrides that this would harm go into a generated ini file. That file 
 scenario's folder, since OMNeT++ looks for a file that a line names beside the line's own.
 """
 
-import itertools
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.launch.kinds.base import Invocation
-from cosimbridge.settings.omnetpp_ini import may_overlap, read_configs
+from cosimbridge.settings.omnetpp_ini import DEFINES_VARIABLE, read_configs, rivals
 
 #: In an episode's folder, the copy of its generated file.
 COPY_NAME = "overrides.ini"
@@ -27,7 +26,6 @@ _GLOBAL = (
     "ned-package-exclusions",
     "ned-path",
 )
-_DEFINES_VARIABLE = re.compile(r"\$\{(?!\w+\})")
 _BY_HAND = "cosim-episode.ini"
 _SCRIPT_BYTES = 1 << 16
 
@@ -57,12 +55,12 @@ class OmnetppCall:
         path = self.folder / f".cosim-{token[:16]}.ini"
         lines, others, config = self._generate(in_file)
         data = "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
-        if copy_to:
-            (copy_to / COPY_NAME).write_bytes(data)
         try:
             path.write_bytes(data)
         except OSError as error:
             return self._without_file(error)
+        if copy_to:
+            (copy_to / COPY_NAME).write_bytes(data)
         name = path.name if re.search(r"\s", str(path)) else str(path)
         write = f"printf '%s\\n' {shlex.join(lines)} > {_BY_HAND}"
         by_hand = shlex.join(self._words([_BY_HAND, *others], config, in_file))
@@ -85,7 +83,7 @@ class OmnetppCall:
         harmed = {
             key
             for key, value in self.overrides.items()
-            if re.search(r"\s", value) or _DEFINES_VARIABLE.search(value) or key == "extends"
+            if re.search(r"\s", value) or DEFINES_VARIABLE.search(value) or key == "extends"
         }
         # The command line beats any file, so lines whose order may matter stay together.
         patterns = [key for key in self.overrides if "." in key]
@@ -95,10 +93,9 @@ class OmnetppCall:
             return None
         return {key: value for key, value in self.overrides.items() if key in harmed}
 
-    def _swapped(self) -> tuple[str, str] | None:
-        """Two keys that the command line would take in the wrong order."""
-        pairs = itertools.combinations(self.overrides, 2)
-        return next(((a, b) for a, b in pairs if a > b and may_overlap(a, b)), None)
+    def _swapped(self) -> list[tuple[str, str]]:
+        """The pairs of keys that the command line would take in the wrong order."""
+        return [(a, b) for a, b in rivals(self.overrides) if a > b]
 
     def _generate(self, entries: Mapping[str, str]) -> tuple[list[str], list[str], str]:
         """The file's lines, the ini files to be read after it, and the config to run."""
@@ -133,13 +130,13 @@ class OmnetppCall:
         return text
 
     def _without_file(self, error: OSError) -> Invocation:
-        """In a folder that is only for reading, spaces have to take their chance."""
-        defining = [key for key, value in self.overrides.items() if _DEFINES_VARIABLE.search(value)]
-        if keys := self._swapped() or defining:
-            raise ScenarioError(
-                f"OMNeT++ can take {' and '.join(keys)} as written only from an ini file, and none "
-                f"can be made in {self.folder} ({error.strerror}); allow writing there, or move "
-                "them to the model's ini file"
-            )
+        """In a folder that is only for reading, spaces and the order have to take their chance."""
+        why = (
+            f"only from an ini file, and none can be made in {self.folder} ({error.strerror}); "
+            "allow writing there, or move the lines to the model's ini file"
+        )
+        if keys := [key for key, value in self.overrides.items() if DEFINES_VARIABLE.search(value)]:
+            raise ScenarioError(f"OMNeT++ can take {' and '.join(keys)} as written {why}")
+        said = [f"{b} beats {a}: OMNeT++ takes their order {why}" for a, b in self._swapped()]
         words = self._words([self.ini] if self.ini else [], self.config, {})
-        return Invocation(words, shlex.join(words))
+        return Invocation(words, shlex.join(words), warnings=said)

@@ -7,7 +7,12 @@ from cosimbridge.launch.kinds.omnetpp_options import ConfigOptions
 from cosimbridge.launch.kinds.omnetpp_overrides import OmnetppCall
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.kinds.veins_gym import VeinsGymSettings
-from cosimbridge.settings.omnetpp_ini import config_entries, may_overlap, read_configs
+from cosimbridge.settings.omnetpp_ini import (
+    config_entries,
+    may_overlap,
+    read_configs,
+    without_dashes,
+)
 from cosimbridge.wire.dialect import Dialect, WarnOnce
 from cosimbridge.wire.veins_gym.dialect import VeinsGymDialect
 
@@ -27,8 +32,7 @@ class VeinsGymLauncher(Kind):
 
     def prepare(self, launch: Launch) -> Invocation:
         settings, folder = self.settings, self.scenario.folder
-        # The keys of veins_kwargs bring their own dashes.
-        given = {key.removeprefix("--"): value for key, value in self.scenario.parameters.items()}
+        given = without_dashes(self.scenario.parameters)
         short = [f"{key}={given.pop(key)}" for key in list(given) if key.startswith("-")]
         entries = config_entries(read_configs(folder / "omnetpp.ini"), settings.config)
         options = ConfigOptions("omnetpp.ini", entries, given)
@@ -41,13 +45,13 @@ class VeinsGymLauncher(Kind):
         pinned: list[str] = [key for key in ("seed-set", "*.manager.seed") if key in given]
         pinned += [f"<seed> in {name}" for name in options.launch_files_with_seed(folder)]
         options.warnings += [f"{each} takes the place of the episode's seed" for each in pinned]
-        self.warn(launch, options.warnings)
         if any(may_overlap(key, "*.manager.seed") for key in given):
             overrides.setdefault("*.manager.seed", ours.pop("*.manager.seed"))  # The user's win.
         flags = [*(f"--{key}={value}" for key, value in ours.items()), *short]
         program = [*self.find_program(settings.command), f"-u{settings.ui}"]
         call = OmnetppCall(folder, program, None, settings.config, overrides, flags, gap="")
         made = call.invocation(launch.token, launch.result_dir)
+        self.warn(launch, [*options.warnings, *made.warnings])
         return dataclasses.replace(made, by_hand=self.by_hand(launch, made.by_hand))
 
     def dialect(self, warn: WarnOnce) -> Dialect:
