@@ -57,7 +57,7 @@ class _Glob:
         return heads and (self._tail.endswith(other._tail) or other._tail.endswith(self._tail))
 
 
-class _Terms:
+class TermSet:
     """The terms of a pattern that take nodes, or those that leave them out."""
 
     def __init__(self, terms: Iterable[str]) -> None:
@@ -87,7 +87,7 @@ class Pattern:
                 taken += _expand(term, room)
         if not taken:
             raise ValueError(f"the pattern {self.text!r} only leaves nodes out; add `*` to it")
-        self._taken, self._left_out = _Terms(taken), _Terms(left_out)
+        self._taken, self._left_out = TermSet(taken), TermSet(left_out)
         #: The nodes that are named outright.
         self.names = frozenset(n for n in self._taken.names if not self._left_out.matches(n))
         #: The terms that hold a `*`.

@@ -37,7 +37,7 @@ def build_sdk() -> Path:
     sources = bundled.folder("simulator_side")
     facts = [check_client_tools(), *map(os.environ.get, ("CXX", "CXXFLAGS", "LDFLAGS"))]
     digest = hashlib.sha256(repr(facts).encode())
-    for path in sorted([*sources.rglob("*"), *bundled.folder("proto").rglob("simulator.proto")]):
+    for path in sorted([*sources.rglob("*"), *bundled.folder("proto").rglob("*.proto")]):
         digest.update(path.name.encode() + (path.read_bytes() if path.is_file() else b""))
     prefix = _home() / f"sdk-{digest.hexdigest()[:12]}"
     if re.search(r"[\s$#:;,]", str(prefix)):

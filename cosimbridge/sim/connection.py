@@ -15,6 +15,7 @@ from cosimbridge import limits
 from cosimbridge._version import __version__
 from cosimbridge.errors import ConnectionLost, CosimError, ProtocolError, UsageError
 from cosimbridge.links.master_link import MasterLink
+from cosimbridge.sim.file_player import FilePlayer
 from cosimbridge.sim.requests import RequestBuilder, read_actions
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.extras import write_info
@@ -25,6 +26,7 @@ from cosimbridge.wire.spaces import Space
 _BACKLOG = 20_000
 _DECIDE, _STOP, _REFUSED = pb.VERB_DECIDE, pb.OUTCOME_STOP, pb.OUTCOME_REFUSED
 _parse = pb.Reply.FromString
+_ALONE = "COSIM_ADDRESS is not set, so the model runs on its own rules"
 
 
 class EpisodeStopped(Exception):
@@ -38,8 +40,9 @@ def _too_late() -> UsageError:
 class GymConnection:
     """The simulator's one socket to its master. It serves one thread.
 
-    `address` defaults to COSIM_ADDRESS. With neither, the model runs alone: every decision is
-    None, and the seed is COSIM_SEED or 0. `connect_timeout` is how many seconds to wait for a
+    `address` defaults to COSIM_ADDRESS. With neither, the model runs alone, and the seed is
+    COSIM_SEED or 0. Then actions come from `policy`, a file from `cosim export` that defaults to
+    COSIM_POLICY; without one, they are None. `connect_timeout` is how many seconds to wait for a
     master that is not listening yet.
     """
 
@@ -49,14 +52,25 @@ class GymConnection:
     options: dict[str, Any]
     result_dir: Path
 
-    def __init__(self, address: str | None = None, *, connect_timeout: float | None = 60) -> None:
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        connect_timeout: float | None = 60,
+        policy: str | os.PathLike[str] | None = None,
+    ) -> None:
         address = address or os.environ.get("COSIM_ADDRESS")
+        policy = policy or os.environ.get("COSIM_POLICY")
         self._link: MasterLink | None = None
+        self._player: FilePlayer | None = None
         self._next = RequestBuilder()
         self._stopped = self._ended = self._may_restart = False
         self.seed, self.parameters, self.options, self.result_dir = 0, {}, {}, Path()
         if not address:
-            print("COSIM_ADDRESS is not set, so the model runs on its own rules", file=sys.stderr)
+            if policy:
+                self._player = FilePlayer(Path(policy), self._next.catalog)
+            else:
+                print(_ALONE, file=sys.stderr)
             self.seed = int(os.environ.get("COSIM_SEED", "0"))
             return
         try:
@@ -69,6 +83,14 @@ class GymConnection:
         except BaseException:
             self._link.close()
             raise
+        if policy:
+            self._warn(f"the policy file {policy} is not used, since the model has a master")
+
+    def _warn(self, text: str) -> None:
+        """The master passes it on, if it shares this machine's files."""
+        print(f"warning: {text}", file=sys.stderr)
+        with contextlib.suppress(OSError), (self.result_dir / "warnings.txt").open("a") as file:
+            print(text, file=file)
 
     def declare(self, nodes: str, observation_space: Space, action_space: Space) -> None:
         """Gives the spaces of fixed nodes (`rsu[0..3]`) or of open-ended ones (`car[*]`)."""
@@ -294,7 +316,10 @@ class GymConnection:
     def _send(self, verb: Any) -> pb.Reply | None:
         request = self._next.take(verb)
         if self._link is None:
-            return None
+            try:
+                return self._player.answer(request) if self._player else None
+            except ValueError as error:
+                self._break(str(error))
         data = request.SerializeToString()
         if len(data) > limits.MESSAGE_BYTES:
             self._break(f"a message has more than {limits.MESSAGE_BYTES:,} bytes")

@@ -5,27 +5,33 @@ find_program(PROTOC protoc REQUIRED)
 
 # Generated code works only with the libprotobuf whose protoc made it, so none is shipped.
 get_filename_component(schemas ${CMAKE_CURRENT_SOURCE_DIR}/../../proto ABSOLUTE)
-set(schema ${schemas}/cosimbridge/wire/simulator.proto)
-set(generated ${CMAKE_CURRENT_BINARY_DIR}/cosimbridge/wire/simulator.pb)
-add_custom_command(
-    OUTPUT ${generated}.cc ${generated}.h
-    COMMAND ${PROTOC} --proto_path=${schemas} --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${schema}
-    DEPENDS ${schema}
-    VERBATIM)
-set_source_files_properties(${generated}.cc PROPERTIES COMPILE_OPTIONS -w)
+foreach(name simulator policy)
+    set(schema ${schemas}/cosimbridge/wire/${name}.proto)
+    set(stem ${CMAKE_CURRENT_BINARY_DIR}/cosimbridge/wire/${name}.pb)
+    add_custom_command(
+        OUTPUT ${stem}.cc ${stem}.h
+        COMMAND ${PROTOC} --proto_path=${schemas} --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${schema}
+        DEPENDS ${schema}
+        VERBATIM)
+    list(APPEND generated ${stem}.cc)
+endforeach()
+set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w)
 
 # Shared, so that a model links one library, and two of its parts never register the schema twice.
 add_library(cosimbridge SHARED
-    ${generated}.cc
+    ${generated}
     src/catalog.cc
     src/codec.cc
     src/connection.cc
+    src/evaluator.cc
+    src/file_player.cc
     src/json.cc
     src/layer.cc
     src/link.cc
     src/local_link.cc
     src/numbers.cc
     src/outbox.cc
+    src/policy_file.cc
     src/signals.cc
     src/space.cc
     src/value.cc

@@ -4,8 +4,10 @@
 #include <ns3/names.h>
 #include <ns3/node.h>
 #include <ns3/nstime.h>
+#include <ns3/object.h>
 #include <ns3/rng-seed-manager.h>
 #include <ns3/simulator.h>
+#include <ns3/string.h>
 
 #include <exception>
 #include <memory>
@@ -15,6 +17,29 @@
 
 namespace cosim::ns {
 
+/// Holds the attribute cosim::GymConnection::Policy. Models have no need to name this class.
+class GymAttributes : public ::ns3::Object {
+public:
+    static ::ns3::TypeId GetTypeId()
+    {
+        static const ::ns3::TypeId type =
+            ::ns3::TypeId("cosim::GymConnection")
+                .SetParent<::ns3::Object>()
+                .AddAttribute(
+                    "Policy", "A file from `cosim export`, which decides if there is no master",
+                    ::ns3::StringValue(""), ::ns3::MakeStringAccessor(&GymAttributes::policy_),
+                    ::ns3::MakeStringChecker());
+        return type;
+    }
+
+    static std::string policy() { return ::ns3::CreateObject<GymAttributes>()->policy_; }
+
+private:
+    /// Before main(), so that CommandLine knows the attribute.
+    static inline const ::ns3::TypeId registered_ = GetTypeId();
+    std::string policy_;
+};
+
 /// The verbs of cosim::Layer. Make one in main(), before anything that draws random numbers.
 ///
 /// The episode ends by itself, at Simulator::Destroy or when this goes. That counts as a time
@@ -23,7 +48,9 @@ class GymConnection final : public Layer {
 public:
     explicit GymConnection(const std::string& address = "", Seconds connectTimeout = 60)
     {
-        connect(address, connectTimeout);
+        const std::string policy = GymAttributes::policy();
+        connect(address, connectTimeout, policy);
+        ::ns3::Simulator::ScheduleNow(&run, guarded([policy] { refuseLateChange(policy); }));
         if (hasMaster()) ::ns3::RngSeedManager::SetRun(seed());
         ::ns3::Simulator::ScheduleDestroy(&run, guarded([this] { end(); }));
     }
@@ -63,6 +90,13 @@ public:
 
 private:
     static void run(Task task) { task(); }
+
+    static void refuseLateChange(const std::string& policy)
+    {
+        if (GymAttributes::policy() == policy) return;
+        throw UsageError("cosim::GymConnection::Policy is set too late; make the GymConnection "
+                         "after CommandLine::Parse and Config::SetDefault");
+    }
 
     /// An event may outlive the connection.
     Task guarded(Task task) const

@@ -184,7 +184,11 @@ void GymModule::lifecycleEvent(SimulationLifecycleEventType type, cObject*)
 void GymModule::begin()
 {
     const double patience = par("connectTimeout");
-    current->connect(par("address").stdstringValue(), patience < 0 ? Seconds() : patience);
+    std::optional<std::uint32_t> seed;
+    if (const auto given = par("cosimSeed").intValue(); given >= 0)
+        seed = static_cast<std::uint32_t>(given);
+    current->connect(par("address").stdstringValue(), patience < 0 ? Seconds() : patience,
+                     par("policy").stdstringValue(), seed);
     cpuAtStart_ = cpuSeconds();
     clockAtStart_ = clockSeconds();
     declareSpaces();

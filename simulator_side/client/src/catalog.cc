@@ -69,6 +69,8 @@ void expand(const std::string& term, std::vector<std::string>& out)
     out.push_back(term);
 }
 
+} // namespace
+
 bool matches(const std::string& glob, const std::string& node)
 {
     // On a mismatch, the latest star takes one more character.
@@ -89,8 +91,6 @@ bool matches(const std::string& glob, const std::string& node)
     }
     return glob.find_first_not_of('*', g) == none;
 }
-
-} // namespace
 
 std::string asUtf8(std::string text)
 {

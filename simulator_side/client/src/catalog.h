@@ -17,6 +17,9 @@ struct Spaces {
 /// The text with each byte that is no proper UTF-8 replaced, since protobuf takes nothing else.
 std::string asUtf8(std::string text);
 
+/// In `glob`, each `*` stands for any text.
+bool matches(const std::string& glob, const std::string& node);
+
 class Catalog {
 public:
     /// Returns whether any of the pattern's terms was new.

@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <iostream>
 
+#include "file_player.h"
 #include "link.h"
 #include "numbers.h"
 #include "outbox.h"
@@ -36,6 +38,8 @@ public:
     Terms terms;
     Outbox out;
     std::unique_ptr<Link> link;
+    /// Only with no master.
+    std::optional<FilePlayer> player;
     bool hasMaster = false, stopped = false, ended = false, mayRestart = false;
 
     /// Veins forks to start SUMO. That copy runs destructors too, but the socket is not its own.
@@ -71,6 +75,7 @@ public:
     std::optional<pb::Reply> send(pb::Verb verb)
     {
         const pb::Request& request = out.take(verb);
+        if (player) return play(request);
         if (!link) return {};
         if (request.ByteSizeLong() > maxMessageBytes) refuse("a message has more than 64 MiB");
         pb::Reply reply = call(request);
@@ -119,6 +124,15 @@ private:
         throw ProtocolError(text);
     }
 
+    pb::Reply play(const pb::Request& request)
+    {
+        try {
+            return player->answer(request);
+        } catch (const Misfit& misfit) {
+            refuse(misfit.what());
+        }
+    }
+
     pb::Reply call(const pb::Request& request)
     {
         try {
@@ -145,12 +159,17 @@ private:
     const pid_t owner_ = processId();
 };
 
-GymConnection::GymConnection(const std::string& address, Seconds connectTimeout)
+GymConnection::GymConnection(const std::string& address, Seconds connectTimeout,
+                             const std::string& policy)
     : impl_(std::make_unique<Impl>())
 {
     const std::string where = address.empty() ? environment("COSIM_ADDRESS") : address;
+    const std::string file = policy.empty() ? environment("COSIM_POLICY") : policy;
     if (where.empty()) {
-        std::fputs("COSIM_ADDRESS is not set, so the model runs on its own rules\n", stderr);
+        if (file.empty())
+            std::fputs("COSIM_ADDRESS is not set, so the model runs on its own rules\n", stderr);
+        else
+            impl_->player.emplace(file, impl_->out.catalog());
         const std::string seed = environment("COSIM_SEED");
         if (seed.find_first_not_of("0123456789") != std::string::npos)
             throw UsageError("COSIM_SEED is " + seed + ", expected a whole number");
@@ -161,6 +180,20 @@ GymConnection::GymConnection(const std::string& address, Seconds connectTimeout)
     impl_->hasMaster = true;
     if (!impl_->greet())
         throw ConnectionLost("the master at " + where + " has no more episodes to run");
+    if (!file.empty())
+        warn("the policy file " + file + " is not used, since the model has a master");
+}
+
+void GymConnection::setSeed(std::uint32_t seed)
+{
+    impl_->terms.seed = seed;
+}
+
+void GymConnection::warn(const std::string& text) const
+{
+    std::cerr << "warning: " << text << std::endl;
+    if (hasMaster())
+        std::ofstream(terms().resultDir + "/warnings.txt", std::ios::app) << text << '\n';
 }
 
 GymConnection::~GymConnection()

@@ -1,7 +1,5 @@
 #include "cosimbridge/layer.h"
 
-#include <fstream>
-#include <iostream>
 #include <set>
 
 namespace cosim {
@@ -46,9 +44,11 @@ Layer::Layer() : state_(std::make_unique<State>()) {}
 
 Layer::~Layer() = default;
 
-void Layer::connect(const std::string& address, Seconds connectTimeout)
+void Layer::connect(const std::string& address, Seconds connectTimeout, const std::string& policy,
+                    std::optional<std::uint32_t> seed)
 {
-    state_->connection.emplace(address, connectTimeout);
+    state_->connection.emplace(address, connectTimeout, policy);
+    if (seed && !hasMaster()) connection().setSeed(*seed);
 }
 
 void Layer::setListener(Listener& listener)
@@ -184,9 +184,7 @@ void Layer::endEpisode(Ending ending, const Info& info)
 
 void Layer::warn(const std::string& text) const
 {
-    std::cerr << "warning: " << text << std::endl;
-    if (hasMaster())
-        std::ofstream(terms().resultDir + "/warnings.txt", std::ios::app) << text << '\n';
+    connection().warn(text);
 }
 
 void Layer::gather(Query query, Callback callback, std::function<void(Task)> deliver)

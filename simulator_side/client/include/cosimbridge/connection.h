@@ -60,10 +60,12 @@ struct Terms {
 /// The simulator's one socket to its master. It serves one thread.
 class GymConnection {
 public:
-    /// `address` defaults to COSIM_ADDRESS. With neither, the model runs alone: every action is
-    /// empty, and the seed is COSIM_SEED or 0. `connectTimeout` is how long to wait for a master
-    /// that is not listening yet.
-    explicit GymConnection(const std::string& address = "", Seconds connectTimeout = 60);
+    /// `address` defaults to COSIM_ADDRESS. With neither, the model runs alone, and the seed is
+    /// COSIM_SEED or 0. Then actions come from `policy`, a file from `cosim export` that defaults
+    /// to COSIM_POLICY; without one, they are empty. `connectTimeout` is how long to wait for a
+    /// master that is not listening yet.
+    explicit GymConnection(const std::string& address = "", Seconds connectTimeout = 60,
+                           const std::string& policy = "");
     /// Closes, and never throws.
     ~GymConnection();
     GymConnection(const GymConnection&) = delete;
@@ -117,7 +119,12 @@ public:
     void close();
 
 private:
+    friend class Layer;
     class Impl;
+
+    void setSeed(std::uint32_t seed);
+    void warn(const std::string& text) const;
+
     std::unique_ptr<Impl> impl_;
 };
 

@@ -75,7 +75,9 @@ protected:
     /// Runs the task once all other events of the present instant have run.
     virtual void atEndOfInstant(Task task) = 0;
 
-    void connect(const std::string& address, Seconds connectTimeout);
+    /// `policy` and `seed` are for a run with no master. They replace COSIM_POLICY and COSIM_SEED.
+    void connect(const std::string& address, Seconds connectTimeout, const std::string& policy = "",
+                 std::optional<std::uint32_t> seed = {});
     /// The listener must last until the episode is wound up or given up.
     void setListener(Listener& listener);
     bool isConnected() const;
