@@ -17,6 +17,7 @@ from cosimbridge.errors import (
     SimulatorError,
     UsageError,
 )
+from cosimbridge.messages import Transfer
 from cosimbridge.policies.interface import Decision, Policy, Transition
 from cosimbridge.remote.client import RemoteMaster, connect, connect_group
 from cosimbridge.remote.server import serve
@@ -39,6 +40,7 @@ __all__ = [
     "Scenario",
     "ScenarioError",
     "SimulatorError",
+    "Transfer",
     "Transition",
     "UsageError",
     "__version__",

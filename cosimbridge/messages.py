@@ -38,6 +38,16 @@ class Sample(Protocol):
 
 
 @dataclass(slots=True)
+class NetworkReport:
+    """What a simulator's message says of transfers and neighbours."""
+
+    has_handler: bool = False
+    #: Ids, each with "delivered" or "lost".
+    endings: Sequence[tuple[int, str]] = ()
+    neighbours: Mapping[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
 class Report:
     """One checked and decoded message from a simulator, in either dialect."""
 
@@ -54,6 +64,63 @@ class Report:
     state: Any = None
     truncated: bool = False
     info: dict[str, Any] | None = None
+    network: NetworkReport | None = None
+
+
+class Answer(list[bytes | None]):
+    """Send these encoded actions, one for each node asked for. None is the simulator's own rule."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class TransferOrder:
+    """A transfer as the simulator's handler gets it. `size` is in bytes."""
+
+    id: int
+    source: str
+    destination: str
+    size: int
+    kind: str
+
+
+class NetworkAnswer(Answer):
+    """An answer that also brings transfers, or a new time at which the master has work."""
+
+    __slots__ = ("orders", "wake_at")
+
+    def __init__(self, actions: Answer, orders: list[TransferOrder], wake_at: float | None) -> None:
+        super().__init__(actions)
+        self.orders, self.wake_at = orders, wake_at
+
+
+@dataclass(slots=True, eq=False)
+class Transfer:
+    """Bytes on their way through the simulated network. The master fills in how it ends."""
+
+    source: str
+    destination: str
+    size: int
+    kind: str
+    #: In simulated seconds, as `ended` is.
+    sent: float
+    #: Whatever the sender wants back with it. It never reaches the simulator.
+    payload: Any = field(default=None, repr=False)
+    #: delivered, lost, left (one of its ends did) or unfinished; empty while it is under way.
+    status: str = ""
+    ended: float | None = None
+
+
+@dataclass(slots=True)
+class NetworkEvents:
+    """What has happened in the network since a claim's previous result."""
+
+    #: Its own transfers.
+    ended: list[Transfer] = field(default_factory=list)
+    #: Any nodes, also those of other claims.
+    left: list[str] = field(default_factory=list)
+    #: If its alarm has rung, the time that it was set to.
+    woken: float | None = None
 
 
 @dataclass(slots=True)
@@ -75,6 +142,7 @@ class StepResult:
     crashed: bool = False
     seed: int = 0
     time: float = 0.0
+    events: NetworkEvents | None = None
 
 
 #: What a claim knows while it is not playing. Nothing may write into it.

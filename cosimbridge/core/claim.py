@@ -39,5 +39,12 @@ class Claim:
         self.has_decided = False
         #: The nodes that it owes an action, each with its place in the simulator's request.
         self.owed: dict[str, int] = {}
+        #: It has the turn for events of the network alone, and owes a step with no action.
+        self.consulted = False
         self.alive = 0
         self.yet_to_leave: set[str] = set()
+
+    @property
+    def holds_answer(self) -> bool:
+        """Whether the simulator waits for its next step."""
+        return self.consulted or bool(self.owed)

@@ -12,8 +12,17 @@ from cosimbridge.core.claim import Claim, Status
 from cosimbridge.core.conditions import ConditionPicker
 from cosimbridge.core.episode import Episode
 from cosimbridge.core.seeds import SeedStream
+from cosimbridge.core.transfers import Transfers
 from cosimbridge.errors import ScenarioError
-from cosimbridge.messages import EpisodePlan, EpisodeResult, Report, StepResult, Verb
+from cosimbridge.messages import (
+    Answer,
+    EpisodePlan,
+    EpisodeResult,
+    NetworkEvents,
+    Report,
+    StepResult,
+    Verb,
+)
 from cosimbridge.nodes import Pattern
 
 
@@ -23,12 +32,6 @@ class Phase(enum.Enum):
     BETWEEN = "between"  # Only here can the barrier open.
     RUNNING = "running"  # At least one claim plays.
     ENDING = "ending"  # None plays, and the simulator is winding up.
-
-
-class Answer(list[bytes | None]):
-    """Send these encoded actions, one for each node asked for. None is the simulator's own rule."""
-
-    __slots__ = ()
 
 
 @dataclass(slots=True)
@@ -69,6 +72,7 @@ class Router:
         self.phase = Phase.BETWEEN
         #: The running episode, or else the latest.
         self.episode: Episode | None = None
+        self.transfers = Transfers({})
         self.episodes = 0
         #: After this many episodes, `reset` raises the error.
         self.limit: tuple[int, Exception] | None = None
@@ -109,6 +113,9 @@ class Router:
         owed, claim.owed = claim.owed, {}
         if owed:
             self.fill(owed, actions)
+        elif claim.consulted:
+            claim.consulted = False
+            self._go_on_without_one()
 
     def withdraw(self, claim: Claim, status: Status, error: Exception | None = None) -> None:
         """Makes a claim idle, away or closed. Its next call, or one under way, raises `error`."""
@@ -132,14 +139,27 @@ class Router:
     def _move(self, claim: Claim, status: Status) -> None:
         played, claim.status = claim.status is Status.PLAYING, status
         if played:
-            owed, claim.owed = claim.owed, {}
+            owed, consulted = claim.owed, claim.consulted
+            self._dismiss(claim)
             self._playing -= 1
             if not self._playing:
                 self._wind_up()
                 self.commands.append(Stop())
             elif owed:
                 self._fall_back(owed)
+            elif consulted:
+                self._go_on_without_one()
         self._try_start()
+
+    def _dismiss(self, claim: Claim) -> NetworkEvents | None:
+        """It plays no more, so it owes nothing, and its transfers are unfinished."""
+        assert self.episode
+        claim.owed, claim.consulted = {}, False
+        return self.transfers.unsubscribe(claim, self.episode.result.sim_time)
+
+    def _go_on_without_one(self) -> None:
+        self._unanswered -= 1
+        self.fill({}, {})
 
     def _try_start(self) -> None:
         if self.phase is not Phase.BETWEEN:
@@ -161,6 +181,7 @@ class Router:
         result.condition = self.conditions.take(asked, self.seeds.count - 1)
         self.episode = Episode(result, self.barrier.holder, self.warn_once)
         self.episode.fixed = self._fixed
+        self.transfers = Transfers(self.episode.lives)
         self.barrier.expected.clear()
         self.episodes += 1
         self.phase, self._playing = Phase.RUNNING, len(claims)
@@ -192,10 +213,14 @@ class Router:
         episode.record(report)
         if self.phase is _ENDING:
             return
+        if report.network:
+            self.transfers.record(report.network, report.time)
         if report.verb is _DECIDE:
             self._request, self._unanswered = report, len(report.nodes)
             self._actions = Answer((None,) * self._unanswered)
             unheld = episode.decide(report, self._served)
+            if self.transfers.in_use:
+                self._consult(report.time)
             for asked in self._served:
                 self._deliver(asked)
             if unheld:
@@ -207,12 +232,26 @@ class Router:
             self._end(episode, end, report)
             return
         for i, node in enumerate(report.nodes):
+            self.transfers.leave(node, report.time)
             claim = episode.leave(node, report.observations[i], report.time, end, details.get(i))
             if claim and not (claim.until_end or claim.alive or claim.yet_to_leave):
                 self._deliver_last(claim, report.truncated)
                 self._move(claim, Status.IDLE)
         if self._playing:
-            self.commands.append(Answer())
+            self._request, self._actions, self._unanswered = report, Answer(), 0
+            self._consult(report.time)
+            for asked in self._served:
+                self._deliver(asked)
+            self.fill({}, {})
+
+    def _consult(self, time: float) -> None:
+        """The answer also waits for the claims that have events to hear, due or not."""
+        for claim, events in self.transfers.take_events(time):
+            claim.pending.events = events
+            if not claim.owed:
+                claim.consulted = True
+                self._unanswered += 1
+                self._served.append(claim)
 
     def catch_up(self) -> None:
         """Does what no agent has to wait for. It is free while the simulator works."""
@@ -247,7 +286,7 @@ class Router:
         self._unanswered -= len(places)
         if not self._unanswered:
             self._request = None
-            self.commands.append(answer)
+            self.commands.append(self.transfers.add_to(answer) if self.transfers.in_use else answer)
 
     def _end(self, episode: Episode, end: str, report: Report) -> None:
         places = {node: place for place, node in enumerate(report.nodes)}
@@ -261,7 +300,6 @@ class Router:
         episode.result.end = end
         self._wind_up()
         for claim in self.barrier.having(Status.PLAYING):
-            claim.owed = {}
             if claim.has_decided:
                 claim.status = Status.IDLE
                 self._deliver_last(claim, end != "terminated")
@@ -303,7 +341,8 @@ class Router:
         if self.phase is Phase.RUNNING:
             if not truncate:
                 for claim in self.barrier.having(Status.PLAYING):
-                    claim.status, claim.owed = Status.IDLE, {}
+                    claim.status = Status.IDLE
+                    self._dismiss(claim)
                     own = copy.copy(error)
                     own.__cause__ = error.__cause__
                     self._post(claim, own)
@@ -325,7 +364,7 @@ class Router:
     def _deliver_last(self, claim: Claim, truncated: bool) -> None:
         assert self.episode
         pending = claim.pending
-        pending.over, pending.truncated = True, truncated
+        pending.over, pending.truncated, pending.events = True, truncated, self._dismiss(claim)
         pending.crashed = self.episode.result.end == "crashed"
         self._deliver(claim)
 

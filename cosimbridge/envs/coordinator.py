@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.core.conditions import ConditionPicker
-from cosimbridge.core.router import Answer, AskFallback, Command, Phase, Router, Stop, Warn
+from cosimbridge.core.router import AskFallback, Command, Phase, Router, Stop, Warn
 from cosimbridge.envs.group import encode_action
 from cosimbridge.envs.seed_use import SeedUse
 from cosimbridge.envs.watchdog import Watchdog
@@ -24,7 +24,7 @@ from cosimbridge.launch.pending import PendingSimulators
 from cosimbridge.launch.supervisor import Declared, Failed, Finished, Supervisor
 from cosimbridge.links.stream import Spinner
 from cosimbridge.links.threads import WakePipe
-from cosimbridge.messages import EpisodePlan, EpisodeResult
+from cosimbridge.messages import Answer, EpisodePlan, EpisodeResult
 from cosimbridge.wire.catalog import Catalog
 
 log = logging.getLogger("cosimbridge")

@@ -14,13 +14,14 @@ from threading import get_ident
 from time import monotonic, perf_counter
 
 from cosimbridge.core.claim import Claim, Status
-from cosimbridge.core.router import Answer, Phase
+from cosimbridge.core.router import Phase
 from cosimbridge.envs.coordinator import Coordinator
 from cosimbridge.envs.handle import expected_nodes
+from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.envs.watchdog import Presence
 from cosimbridge.errors import CosimError, ProtocolError, UsageError
 from cosimbridge.links.stream import Watched, wait_for
-from cosimbridge.messages import Report, StepResult
+from cosimbridge.messages import Answer, Report, StepResult
 from cosimbridge.nodes import Pattern
 from cosimbridge.wire.catalog import Catalog
 
@@ -85,7 +86,7 @@ class Engine:
         commands, session, reader = self.router.commands, self._supervisor.session, self._reader
         if len(commands) != 1 or not (session and session.running):
             return
-        if type(answer := commands[0]) is Answer and (reader is None or reader is waiter):
+        if isinstance(answer := commands[0], Answer) and (reader is None or reader is waiter):
             try:
                 self._reader = waiter
                 commands.clear()
@@ -325,6 +326,7 @@ class LocalClaim(Waiter):
             engine.check_open()
             self.claim = engine.router.claim(pattern, until_end=until_end)
             self._watchdog.presence[self.claim] = self._presence
+        self.network = NetworkAccess(engine.router, engine.lock, self.claim)
 
     def catalog(self) -> Catalog:
         return self.engine.coordinator.catalog or self._find_catalog()
@@ -345,7 +347,7 @@ class LocalClaim(Waiter):
         engine, claim = self.engine, self.claim
         with engine.lock:
             self._check_call()
-            if not claim.owed and not claim.inbox:
+            if not (claim.owed or claim.consulted or claim.inbox):
                 raise UsageError(f"{self.pattern} is not playing; call reset first")
             engine.router.act(claim, actions)
             engine.send_answer(self)

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from cosimbridge.envs.handle import ClaimHandle, find, read_pattern, select
+from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.errors import InvalidAction, UsageError
-from cosimbridge.messages import NO_RESULT, StepResult
+from cosimbridge.messages import NO_RESULT, NetworkEvents, StepResult
 from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.codec import SpaceMismatch, refuse
 from cosimbridge.wire.spaces import Space
@@ -39,6 +40,16 @@ class GroupView:
     def episode_over(self) -> bool:
         return self._latest.over
 
+    @property
+    def network(self) -> NetworkAccess:
+        """Sends bytes through the simulated network, and sets an alarm in simulated time."""
+        return self._handle.network
+
+    @property
+    def events(self) -> NetworkEvents:
+        """What the latest return brought from the network."""
+        return self._latest.events or NetworkEvents()
+
     def observation_space(self, node: str) -> Space:
         return find(self._handle.catalog(), node).observation_space
 
@@ -57,6 +68,7 @@ class Group(GroupView):
 
     A call returns when some of its nodes are due, or when its episode is over. Last transitions
     come along with the next such return, so what it sees never depends on timing.
+    A group that uses its `network` gets further returns.
     """
 
     def reset(

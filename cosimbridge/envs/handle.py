@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.errors import ScenarioError
 from cosimbridge.messages import StepResult
 from cosimbridge.nodes import Pattern
@@ -13,6 +14,10 @@ class ClaimHandle(Protocol):
     """An agent's side of a claim. A call has two halves: submit it, then `receive` its result."""
 
     pattern: Pattern
+
+    @property
+    def network(self) -> NetworkAccess:
+        """Raises UsageError if the master is in another process."""
 
     def catalog(self) -> Catalog: ...
 

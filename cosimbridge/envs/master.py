@@ -14,12 +14,13 @@ from cosimbridge.envs.coordinator import Coordinator, Fallback
 from cosimbridge.envs.group import Group, Infos, Step, check_seed
 from cosimbridge.envs.handle import read_pattern
 from cosimbridge.envs.local import LocalBackend
+from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.envs.proxy import Proxy
 from cosimbridge.errors import UsageError
 from cosimbridge.launch.kinds import load_kind
 from cosimbridge.launch.kinds.base import Kind
 from cosimbridge.launch.pending import PendingSimulators
-from cosimbridge.messages import Metric
+from cosimbridge.messages import Metric, NetworkEvents
 from cosimbridge.nodes import Pattern
 from cosimbridge.scenario import Scenario
 
@@ -132,3 +133,13 @@ class MasterEnv(Master):
     @property
     def episode_over(self) -> bool:
         return self._own.episode_over if self._own else True
+
+    @property
+    def network(self) -> NetworkAccess:
+        if self._own is None:
+            raise UsageError("the master's own loop is not playing; call reset first")
+        return self._own.network
+
+    @property
+    def events(self) -> NetworkEvents:
+        return self._own.events if self._own else NetworkEvents()

@@ -37,7 +37,7 @@ class Watchdog:
 
     def check_decision(self, claim: Claim) -> None:
         """An answer that comes too late is too late, whether or not anyone was watching."""
-        if self.timeout is not None and claim.owed and not claim.inbox:
+        if self.timeout is not None and claim.holds_answer and not claim.inbox:
             if time.monotonic() - self.presence[claim].since > self.timeout:
                 self._send_away(claim)
 
@@ -86,7 +86,7 @@ class Watchdog:
         router, barrier = self._router, self._router.barrier
         if router.phase is not Phase.BETWEEN or not barrier.having(Status.READY):
             self._barrier_since = None
-            return [claim for claim in barrier.claims if claim.owed and not claim.inbox], [], 0.0
+            return [c for c in barrier.claims if c.holds_answer and not c.inbox], [], 0.0
         if self._barrier_since is None or self._barrier_since[0] != router.episodes:
             self._barrier_since = router.episodes, now
         holders = ((node, barrier.holder(node)) for node in barrier.missing())
@@ -95,6 +95,7 @@ class Watchdog:
 
     def _send_away(self, claim: Claim) -> None:
         what = f"the decision of {_some(list(claim.owed))}" if claim.owed else "the next episode"
+        what = "the simulator" if claim.consulted else what
         error = AgentTimeout(
             f"the agent of {claim.pattern} held up {what} for more than {self.timeout:g} s "
             "(agent_timeout), and was sent away; call reset to join the next episode"
@@ -106,6 +107,7 @@ class Watchdog:
         parts = []
         for claim in claims[:8]:
             why = "owes an action" if claim.owed else "has not called reset"
+            why = "has not called step" if claim.consulted else why
             thread = self.presence[claim].thread
             if thread is None:
                 where = "it is in another process"

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Mapping
 
 from cosimbridge.core.seeds import MODULUS
+from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.errors import CosimError, ProtocolError, UsageError
 from cosimbridge.links.client import Steps, run
 from cosimbridge.links.stream import Spinner
@@ -42,6 +43,13 @@ class RemoteClaim:
     @property
     def calling(self) -> bool:
         return self._calling.locked()
+
+    @property
+    def network(self) -> NetworkAccess:
+        raise UsageError(
+            "transfers, alarms and neighbours work only in the master's own process, and "
+            f"{self.pattern} is claimed through a server; use a group of the MasterEnv itself"
+        )
 
     def resetting(self, seed: int | None, options: str | None) -> Steps[StepResult]:
         request = pb.Call.Reset(seed=None if seed is None else seed % MODULUS, options=options)

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NoReturn, Self
@@ -15,11 +15,14 @@ from cosimbridge import limits
 from cosimbridge._version import __version__
 from cosimbridge.errors import ConnectionLost, CosimError, ProtocolError, UsageError
 from cosimbridge.links.master_link import MasterLink
+from cosimbridge.messages import TransferOrder
 from cosimbridge.sim.file_player import FilePlayer
 from cosimbridge.sim.requests import RequestBuilder, read_actions
+from cosimbridge.sim.transfers import TransferHandler, TransferQueue
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.extras import write_info
 from cosimbridge.wire.native import RESTART, VERSION
+from cosimbridge.wire.network import TRANSFERS
 from cosimbridge.wire.spaces import Space
 
 # This many rewards and metrics are sent on their own, so that no message outgrows the limit.
@@ -63,7 +66,8 @@ class GymConnection:
         policy = policy or os.environ.get("COSIM_POLICY")
         self._link: MasterLink | None = None
         self._player: FilePlayer | None = None
-        self._next = RequestBuilder()
+        self._next, self._transfers = RequestBuilder(), TransferQueue()
+        self._handler: TransferHandler | None = None
         self._stopped = self._ended = self._may_restart = False
         self.seed, self.parameters, self.options, self.result_dir = 0, {}, {}, Path()
         if not address:
@@ -154,6 +158,8 @@ class GymConnection:
             raise EpisodeStopped
         if self._ended:
             raise _too_late()
+        if self._transfers.handling:
+            raise UsageError("the handler of transfers cannot decide; do that after it returns")
         try:
             self._next.set_time(time)
             asked = self._next.ask(observations)
@@ -207,14 +213,12 @@ class GymConnection:
         info: Mapping[str, Any] | None = None,
     ) -> None:
         """Gives the node its last transition. Harmless for a node that is not alive."""
-        if node not in self._next.alive or self._ended or self._stopped:
+        named = self._transfers.forget(node)
+        if not (named or node in self._next.alive) or self._ended or self._stopped:
             return
         with self._checked():
             self._next.set_time(time)
-            self._next.observe({node: observation}, last=True)
-            self._next.add_details({node: info} if info else {}, {}, {})
-            self._next.request.truncated = bool(truncated)
-        self._next.alive.remove(node)
+            self._next.leave(node, observation, info, truncated)
         self._send(pb.VERB_LEAVE)
 
     def alive(self, *, time: float | None = None) -> None:
@@ -225,6 +229,48 @@ class GymConnection:
             self._send(pb.VERB_ALIVE)
         if self._stopped:
             raise EpisodeStopped
+
+    def on_transfer(self, handler: TransferHandler) -> None:
+        """`handler(transfer)` starts sending. Now or later, the model says `delivered` or `lost`.
+
+        It runs inside the verb whose reply brought the transfer, and never inside itself.
+        """
+        if not callable(handler):
+            raise UsageError(f"on_transfer takes a function, not {handler!r}")
+        if self._next.catalog.closed:
+            raise UsageError("on_transfer comes after the first decision, which is too late")
+        self._handler = handler
+        self._announce_handler()
+
+    def _announce_handler(self) -> None:
+        if self._handler is not None and self._transfers.granted:
+            self._next.request.network.has_handler = True
+
+    def delivered(self, transfer: TransferOrder, *, time: float | None = None) -> None:
+        """All its bytes have arrived. Harmless for a transfer that has ended."""
+        self._end_transfer(transfer, "delivered", time)
+
+    def lost(self, transfer: TransferOrder, *, time: float | None = None) -> None:
+        """The model has given it up. Harmless for a transfer that has ended."""
+        self._end_transfer(transfer, "lost", time)
+
+    def _end_transfer(self, transfer: TransferOrder, status: str, time: float | None) -> None:
+        if self._ended or self._stopped:
+            return
+        with self._checked():
+            self._next.set_time(time)
+            self._transfers.write_ending(transfer, status, self._next.request)
+        self._send(pb.VERB_ALIVE)
+
+    def neighbours(self, node: str, others: Iterable[str]) -> None:
+        """Whom the node can reach from now on, best first. It travels with the next message."""
+        with self._checked():
+            self._transfers.set_neighbours(node, others)
+
+    @property
+    def wake_at(self) -> float | None:
+        """When the master next has work. Call `alive(time=)` then, or it waits for any message."""
+        return None if self._ended else self._transfers.wake_at
 
     def end_episode(
         self,
@@ -243,6 +289,7 @@ class GymConnection:
             self._next.observe(living, last=True)
             self._next.request.truncated = bool(truncated)
             self._next.request.info.extend(write_info(info or {}))
+        self._transfers.close()
         self._send(pb.VERB_END)
         self._ended = True
 
@@ -298,7 +345,7 @@ class GymConnection:
         hello = pb.Hello(
             version=VERSION,
             token=os.environ.get("COSIM_TOKEN", ""),
-            capabilities=[RESTART],
+            capabilities=[RESTART, TRANSFERS],
             client=f"cosimbridge-python {__version__}",
         )
         sys.stdout.flush()  # The episode's log must be whole before the next begins.
@@ -310,6 +357,8 @@ class GymConnection:
         self.options = json.loads(reply.welcome.options or "{}")
         self.result_dir = Path(reply.welcome.result_dir)
         self._next = RequestBuilder()
+        self._transfers = TransferQueue(granted=TRANSFERS in reply.welcome.capabilities)
+        self._announce_handler()
         self._stopped = self._ended = False
         return True
 
@@ -320,12 +369,19 @@ class GymConnection:
                 return self._player.answer(request) if self._player else None
             except ValueError as error:
                 self._break(str(error))
+        if self._transfers.neighbours:
+            self._transfers.write_neighbours(request)
         data = request.SerializeToString()
         if len(data) > limits.MESSAGE_BYTES:
             self._break(f"a message has more than {limits.MESSAGE_BYTES:,} bytes")
         reply = self._call(data, request.number)
         if reply.outcome == _STOP:
             self._stopped = True
+            self._transfers.close()
+        elif reply.HasField("network"):
+            self._transfers.read(reply.network)
+        if self._transfers.waiting:
+            self._transfers.hand_to(self._handler)
         return reply
 
     def _call(self, request: bytes, number: int) -> pb.Reply:

@@ -127,6 +127,16 @@ class RequestBuilder:
         request.observations = b"".join(encoded)
         return found
 
+    def leave(self, node: str, observation: Any, info: Any, truncated: bool) -> None:
+        if node in self.alive:
+            self.alive.remove(node)
+            self.observe({node: observation}, last=True)
+            self.add_details({node: info} if info else {}, {}, {})
+            self.request.truncated = bool(truncated)
+        else:
+            self.request.nodes.append(node)
+            self.request.details.add(index=0, no_observation=True)
+
     def add_details(
         self, infos: Mapping[str, Any], masks: Mapping[str, Any], forced: Mapping[str, Any]
     ) -> None:

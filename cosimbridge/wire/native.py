@@ -9,12 +9,13 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from cosimbridge.errors import ProtocolError, SimulatorError
-from cosimbridge.messages import Report, Verb
+from cosimbridge.messages import NetworkAnswer, Report, Verb
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.codec import SpaceMismatch, refuse
 from cosimbridge.wire.dialect import Greeting, Terms, WarnOnce
 from cosimbridge.wire.extras import read_info, read_mask
+from cosimbridge.wire.network import TRANSFERS, read_network, write_network
 
 VERSION = 1
 RESTART = "restart"
@@ -52,7 +53,7 @@ class NativeDialect:
                 f"the simulator speaks protocol version {request.hello.version}, expected "
                 f"{VERSION}; update whichever of the two is older"
             )
-        self._capabilities = frozenset(request.hello.capabilities) & {RESTART}
+        self._capabilities = frozenset(request.hello.capabilities) & {RESTART, TRANSFERS}
         return Greeting(request.hello.token, self._capabilities)
 
     def welcome(self, terms: Terms) -> bytes:
@@ -70,6 +71,8 @@ class NativeDialect:
         # A new message each time: one that is reused keeps all bytes that it ever held.
         reply = _Reply()
         reply.number, reply.outcome = self._number, _GO_ON
+        if type(actions) is NetworkAnswer and TRANSFERS in self._capabilities:
+            write_network(actions, reply.network)
         if None in actions:
             reply.own_rule.extend([i for i, action in enumerate(actions) if action is None])
             actions = [action for action in actions if action is not None]
@@ -118,7 +121,7 @@ class NativeDialect:
             if request.HasField("state_space"):
                 catalog.declare_state(request.state_space)
             # Slices, since iterating over a repeated field ends in an exception, which is slow.
-            nodes = request.nodes[:]
+            nodes, was_closed = request.nodes[:], catalog.closed
             if verb is _DECIDE:
                 catalog.closed = True
                 if not nodes:
@@ -126,6 +129,12 @@ class NativeDialect:
             report = Report(verb, time, nodes, (), self._rewards(request), request.metrics)
             if request.HasField("state"):
                 report.state = self._state(request.state)
+            if request.HasField("network"):
+                if TRANSFERS not in self._capabilities:
+                    raise ValueError(f"it sends `network` without the capability {TRANSFERS}")
+                report.network = read_network(request.network)
+                if report.network.has_handler and was_closed:
+                    raise ValueError("its handler of transfers comes after the first decision")
             if verb is not _DECIDE:
                 report.truncated = request.truncated
                 report.info = read_info(request.info) if verb is Verb.END else None

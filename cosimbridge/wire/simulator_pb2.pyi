@@ -110,30 +110,59 @@ class Metric(_message.Message):
     value: float
     def __init__(self, name: _Optional[str] = ..., value: _Optional[float] = ..., node: _Optional[str] = ...) -> None: ...
 
+class Neighbours(_message.Message):
+    __slots__ = ["node", "others"]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    OTHERS_FIELD_NUMBER: _ClassVar[int]
+    node: str
+    others: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, node: _Optional[str] = ..., others: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class Reply(_message.Message):
-    __slots__ = ["actions", "number", "outcome", "own_rule", "reason", "welcome"]
+    __slots__ = ["actions", "network", "number", "outcome", "own_rule", "reason", "welcome"]
+    class Network(_message.Message):
+        __slots__ = ["transfers", "wake_at"]
+        TRANSFERS_FIELD_NUMBER: _ClassVar[int]
+        WAKE_AT_FIELD_NUMBER: _ClassVar[int]
+        transfers: _containers.RepeatedCompositeFieldContainer[Transfer]
+        wake_at: float
+        def __init__(self, transfers: _Optional[_Iterable[_Union[Transfer, _Mapping]]] = ..., wake_at: _Optional[float] = ...) -> None: ...
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    NETWORK_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     OWN_RULE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     actions: bytes
+    network: Reply.Network
     number: int
     outcome: Outcome
     own_rule: _containers.RepeatedScalarFieldContainer[int]
     reason: str
     welcome: Welcome
-    def __init__(self, number: _Optional[int] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., actions: _Optional[bytes] = ..., own_rule: _Optional[_Iterable[int]] = ..., welcome: _Optional[_Union[Welcome, _Mapping]] = ..., reason: _Optional[str] = ...) -> None: ...
+    def __init__(self, number: _Optional[int] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., actions: _Optional[bytes] = ..., own_rule: _Optional[_Iterable[int]] = ..., welcome: _Optional[_Union[Welcome, _Mapping]] = ..., reason: _Optional[str] = ..., network: _Optional[_Union[Reply.Network, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ["declarations", "details", "failure", "hello", "info", "metrics", "nodes", "number", "observations", "reward_decisions", "reward_nodes", "reward_values", "state", "state_space", "time", "truncated", "verb"]
+    __slots__ = ["declarations", "details", "failure", "hello", "info", "metrics", "network", "nodes", "number", "observations", "reward_decisions", "reward_nodes", "reward_values", "state", "state_space", "time", "truncated", "verb"]
+    class Network(_message.Message):
+        __slots__ = ["delivered", "has_handler", "lost", "neighbours"]
+        DELIVERED_FIELD_NUMBER: _ClassVar[int]
+        HAS_HANDLER_FIELD_NUMBER: _ClassVar[int]
+        LOST_FIELD_NUMBER: _ClassVar[int]
+        NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
+        delivered: _containers.RepeatedScalarFieldContainer[int]
+        has_handler: bool
+        lost: _containers.RepeatedScalarFieldContainer[int]
+        neighbours: _containers.RepeatedCompositeFieldContainer[Neighbours]
+        def __init__(self, has_handler: bool = ..., delivered: _Optional[_Iterable[int]] = ..., lost: _Optional[_Iterable[int]] = ..., neighbours: _Optional[_Iterable[_Union[Neighbours, _Mapping]]] = ...) -> None: ...
     DECLARATIONS_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     HELLO_FIELD_NUMBER: _ClassVar[int]
     INFO_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
+    NETWORK_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
@@ -151,6 +180,7 @@ class Request(_message.Message):
     hello: Hello
     info: _containers.RepeatedCompositeFieldContainer[Entry]
     metrics: _containers.RepeatedCompositeFieldContainer[Metric]
+    network: Request.Network
     nodes: _containers.RepeatedScalarFieldContainer[str]
     number: int
     observations: bytes
@@ -162,7 +192,7 @@ class Request(_message.Message):
     time: float
     truncated: bool
     verb: Verb
-    def __init__(self, number: _Optional[int] = ..., verb: _Optional[_Union[Verb, str]] = ..., time: _Optional[float] = ..., nodes: _Optional[_Iterable[str]] = ..., observations: _Optional[bytes] = ..., details: _Optional[_Iterable[_Union[Detail, _Mapping]]] = ..., truncated: bool = ..., info: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., reward_nodes: _Optional[_Iterable[str]] = ..., reward_values: _Optional[_Iterable[float]] = ..., reward_decisions: _Optional[_Iterable[int]] = ..., metrics: _Optional[_Iterable[_Union[Metric, _Mapping]]] = ..., state: _Optional[bytes] = ..., declarations: _Optional[_Iterable[_Union[Declaration, _Mapping]]] = ..., state_space: _Optional[_Union[Space, _Mapping]] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ...) -> None: ...
+    def __init__(self, number: _Optional[int] = ..., verb: _Optional[_Union[Verb, str]] = ..., time: _Optional[float] = ..., nodes: _Optional[_Iterable[str]] = ..., observations: _Optional[bytes] = ..., details: _Optional[_Iterable[_Union[Detail, _Mapping]]] = ..., truncated: bool = ..., info: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., reward_nodes: _Optional[_Iterable[str]] = ..., reward_values: _Optional[_Iterable[float]] = ..., reward_decisions: _Optional[_Iterable[int]] = ..., metrics: _Optional[_Iterable[_Union[Metric, _Mapping]]] = ..., state: _Optional[bytes] = ..., declarations: _Optional[_Iterable[_Union[Declaration, _Mapping]]] = ..., state_space: _Optional[_Union[Space, _Mapping]] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., network: _Optional[_Union[Request.Network, _Mapping]] = ...) -> None: ...
 
 class Space(_message.Message):
     __slots__ = ["box", "dict", "discrete", "multi_binary", "multi_discrete", "tuple"]
@@ -223,6 +253,20 @@ class Space(_message.Message):
     multi_discrete: Space.MultiDiscrete
     tuple: Space.Tuple
     def __init__(self, box: _Optional[_Union[Space.Box, _Mapping]] = ..., discrete: _Optional[_Union[Space.Discrete, _Mapping]] = ..., multi_discrete: _Optional[_Union[Space.MultiDiscrete, _Mapping]] = ..., multi_binary: _Optional[_Union[Space.MultiBinary, _Mapping]] = ..., dict: _Optional[_Union[Space.Dict, _Mapping]] = ..., tuple: _Optional[_Union[Space.Tuple, _Mapping]] = ...) -> None: ...
+
+class Transfer(_message.Message):
+    __slots__ = ["destination", "id", "kind", "size", "source"]
+    DESTINATION_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    destination: str
+    id: int
+    kind: str
+    size: int
+    source: str
+    def __init__(self, id: _Optional[int] = ..., source: _Optional[str] = ..., destination: _Optional[str] = ..., size: _Optional[int] = ..., kind: _Optional[str] = ...) -> None: ...
 
 class Welcome(_message.Message):
     __slots__ = ["capabilities", "options", "parameters", "result_dir", "seed", "version"]

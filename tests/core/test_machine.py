@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from cosimbridge.core.claim import Status
-from cosimbridge.core.router import Answer, Phase, Router, Stop
+from cosimbridge.core.router import Phase, Router, Stop
 from cosimbridge.errors import SimulatorError
-from cosimbridge.messages import EpisodePlan, EpisodeResult, Report, Verb
+from cosimbridge.messages import Answer, EpisodePlan, EpisodeResult, Report, Verb
 from cosimbridge.nodes import Pattern, base_id
 
 FIXED = ["a", "b", "c"]

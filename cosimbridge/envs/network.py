@@ -1,0 +1,76 @@
+"""The simulated network as an agent uses it: transfers, alarms and neighbours."""
+
+import threading
+from typing import Any
+
+from cosimbridge.core.claim import Claim
+from cosimbridge.core.router import Router
+from cosimbridge.errors import UsageError
+from cosimbridge.messages import NetworkEvents, StepResult, Transfer
+
+
+class NetworkAccess:
+    """One claim's access to the simulated network, between its calls of `reset` and `step`.
+
+    From its first `send` or `wake_at` in an episode, `step` also returns when the alarm rings,
+    when one of its transfers ends, and when any node leaves. No node may be due then.
+    """
+
+    def __init__(self, router: Router, lock: threading.RLock, claim: Claim) -> None:
+        self._router, self._lock, self._claim = router, lock, claim
+
+    @property
+    def has_handler(self) -> bool:
+        """Whether the model carries transfers. It is known once `reset` has returned."""
+        return self._router.transfers.has_handler
+
+    @property
+    def time(self) -> float:
+        """The simulated seconds of the simulator's latest message."""
+        episode = self._router.episode
+        return episode.result.sim_time if episode else 0.0
+
+    def send(
+        self, source: str, destination: str, size: int, kind: str = "message", payload: Any = None
+    ) -> Transfer:
+        """Has the model carry `size` bytes, from the next `step` on. `payload` stays here."""
+        with self._lock:
+            playing, transfers = self._has_turn("send"), self._router.transfers
+            transfer = Transfer(source, destination, size, kind, self.time, payload)
+            if playing:
+                transfers.check(transfer)
+                transfers.send(self._claim, transfer)
+                return transfer
+            transfer.status, transfer.ended = "unfinished", transfer.sent
+            if isinstance(last := self._claim.inbox[-1], StepResult):
+                last.events = last.events or NetworkEvents()
+                last.events.ended.append(transfer)
+            return transfer
+
+    def is_busy(self, source: str, destination: str, kind: str = "message") -> bool:
+        """Whether a transfer of this kind is under way in this direction, so `send` would raise."""
+        with self._lock:
+            return self._router.transfers.is_busy(source, destination, kind)
+
+    def wake_at(self, time: float | None) -> None:
+        """Sets the claim's one alarm, in simulated seconds. None takes it back."""
+        with self._lock:
+            if self._has_turn("wake_at"):
+                self._router.transfers.set_alarm(self._claim, time, self.time)
+
+    def neighbours(self, node: str) -> tuple[str, ...]:
+        """Whom the node can reach, best first, as the model last said."""
+        with self._lock:
+            return self._router.transfers.neighbours(node)
+
+    def _has_turn(self, verb: str) -> bool:
+        """False if the episode has ended under it, of which its next `step` will tell."""
+        claim = self._claim
+        if claim.holds_answer and not claim.inbox:
+            return True
+        if claim.inbox and not claim.holds_answer:
+            return False
+        raise UsageError(
+            f"{verb} works only between the calls of a running episode, and {claim.pattern} "
+            "is not there; call reset first"
+        )
