@@ -34,6 +34,7 @@ add_library(cosimbridge SHARED
     src/policy_file.cc
     src/signals.cc
     src/space.cc
+    src/transfer_queue.cc
     src/value.cc
     src/zmq_link.cc)
 add_library(cosimbridge::cosimbridge ALIAS cosimbridge)

@@ -14,6 +14,7 @@
 #include <string>
 
 #include "cosimbridge/layer.h"
+#include "cosimbridge/ns3/GymAlarm.h"
 
 namespace cosim::ns {
 
@@ -128,6 +129,12 @@ private:
         ::ns3::Simulator::ScheduleNow(&run, guarded(std::move(task)));
     }
 
+    void setAlarm(Seconds time) override
+    {
+        alarm_.set(time, guarded([this] { wake(); }));
+    }
+
+    GymAlarm alarm_;
     const std::shared_ptr<bool> there_ = std::make_shared<bool>();
     double warmUp_ = 0;
     bool finishing_ = false;

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <iostream>
 
+#include "cosimbridge/omnetpp/GymAlarm.h"
 #include "cosimbridge/omnetpp/GymHosts.h"
 #include "cosimbridge/omnetpp/GymStatistics.h"
 
@@ -112,6 +113,29 @@ void GymConnection::atEndOfInstant(Task task)
     module_->schedule(SIMTIME_ZERO, SHRT_MAX - 1, std::move(task));
 }
 
+void GymConnection::setAlarm(Seconds time)
+{
+    const cContextSwitcher switcher(module_);
+    module_->cancelAndDelete(module_->alarm_);
+    if (const auto at = time ? GymAlarm::timeFor(*time) : std::nullopt)
+        module_->scheduleAt(*at, new GymAlarm(module_->alarm_));
+}
+
+TransferHandler GymConnection::keepContext(TransferHandler handler)
+{
+    const cModule* context = getSimulation()->getContextModule();
+    if (!context) return handler;
+    return [owner = context->getId(), handler = std::move(handler)](const Transfer& transfer) {
+        cModule* module = getSimulation()->getModule(owner);
+        if (!module) {
+            throw cRuntimeError("The module that called onTransfer has been deleted; call it from "
+                                "one that lasts for the whole run");
+        }
+        const cContextSwitcher switcher(module);
+        handler(transfer);
+    };
+}
+
 GymModule::GymModule()
     : hosts_(std::make_unique<GymHosts>()),
       statistics_(std::make_unique<GymStatistics>(*this, *hosts_))
@@ -131,6 +155,7 @@ GymModule::~GymModule()
     getEnvir()->removeLifecycleListener(this);
     for (const auto& entry : tasks_)
         cancelAndDelete(entry.first);
+    cancelAndDelete(alarm_);
     // The error's own text has been printed by now, and the master passes the last output on.
     std::cout.flush();
     current->giveUp("OMNeT++ gave the run up");
@@ -159,6 +184,10 @@ void GymModule::schedule(simtime_t delay, short priority, std::function<void()> 
 
 void GymModule::handleMessage(cMessage* message)
 {
+    if (message == alarm_) {
+        delete message;
+        return current->wake();
+    }
     const std::function<void()> task = std::move(tasks_.at(message));
     tasks_.erase(message);
     delete message;

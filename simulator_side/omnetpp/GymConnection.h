@@ -37,6 +37,8 @@ private:
     bool isFinishing() const override { return finishing_; }
     void stopAfterThisEvent() override;
     void atEndOfInstant(Task task) override;
+    void setAlarm(Seconds time) override;
+    TransferHandler keepContext(TransferHandler handler) override;
 
     GymModule* module_ = nullptr;
     bool finishing_ = false;
@@ -85,6 +87,7 @@ private:
     std::unique_ptr<GymHosts> hosts_;
     std::unique_ptr<GymStatistics> statistics_;
     std::map<omnetpp::cMessage*, std::function<void()>> tasks_;
+    omnetpp::cMessage* alarm_ = nullptr;
     /// The scenario's overrides that no parameter has matched so far.
     std::map<std::string, omnetpp::cPatternMatcher> unmatched_;
     double cpuAtStart_ = 0, clockAtStart_ = 0;

@@ -91,17 +91,50 @@ inline void requests(Stage& stage)
     stage.at(1.25, [&stage] { stage.gym.decide("n[0]", {3}); });
 }
 
+/// A transfer's kind says what becomes of it, and its size after how many milliseconds.
+inline void transfers(Stage& stage)
+{
+    cosim::Layer& gym = stage.gym;
+    const auto depth = std::make_shared<int>(0);
+    gym.onTransfer([&stage, &gym, depth](const cosim::Transfer& transfer) {
+        gym.metric("depth", ++*depth);
+        gym.metric("id", transfer.id, transfer.source + ">" + transfer.destination);
+        const double due = stage.now() + transfer.size / 1000.0;
+        if (transfer.kind == "at once") gym.delivered(transfer);
+        if (transfer.kind == "unknown") gym.lost({99, "", "", 0, ""});
+        if (transfer.kind == "lost") stage.at(due, [&gym, transfer] { gym.lost(transfer); });
+        if (transfer.kind == "slow") {
+            stage.at(due, [&gym, transfer] {
+                gym.delivered(transfer);
+                gym.lost(transfer);
+            });
+        }
+        try {
+            gym.decide("n[1]", {0});
+        } catch (const cosim::UsageError&) {
+            gym.metric("refused", 1);
+        }
+        --*depth;
+    });
+    gym.neighbours("car[7]", {"n[1]", "relay", "n[0]"});
+    stage.at(1, [&] { gym.decideMany({{"n[0]", {1}}, {"car[7]", {1}}}); });
+    stage.at(4, [&] { gym.leave("relay"); });
+    stage.at(5, [&] { gym.leave("car[7]"); });
+    stage.at(6, [&] { gym.decide("n[0]", {2}); });
+}
+
 /// It runs as the model is initialised. The time limit is 10 s, and the warm-up 2 s in "warm-up".
 inline void setUp(Stage& stage)
 {
     cosim::Layer& gym = stage.gym;
     const std::string name = caseName();
-    stage.at(99, [] {});
+    if (name != "runs dry") stage.at(99, [] {});
     if (name == "spaces") return everySpace(gym);
     gym.declare("n[0..1], car[*]", Space::box(0, 3e9, {1}, cosim::DType::Float64),
                 Space::discrete(4));
     if (name == "lives") lives(stage);
     if (name == "requests") requests(stage);
+    if (name == "transfers" || name == "runs dry") transfers(stage);
     if (name == "for ever") forEver(stage);
     if (name == "terms") {
         gym.decide("n[0]", {gym.seed()});

@@ -1,5 +1,7 @@
 """The conformance suite's models for the Python client. cases.h has the same in C++."""
 
+import dataclasses
+import heapq
 import itertools
 import os
 import random
@@ -7,6 +9,7 @@ import random
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
+from cosimbridge import UsageError
 from cosimbridge.sim import GymConnection
 
 EVERY_SPACE = Dict(
@@ -43,6 +46,43 @@ def lives(gym):
     gym.decide("car[7]", [22], time=3)
 
 
+def transfers(gym):
+    events, order, now, depth = [], itertools.count(), 0.0, 0
+
+    def at(time, *verbs, argument):
+        for verb in verbs:
+            heapq.heappush(events, (time, next(order), verb, argument))
+
+    def carry(transfer):
+        nonlocal depth
+        gym.metric("depth", depth := depth + 1)
+        gym.metric("id", transfer.id, node=f"{transfer.source}>{transfer.destination}")
+        if transfer.kind == "at once":
+            gym.delivered(transfer, time=now)
+        if transfer.kind == "unknown":
+            gym.lost(dataclasses.replace(transfer, id=99))
+        verbs = {"lost": [gym.lost], "slow": [gym.delivered, gym.lost]}.get(transfer.kind, [])
+        at(now + transfer.size / 1000, *verbs, argument=transfer)
+        try:
+            gym.decide("n[1]", [0])
+        except UsageError:
+            gym.metric("refused", 1)
+        depth -= 1
+
+    gym.on_transfer(carry)
+    gym.neighbours("car[7]", ["n[1]", "relay", "n[0]"])
+    at(1, gym.decide_many, argument={"n[0]": [1], "car[7]": [1]})
+    at(4, gym.leave, argument="relay")
+    at(5, gym.leave, argument="car[7]")
+    at(6, gym.decide_many, argument={"n[0]": [2]})
+    while (now := min(events[0][0] if events else 10, gym.wake_at or 10)) < 10:
+        if now == gym.wake_at:
+            gym.alive(time=now)
+        else:
+            _, _, verb, argument = heapq.heappop(events)
+            verb(argument, time=now)
+
+
 def simulate(gym, name):
     if name == "spaces":
         gym.declare("n[0]", EVERY_SPACE, EVERY_SPACE)
@@ -51,6 +91,8 @@ def simulate(gym, name):
         gym.declare("n[0..1], car[*]", Box(0, 3e9, (1,), np.float64), Discrete(4))
     if name == "lives":
         lives(gym)
+    if name == "transfers":
+        transfers(gym)
     for time in itertools.count() if name == "for ever" else ():
         gym.decide("n[0]", [time])
     if name == "terms":

@@ -107,7 +107,8 @@ def case(request, monkeypatch):
         def make(client, name, parameters=None, output=None, **keys):
             monkeypatch.setenv("CASE", name)
             folder = HERE if client == "python" else request.getfixturevalue(client)
-            config = {"warm-up": "WarmUp", "no events": "General"}.get(name, "Limited")
+            configs = {"warm-up": "WarmUp", "no events": "General", "runs dry": "General"}
+            config = configs.get(name, "Limited")
             simulator = {
                 "python": {"kind": "python", "command": "cases.py"},
                 "cpp": {"kind": "command", "command": "./model"},

@@ -30,7 +30,7 @@ int main(int argc, char* argv[])
         [] { return ns3::Now().GetSeconds(); },
         [] { return ns3::CreateObject<ns3::UniformRandomVariable>()->GetValue(); }};
     setUp(stage);
-    Simulator::Stop(Seconds(10));
+    if (caseName() != "runs dry") Simulator::Stop(Seconds(10));
     Simulator::Run();
     stage.onFinish();
     Simulator::Destroy();

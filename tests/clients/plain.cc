@@ -42,6 +42,13 @@ private:
     void stopAfterThisEvent() override { stop_ = true; }
     void atEndOfInstant(Task task) override { events_.emplace(time_, task); }
 
+    void setAlarm(cosim::Seconds time) override
+    {
+        alarm_ = time;
+        if (time) events_.emplace(*time, [this, time] { alarm_ == time ? wake() : void(); });
+    }
+
+    cosim::Seconds alarm_;
     std::multimap<double, Task> events_;
     double time_ = 0;
     bool stop_ = false, finishing_ = false;

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from gymnasium.utils.env_checker import data_equivalence
-from support.agents import play, play_group
+from support.agents import play, play_events, play_group
 
 import cosimbridge as cb
 from cosimbridge.envs.backend import backend_of
@@ -102,6 +102,88 @@ def test_it_stops_in_order_when_asked(case, client):
     env.close()
     # A simulator that had to be killed, or exited badly, would have caused a warning.
     assert [result.end for result in backend_of(master).results()] == ["stopped"] * 2
+
+
+@every_client
+def test_rule_21_every_transfer_ends_once(case, client):
+    master = case(client, "transfers")
+    master.reset()
+    network = master.network
+    assert network.has_handler
+    assert network.neighbours("car[7]") == ("n[1]", "relay", "n[0]")
+    for transfer in [
+        ("n[0]", "cloud", 1, "at once"),
+        ("n[1]", "cloud", 1, "at once"),
+        ("cloud", "n[0]", 500, "slow"),
+        ("cloud", "n[1]", 1000, "lost"),
+        ("n[0]", "relay", 3500, "slow"),
+        ("car[7]", "n[0]", 1, "kept"),
+        ("n[0]", "n[1]", 2**30, "kept"),
+    ]:
+        network.send(*transfer)
+    assert play_events(master) == [
+        (1, [], [("at once", "delivered")], [], None),
+        (1, [], [("at once", "delivered")], [], None),
+        (1.5, [], [("slow", "delivered")], [], None),
+        (2, [], [("lost", "lost")], [], None),
+        (4, [], [("slow", "left")], ["relay"], None),
+        (5, [], [("kept", "left")], ["car[7]"], None),
+        (6, ["n[0]"], [], [], None),
+        (10, [], [("kept", "unfinished")], [], None),
+    ]
+    figures = master.metrics
+    assert (figures[""]["depth"].max, figures[""]["refused"].count) == (1, 7)
+    assert (figures["n[0]>cloud"]["id"].last, figures["n[0]>n[1]"]["id"].last) == (1, 7)
+
+
+@every_client
+def test_rule_21_a_word_on_an_id_that_never_was_is_a_protocol_error(case, client):
+    master = case(client, "transfers")
+    master.reset()
+    master.network.send("n[0]", "n[1]", 1, "unknown")
+    with pytest.raises(cb.ProtocolError, match="transfer 99 was lost"):
+        play_events(master)
+
+
+@every_client
+def test_alarms_ring_on_time_and_their_replies_bring_transfers(case, client):
+    master = case(client, "transfers")
+    master.reset()
+    # The second lies between two ticks of a simulator's clock, and the last beyond its range.
+    alarms, rung, ended = [1.5, 7 / 3, 8.0, 1e300], [], []
+    master.network.wake_at(1.25)
+    master.network.wake_at(alarms[0])
+    while not master.episode_over:
+        master.step(dict.fromkeys(master.due, 0))
+        ended += [(t.ended - t.sent, t.status) for t in master.events.ended]
+        if master.events.woken:
+            rung.append(master.network.time - master.events.woken)
+            master.network.wake_at(alarms[len(rung)])
+            master.network.send("n[0]", "n[1]", 250, "slow")
+    assert len(rung) == 3 and all(0 <= late < 2e-9 for late in rung)
+    assert ended == [(pytest.approx(0.25), "delivered")] * 3
+
+
+@pytest.mark.parametrize("client", ["ns3", "omnetpp"])
+def test_an_alarm_does_not_keep_a_run_going_that_has_no_events_left(case, client):
+    master = case(client, "runs dry")
+    master.reset()
+    rung = []
+    while not master.episode_over and len(rung) < 9:
+        master.network.wake_at(1.75 * (len(rung) + 1))
+        master.step(dict.fromkeys(master.due, 0))
+        rung += [master.events.woken] if master.events.woken else []
+    assert (rung, master.network.time) == ([1.75, 3.5, 5.25], 6)
+
+
+@every_client
+def test_rule_22_a_model_with_no_handler_says_so_and_is_still_woken(case, client):
+    master = case(client, "lives")
+    master.reset()
+    assert not master.network.has_handler
+    master.network.wake_at(2)
+    # The model in Python ignores wake_at.
+    assert play_events(master)[0][::4] == (2.5 if client == "python" else 2, 2)
 
 
 @every_layer

@@ -4,7 +4,7 @@ import gc
 import tracemalloc
 
 import pytest
-from support.agents import in_thread, play_group, together
+from support.agents import in_thread, play_events, play_group, together
 
 import cosimbridge as cb
 from cosimbridge import limits
@@ -20,17 +20,6 @@ gym.decide_many({"a": [0], "b": [0], "car[1]": [0]}, time=1)
 
 def step(group):
     return group.step(dict.fromkeys(group.due, 1))
-
-
-def rest(group):
-    """Plays to the end: the time, the due nodes and the events of each return."""
-    returns = []
-    while not group.episode_over:
-        step(group)
-        events = group.events
-        ended = [(t.kind, t.status) for t in events.ended]
-        returns.append((group.network.time, group.due, ended, events.left, events.woken))
-    return returns
 
 
 def started(master):
@@ -57,7 +46,7 @@ gym.delivered(held[3])
     )
     ends = {"w": ("a", "cloud"), "x": ("cloud", "a"), "y": ("a", "car[1]"), "z": ("b", "a")}
     sent = [network.send(*pair, 10, kind, payload=[kind]) for kind, pair in ends.items()]
-    assert rest(master) == [
+    assert play_events(master) == [
         (2, [], [("w", "delivered")], [], None),
         (3, [], [("x", "lost")], [], None),
         (4, [], [("y", "left")], ["car[1]"], None),
@@ -84,7 +73,7 @@ def test_rule_21_a_crash_or_giving_up_leaves_transfers_unfinished(master_of):
     master, network = started(master_of(HOLDS + "os._exit(1)", on_crash="truncate"))
     network.send("a", "b", 1)
     with pytest.warns(cb.CosimWarning, match="in mid-episode"):
-        assert rest(master) == [(1, [], [("message", "unfinished")], [], None)]
+        assert play_events(master) == [(1, [], [("message", "unfinished")], [], None)]
     master.reset()
     unsent = network.send("a", "b", 1)
     master.reset()
@@ -112,7 +101,7 @@ gym.end_episode()
     step(master)
     assert network.send("car[1]", "a", 1, "old").status == "left"
     network.send("car[1]#2", "a", 1, "new")
-    assert rest(master)[0] == (5, [], [("old", "left"), ("new", "delivered")], [], None)
+    assert play_events(master)[0] == (5, [], [("old", "left"), ("new", "delivered")], [], None)
 
 
 def test_rule_20_between_two_nodes_one_of_each_kind_is_under_way_at_a_time(master_of):
@@ -158,7 +147,7 @@ def test_the_handler_runs_inside_the_verb_and_never_inside_itself(master_of, mod
     network.send("a", "b", 1, "second")
     step(master)
     network.send("b", "a", 1, "third")
-    assert len(rest(master)) == 3
+    assert len(play_events(master)) == 3
     handled = [(f"begin {kind}", "UsageError") for kind in ("first", "second", "third")]
     assert model.notes() == [
         *(line for pair in handled for line in pair),
@@ -184,14 +173,14 @@ def test_an_alarm_rings_on_time_or_else_at_the_next_message(master_of, heeds, wo
     )
     network.wake_at(1.5)
     network.wake_at(2.5)
-    assert [(*each[:2], each[4]) for each in rest(master) if each[4]] == [(*woken, 2.5)]
+    assert [(*each[:2], each[4]) for each in play_events(master) if each[4]] == [(*woken, 2.5)]
 
 
 def test_a_program_that_uses_no_transfers_gets_no_further_returns(master_of):
     lines = 'gym.neighbours("a", ["b"])\ngym.alive(time=2)\ngym.leave("car[1]")\ngym.end_episode()'
     master, network = started(master_of(HOLDS + lines))
     assert network.has_handler
-    assert rest(master) == [(2, [], [], [], None)]
+    assert play_events(master) == [(2, [], [], [], None)]
 
 
 def test_neighbours_are_the_latest_and_name_living_nodes(master_of):
@@ -239,7 +228,7 @@ def test_a_bad_transfer_or_alarm_is_refused_and_changes_nothing(master_of, monke
     for time in (1, float("nan"), float("inf"), "2"):
         with pytest.raises(cb.UsageError, match=r"a time after the present 1\.0 s"):
             network.wake_at(time)
-    assert len(rest(master)) == 1
+    assert len(play_events(master)) == 1
     with pytest.raises(cb.UsageError, match="send works only between the calls of a running"):
         network.send("a", "b", 1)
 
@@ -257,7 +246,7 @@ gym.end_episode()
     for node, time in (("b", 7), ("a", 8)):
         groups[node].network.send(node, "cloud", 1, kind=node)
         groups[node].network.wake_at(time)
-    heard = together(*(lambda group=group: rest(group) for group in groups.values()))
+    heard = together(*(lambda group=group: play_events(group) for group in groups.values()))
     assert [[each[2] for each in own] for own in heard] == [
         [[(node, "delivered")], []] for node in "ba"
     ]
@@ -288,7 +277,7 @@ def test_a_remote_claim_refuses_and_a_served_masters_own_group_sends(master_of):
         with master.group("a") as group:
             group.reset()
             group.network.send("a", "b", 1)
-            assert rest(group)[0][2] == [("message", "delivered")]
+            assert play_events(group)[0][2] == [("message", "delivered")]
 
 
 def test_the_handler_lasts_into_the_next_episode_of_a_process(master_of):
@@ -304,7 +293,7 @@ def test_the_handler_lasts_into_the_next_episode_of_a_process(master_of):
     for _ in range(2):
         master.reset()
         master.network.send("a", "b", 1)
-        assert rest(master)[0][2] == [("message", "delivered")]
+        assert play_events(master)[0][2] == [("message", "delivered")]
 
 
 def test_a_recording_replays_transfers_until_others_are_asked_for(master_of, tmp_path):
@@ -316,7 +305,7 @@ def test_a_recording_replays_transfers_until_others_are_asked_for(master_of, tmp
             master.network.wake_at(2)
             for kind, size in zip("xy", sizes, strict=False):
                 master.network.send("a", "b", size, kind)
-            return rest(master)
+            return play_events(master)
 
     def replay(**keys):
         simulator = {"kind": "replay", "recording": str(tmp_path / "out"), **keys}

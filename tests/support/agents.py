@@ -51,6 +51,17 @@ def play_group(group, action=1, **reset):
     return nodes
 
 
+def play_events(group):
+    """Plays to the end: the time, the due nodes and the events of each return."""
+    returns = []
+    while not group.episode_over:
+        group.step(dict.fromkeys(group.due, 1))
+        events = group.events
+        ended = [(t.kind, t.status) for t in events.ended]
+        returns.append((group.network.time, group.due, ended, events.left, events.woken))
+    return returns
+
+
 def eventually(condition, seconds=WAIT):
     """For what gives no event to wait on, such as another process's end."""
     deadline = time.monotonic() + seconds

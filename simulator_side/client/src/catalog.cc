@@ -13,20 +13,6 @@ constexpr std::size_t maxIdLength = 256, maxNodes = 100000;
 constexpr std::size_t none = std::string::npos;
 constexpr const char* digits = "0123456789";
 
-void checkId(const std::string& node)
-{
-    const auto startsCharacter = [](char c) { return (c & 0xc0) != 0x80; };
-    const auto isControl = [](unsigned char c) { return c < 0x20 || c == 0x7f; };
-    const auto length = std::count_if(node.begin(), node.end(), startsCharacter);
-    if (length < 1 || static_cast<std::size_t>(length) > maxIdLength)
-        throw Misfit("a node id has 1 to 256 characters, not " + std::to_string(length));
-    if (std::any_of(node.begin(), node.end(), isControl) || asUtf8(node) != node)
-        throw Misfit("the node id '" + node + "' holds a control character, or is no UTF-8");
-    const std::size_t last = node.find_last_not_of(digits);
-    if (last != none && last + 1 < node.size() && node[last] == '#')
-        throw Misfit("the node id '" + node + "' ends in #number, which marks a returning node");
-}
-
 std::vector<std::string> split(const std::string& pattern)
 {
     std::vector<std::string> terms(1);
@@ -70,6 +56,20 @@ void expand(const std::string& term, std::vector<std::string>& out)
 }
 
 } // namespace
+
+void checkId(const std::string& node)
+{
+    const auto startsCharacter = [](char c) { return (c & 0xc0) != 0x80; };
+    const auto isControl = [](unsigned char c) { return c < 0x20 || c == 0x7f; };
+    const auto length = std::count_if(node.begin(), node.end(), startsCharacter);
+    if (length < 1 || static_cast<std::size_t>(length) > maxIdLength)
+        throw Misfit("a node id has 1 to 256 characters, not " + std::to_string(length));
+    if (std::any_of(node.begin(), node.end(), isControl) || asUtf8(node) != node)
+        throw Misfit("the node id '" + node + "' holds a control character, or is no UTF-8");
+    const std::size_t last = node.find_last_not_of(digits);
+    if (last != none && last + 1 < node.size() && node[last] == '#')
+        throw Misfit("the node id '" + node + "' ends in #number, which marks a returning node");
+}
 
 bool matches(const std::string& glob, const std::string& node)
 {

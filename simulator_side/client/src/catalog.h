@@ -17,6 +17,8 @@ struct Spaces {
 /// The text with each byte that is no proper UTF-8 replaced, since protobuf takes nothing else.
 std::string asUtf8(std::string text);
 
+void checkId(const std::string& node);
+
 /// In `glob`, each `*` stands for any text.
 bool matches(const std::string& glob, const std::string& node);
 

@@ -13,6 +13,7 @@
 #include "link.h"
 #include "numbers.h"
 #include "outbox.h"
+#include "transfer_queue.h"
 
 namespace cosim {
 
@@ -20,6 +21,7 @@ namespace {
 
 constexpr std::uint32_t protocolVersion = 1;
 constexpr const char* restart = "restart";
+constexpr const char* transfers = "transfers";
 // This many rewards and metrics are sent on their own, so that no message outgrows the limit.
 constexpr int maxBacklog = 20000;
 
@@ -37,6 +39,8 @@ class GymConnection::Impl {
 public:
     Terms terms;
     Outbox out;
+    TransferQueue queue;
+    TransferHandler handler;
     std::unique_ptr<Link> link;
     /// Only with no master.
     std::optional<FilePlayer> player;
@@ -54,6 +58,7 @@ public:
         hello.set_version(protocolVersion);
         hello.set_token(asUtf8(environment("COSIM_TOKEN")));
         hello.add_capabilities(restart);
+        hello.add_capabilities(transfers);
         hello.set_client("cosimbridge-cpp " COSIM_VERSION);
         // The episode's log must be whole before the next begins.
         std::cout.flush();
@@ -68,18 +73,46 @@ public:
         terms.options = Value::fromJson(welcome.options().empty() ? "{}" : welcome.options());
         terms.resultDir = welcome.result_dir();
         out = Outbox();
+        queue = TransferQueue();
+        queue.granted = std::find(granted.begin(), granted.end(), transfers) != granted.end();
+        announceHandler();
         stopped = ended = false;
         return true;
     }
 
+    void announceHandler()
+    {
+        if (handler && queue.granted) out.network().set_has_handler(true);
+    }
+
+    void endTransfer(const Transfer& transfer, bool delivered, Seconds time)
+    {
+        if (ended || stopped) return;
+        checked([&] {
+            if (!queue.granted) throw Misfit("only a transfer that the handler got can end");
+            out.setTime(time);
+        });
+        if (delivered)
+            out.network().add_delivered(transfer.id);
+        else
+            out.network().add_lost(transfer.id);
+        send(pb::VERB_ALIVE);
+    }
+
     std::optional<pb::Reply> send(pb::Verb verb)
     {
+        queue.writeNeighbours(out);
         const pb::Request& request = out.take(verb);
         if (player) return play(request);
         if (!link) return {};
         if (request.ByteSizeLong() > maxMessageBytes) refuse("a message has more than 64 MiB");
         pb::Reply reply = call(request);
         stopped = stopped || reply.outcome() == pb::OUTCOME_STOP;
+        if (stopped || verb == pb::VERB_END)
+            queue.close();
+        else if (reply.has_network())
+            queue.read(reply.network());
+        queue.handTo(handler);
         return reply;
     }
 
@@ -243,6 +276,8 @@ Action GymConnection::decide(const std::string& node, const Value& observation, 
 std::vector<Action> GymConnection::decideMany(const std::vector<Query>& queries, Seconds time)
 {
     if (impl_->stopped) throw EpisodeStopped();
+    if (impl_->queue.isHandling())
+        throw UsageError("the handler of transfers cannot decide; do that after it returns");
     if (queries.empty()) return {};
     Outbox& out = impl_->out;
     impl_->checked([&] {
@@ -284,14 +319,16 @@ void GymConnection::metric(const std::string& name, double value, const std::str
 void GymConnection::leave(const std::string& node, const Value& observation, Seconds time,
                           Ending ending, const Info& info)
 {
-    if (!isLiving(node) || impl_->stopped) return;
+    const bool named = impl_->queue.forget(node), living = isLiving(node);
+    if (!(named || living) || impl_->stopped || impl_->ended) return;
     Outbox& out = impl_->out;
     impl_->checked([&] {
         out.setTime(time);
+        if (!living) return out.addBystander(node);
         out.observe(node, observation, Extras().withInfo(info), true);
         out.setEnding(ending, {});
+        out.endLife(node);
     });
-    out.endLife(node);
     impl_->send(pb::VERB_LEAVE);
 }
 
@@ -319,6 +356,35 @@ void GymConnection::endEpisode(Seconds time, Ending ending, const Dict& observat
     });
     impl_->send(pb::VERB_END);
     impl_->ended = true;
+}
+
+void GymConnection::onTransfer(TransferHandler handler)
+{
+    if (!handler) throw UsageError("onTransfer takes a function, not an empty one");
+    if (impl_->out.catalog().closed)
+        throw UsageError("onTransfer comes after the first decision, which is too late");
+    impl_->handler = std::move(handler);
+    impl_->announceHandler();
+}
+
+void GymConnection::delivered(const Transfer& transfer, Seconds time)
+{
+    impl_->endTransfer(transfer, true, time);
+}
+
+void GymConnection::lost(const Transfer& transfer, Seconds time)
+{
+    impl_->endTransfer(transfer, false, time);
+}
+
+void GymConnection::neighbours(const std::string& node, const std::vector<std::string>& others)
+{
+    impl_->checked([&] { impl_->queue.setNeighbours(node, others); });
+}
+
+Seconds GymConnection::wakeAt() const
+{
+    return impl_->ended ? Seconds() : impl_->queue.wakeAt;
 }
 
 void GymConnection::fail(const std::string& text) noexcept

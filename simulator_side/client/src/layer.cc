@@ -28,7 +28,9 @@ struct Layer::State {
     std::optional<std::pair<std::string, std::int64_t>> applying;
     std::optional<Ending> ending;
     Info endInfo;
-    bool stopped = false, over = false;
+    /// What `setAlarm` was last given.
+    Seconds alarm;
+    bool stopped = false, over = false, handling = false;
 };
 
 namespace {
@@ -119,6 +121,7 @@ std::vector<Action> Layer::decideMany(const std::vector<Query>& queries)
     } catch (const EpisodeStopped&) {
         stop();
     }
+    followAlarm();
     // In an episode that was stopped before, the decision is never sent and begins no life.
     for (const std::string* node : newcomers) {
         if (connection().isLiving(*node)) state_->listener->began(*node);
@@ -142,6 +145,7 @@ void Layer::reward(const std::string& node, double value, std::optional<std::int
 {
     if (!isRecording() || decision == unseen) return;
     connection().reward(node, value, decision);
+    followAlarm();
     if (state_->listener) state_->listener->rewarded(node, value);
 }
 
@@ -150,6 +154,7 @@ void Layer::metric(const std::string& name, double value, const std::string& nod
     // Those of a stopped episode still count: many models measure only when they finish.
     if (state_->over || isWarmingUp()) return;
     connection().metric(name, value, node);
+    followAlarm();
     if (state_->listener) state_->listener->measured(name, value, node);
 }
 
@@ -163,6 +168,7 @@ void Layer::leave(const std::string& node, const Value& observation, std::option
         connection().leave(node, observation, now(), ending.value_or(Ending::Terminated), info);
     else if (connection().isLiving(node))
         state_->departures.insert({node, {observation, ending, info}});
+    followAlarm();
 }
 
 void Layer::alive()
@@ -172,6 +178,56 @@ void Layer::alive()
     } catch (const EpisodeStopped&) {
         stop();
     }
+    followAlarm();
+}
+
+void Layer::onTransfer(TransferHandler handler)
+{
+    if (!handler) throw UsageError("onTransfer takes a function, not an empty one");
+    connection().onTransfer([this, carry = keepContext(std::move(handler))](const Transfer& t) {
+        if (state_->over || isFinishing()) return;
+        state_->handling = true;
+        try {
+            carry(t);
+        } catch (...) {
+            state_->handling = false;
+            throw;
+        }
+        state_->handling = false;
+    });
+}
+
+void Layer::delivered(const Transfer& transfer)
+{
+    if (!state_->over) connection().delivered(transfer, now());
+    followAlarm();
+}
+
+void Layer::lost(const Transfer& transfer)
+{
+    if (!state_->over) connection().lost(transfer, now());
+    followAlarm();
+}
+
+void Layer::neighbours(const std::string& node, const std::vector<std::string>& others)
+{
+    if (!state_->over) connection().neighbours(node, others);
+}
+
+void Layer::followAlarm()
+{
+    // An alarm that comes and goes within the handler must not reorder the simulation's events.
+    if (state_->over || state_->handling || !isConnected()) return;
+    const Seconds wanted = connection().wakeAt();
+    if (wanted != state_->alarm && !isFinishing()) setAlarm(state_->alarm = wanted);
+}
+
+void Layer::wake()
+{
+    if (state_->alarm && now() >= *state_->alarm)
+        alive();
+    else
+        state_->alarm.reset(); // If the simulation is run on, its next verb sets it again.
 }
 
 void Layer::endEpisode(Ending ending, const Info& info)

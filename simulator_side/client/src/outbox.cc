@@ -210,6 +210,12 @@ void Outbox::observe(const std::string& node, const Value& observation, const Ex
     request_.add_nodes(node);
 }
 
+void Outbox::addBystander(const std::string& node)
+{
+    request_.add_details()->set_no_observation(true);
+    request_.add_nodes(node);
+}
+
 void Outbox::setEnding(Ending ending, const Info& info)
 {
     request_.set_truncated(ending == Ending::Truncated);

@@ -34,6 +34,9 @@ public:
     /// Adds a node to the request. With `last`, its observation may be nothing.
     void observe(const std::string& node, const Value& observation, const Extras& extras,
                  bool last);
+    /// Adds a node that leaves, but is not living. It need not be declared.
+    void addBystander(const std::string& node);
+    pb::Request::Network& network() { return *request_.mutable_network(); }
     void setEnding(Ending ending, const Info& info);
     /// Counts a decision for each node of the request.
     void countDecisions();

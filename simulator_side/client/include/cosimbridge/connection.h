@@ -57,6 +57,18 @@ struct Terms {
     std::string resultDir = ".";
 };
 
+/// Bytes that the master asks the model to carry. The ids of an episode count from 1.
+struct Transfer {
+    std::uint64_t id = 0;
+    std::string source, destination;
+    /// In bytes.
+    std::uint64_t size = 0;
+    /// Such as "update" or "model".
+    std::string kind;
+};
+
+using TransferHandler = std::function<void(const Transfer&)>;
+
 /// The simulator's one socket to its master. It serves one thread.
 class GymConnection {
 public:
@@ -107,6 +119,18 @@ public:
                     const Dict& observations = {}, const Info& info = {});
     /// Gives the episode up. Agents get a SimulatorError with this text.
     void fail(const std::string& text) noexcept;
+
+    /// The handler starts sending. Now or later, the model says `delivered` or `lost`. It runs
+    /// inside the verb whose reply brought the transfer, and never inside itself. Set it before
+    /// the first decision.
+    void onTransfer(TransferHandler handler);
+    /// All its bytes have arrived. Like `lost`, it is harmless for a transfer that has ended.
+    void delivered(const Transfer& transfer, Seconds time = {});
+    void lost(const Transfer& transfer, Seconds time = {});
+    /// Whom the node can reach from now on, best first. It travels with the next message.
+    void neighbours(const std::string& node, const std::vector<std::string>& others);
+    /// When the master next has work. Call `alive` then, or it waits for any message.
+    Seconds wakeAt() const;
 
     /// Runs `body`, which simulates one episode. It ends a stopped episode in order, and tells the
     /// master of any other exception before passing it on.

@@ -58,6 +58,12 @@ public:
     /// Stops the simulation after this event. The episode ends once the model has finished.
     void endEpisode(Ending ending = Ending::Terminated, const Info& info = {});
 
+    /// The handler never runs while the run finishes: such a transfer stays unfinished.
+    void onTransfer(TransferHandler handler);
+    void delivered(const Transfer& transfer);
+    void lost(const Transfer& transfer);
+    void neighbours(const std::string& node, const std::vector<std::string>& others);
+
     /// Prints the text, and leaves it where the master's launcher passes it on as a warning.
     void warn(const std::string& text) const;
 
@@ -74,6 +80,11 @@ protected:
     virtual void stopAfterThisEvent() = 0;
     /// Runs the task once all other events of the present instant have run.
     virtual void atEndOfInstant(Task task) = 0;
+    /// Has `wake` called at that time, in place of the earlier one. Without this, the master waits
+    /// for the model's next message.
+    virtual void setAlarm(Seconds) {}
+    /// Lets a simulator run the handler in the context in which it was set.
+    virtual TransferHandler keepContext(TransferHandler handler) { return handler; }
 
     /// `policy` and `seed` are for a run with no master. They replace COSIM_POLICY and COSIM_SEED.
     void connect(const std::string& address, Seconds connectTimeout, const std::string& policy = "",
@@ -84,6 +95,8 @@ protected:
     bool wasStopped() const;
     /// Adds to this instant's round trip. `deliver` schedules the task that calls `callback`.
     void gather(Query query, Callback callback, std::function<void(Task)> deliver);
+    /// Sends a message, if the master's time has come.
+    void wake();
     /// Sends the end of the episode. `ending` holds unless the model or the master chose one.
     void windUp(Ending ending);
     void giveUp(const std::string& text) noexcept;
@@ -95,6 +108,8 @@ private:
     bool isRecording() const;
     void stop();
     void flush();
+    /// After each verb that may have brought a reply.
+    void followAlarm();
 
     std::unique_ptr<State> state_;
 };
