@@ -36,7 +36,7 @@ public:
     {
         omnetpp::cFutureEventSet& events = *omnetpp::getSimulation()->getFES();
         for (int i = 0; i < events.getLength(); ++i) {
-            if (events.get(i) != this && !events.get(i)->isStale()) return cMessage::isStale();
+            if (events.get(i) != this && !events.get(i)->isStale()) return false;
         }
         return true;
     }
