@@ -188,6 +188,8 @@ class _NoBridge:
         pass
 
     declare = decide = last_decision = reward = metric = leave = end_episode = _nothing
+    on_transfer = neighbours = _nothing
+    wake_at = None
 
 
 def bridge_share(episodes: int = 16) -> float:

@@ -4,6 +4,9 @@ Vehicles drive past the RSUs and produce tasks with deadlines. A vehicle compute
 sends it to the nearest RSU. That RSU computes it, passes it to a neighbour, or sends it to the
 cloud over a backhaul that all RSUs share. Traffic is jammed near rsu[1], which loads it most.
 
+The master's transfers, such as model updates, share the radios and the backhaul with the tasks.
+Any id that is no RSU and no vehicle stands for the cloud.
+
 Work is in gigacycles, sizes in megabits, times in seconds and distances in metres.
 """
 
@@ -16,11 +19,12 @@ from typing import Any
 import simpy
 from gymnasium.spaces import Box, Discrete
 
-from cosimbridge.sim import GymConnection
+from cosimbridge.sim import GymConnection, TransferOrder
 
 Steps = Generator[simpy.Event, Any, None]
 
 RSUS = 4
+RSU_NAMES = [f"rsu[{i}]" for i in range(RSUS)]
 SEGMENT = 250.0  # The stretch of road that one RSU covers.
 SPEEDS = (25.0, 9.0, 18.0, 33.0)  # On each segment.
 HOP = 0.02  # To a neighbouring RSU.
@@ -109,6 +113,25 @@ class Server:
         return self._env.timeout(wait)
 
 
+class Radio:
+    """One RSU's cell. Tasks have a channel each, and a transfer takes all channels at once."""
+
+    def __init__(self, env: simpy.Environment, rate: float) -> None:
+        self._env, self._rate = env, rate
+        self._transfers_end = self._all_end = 0.0
+
+    def take_for_task(self, size: float) -> float:
+        """Returns the seconds until it has arrived."""
+        wait = max(self._transfers_end - self._env.now, 0.0) + size / self._rate
+        self._all_end = max(self._all_end, self._env.now + wait)
+        return wait
+
+    def take_for_transfer(self, size: float) -> float:
+        wait = max(self._all_end - self._env.now, 0.0) + size / self._rate
+        self._transfers_end = self._all_end = self._env.now + wait
+        return wait
+
+
 class Highway:
     def __init__(self, gym: GymConnection, parameters: Parameters) -> None:
         self.gym, self.parameters = gym, parameters
@@ -116,14 +139,25 @@ class Highway:
         self.random = random.Random(gym.seed)
         self.rsus = [Server(self.env, parameters.rsu_cpu) for _ in range(RSUS)]
         self.backhaul = Server(self.env, parameters.backhaul)
-        self.on_road: set[str] = set()
+        self.radios = [Radio(self.env, parameters.uplink) for _ in range(RSUS)]
+        # The segment of each vehicle, from the front of the road to its back.
+        self.on_road: dict[str, int] = {}
+        self.alarm: float | None = None
         self.unfinished: list[Task] = []
 
     def run(self) -> None:
         self.gym.declare(f"rsu[0..{RSUS - 1}]", RSU_OBSERVATION, Discrete(3))
         self.gym.declare("car[*]", CAR_OBSERVATION, Discrete(2))
+        self.gym.on_transfer(lambda transfer: self.env.process(self.carry(transfer)))
+        for rsu, name in enumerate(RSU_NAMES):
+            self.gym.neighbours(name, [RSU_NAMES[i] for i in (rsu - 1, rsu + 1) if 0 <= i < RSUS])
+        end = self.env.timeout(self.parameters.duration)
         self.env.process(self.arrivals())
-        self.env.run(until=self.parameters.duration)
+        while not end.processed:
+            self.env.step()
+            if (alarm := self.gym.wake_at) is not None and alarm != self.alarm:
+                self.alarm = alarm
+                self.env.process(self.wake_master(alarm))
         # These count too, or the longest queue would hide the most late tasks.
         for task in list(self.unfinished):
             self.finish(task)
@@ -142,10 +176,10 @@ class Highway:
 
     def drive(self, car: str, entry: float, own: random.Random) -> Steps:
         env, cpu = self.env, Server(self.env, self.parameters.car_cpu)
-        self.on_road.add(car)
         border = entry
         for rsu, speed in enumerate(SPEEDS):
             border += SEGMENT / speed
+            self.enter(car, rsu)
             while env.now + (gap := own.expovariate(self.parameters.task_rate)) < border:
                 yield env.timeout(gap)
                 work, size = own.uniform(0.2, 1.4), own.uniform(0.3, 3.0)
@@ -155,8 +189,18 @@ class Highway:
         for task in self.unfinished:
             if task.car == car:  # No reward can reach it later.
                 self.gym.reward(car, task.reward, decision=task.car_decision)
-        self.on_road.remove(car)
+        del self.on_road[car]
         self.gym.leave(car, time=env.now)
+
+    def enter(self, car: str, rsu: int) -> None:
+        """A vehicle reaches its RSU, and the vehicles just ahead of it and behind it."""
+        self.on_road[car] = rsu
+        cars = list(self.on_road)
+        place = cars.index(car)
+        # One that enters the road is also new to the one ahead.
+        for i in (place - 1, place) if place and not rsu else (place,):
+            others = cars[max(i - 1, 0) : i] + cars[i + 1 : i + 2]
+            self.gym.neighbours(cars[i], [RSU_NAMES[self.on_road[cars[i]]], *others])
 
     def at_vehicle(self, task: Task, cpu: Server, rsu: int) -> Steps:
         seen = [task.work, task.size, task.deadline, cpu.backlog, self.rsus[rsu].backlog]
@@ -168,7 +212,7 @@ class Highway:
         if action == LOCAL:
             yield from self.compute(task, cpu)
         else:
-            yield self.send(task, self.rsus[rsu], task.size / self.parameters.uplink)
+            yield self.send(task, self.rsus[rsu], self.radios[rsu].take_for_task(task.size))
             yield from self.at_rsu(task, rsu)
         self.finish(task)
 
@@ -205,6 +249,42 @@ class Highway:
     def compute(self, task: Task, cpu: Server) -> Steps:
         task.done_at = self.env.now + cpu.time_for(task.work)
         yield cpu.serve(task.work)
+
+    def wake_master(self, time: float) -> Steps:
+        while self.env.now < time:  # A sum of two floats can fall just short.
+            yield self.env.timeout(time - self.env.now)
+        if self.gym.wake_at == time:
+            self.gym.alive(time=self.env.now)
+
+    def carry(self, transfer: TransferOrder) -> Steps:
+        """By radio at an end that is a vehicle, and by wire between RSUs and to the cloud."""
+        env, size = self.env, transfer.size * 8e-6
+        source, destination = transfer.source, transfer.destination
+        from_car, to_car = source.startswith("car["), destination.startswith("car[")
+        start = self.place_of(source)
+        arrived = not from_car or (yield from self.by_radio(source, size))
+        if arrived and not (from_car and to_car):
+            end = self.place_of(destination)
+            if start != end:
+                yield self.backhaul.serve(size)
+                in_cloud = start is None or end is None
+                yield env.timeout(CLOUD_ROUND_TRIP / 2 if in_cloud else HOP)
+            arrived = not to_car or (yield from self.by_radio(destination, size))
+        if arrived and (not to_car or destination in self.on_road):
+            self.gym.delivered(transfer, time=env.now)
+        else:
+            self.gym.lost(transfer, time=env.now)
+
+    def place_of(self, node: str) -> int | None:
+        """The number of its RSU, or None for the cloud."""
+        return RSU_NAMES.index(node) if node in RSU_NAMES else self.on_road.get(node)
+
+    def by_radio(self, car: str, size: float) -> Generator[simpy.Event, Any, bool]:
+        """It fails if the vehicle drives out of the cell before the last bit."""
+        rsu = self.on_road.get(car)
+        if rsu is not None:
+            yield self.env.timeout(self.radios[rsu].take_for_transfer(size))
+        return rsu is not None and self.on_road.get(car) == rsu
 
     def finish(self, task: Task) -> None:
         gym = self.gym

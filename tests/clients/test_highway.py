@@ -1,7 +1,10 @@
 """The highway scores every task, in Python and in OMNeT++."""
 
 import pytest
+from support.agents import play_group
 from support.cli import ROOT, cosim, rows
+
+import cosimbridge as cb
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -56,3 +59,49 @@ def test_always_cloud_is_the_worst_constant(tmp_path):
         if life["baseline"] and life["agent"]:
             totals[life["baseline"]] += float(life["return"])
     assert min(totals, key=totals.get) == "constant 2"
+
+
+def highway(**parameters):
+    overrides = {f"simulator.parameters.{name}": value for name, value in parameters.items()}
+    return cb.MasterEnv(cb.Scenario.load(ROOT / "scenarios/highway", overrides=overrides), 0)
+
+
+def send_each_second(master, size, route):
+    """One episode under the model's own rules. Returns the transfers, and the tasks' mean delay."""
+    master.reset(seed=0)
+    network, sent = master.network, []
+    network.wake_at(1)
+    while not master.episode_over:
+        if master.events.woken:
+            network.wake_at(master.events.woken + 1)
+            for ends in route(network):
+                if size and not network.is_busy(*ends):
+                    sent.append(network.send(*ends, size))
+        master.step(dict.fromkeys(master.due))
+    return sent, master.metrics[""]["delay"].mean
+
+
+def from_cars(network):
+    near = ((car, network.neighbours(car)) for car in (f"car[{i}]" for i in range(40)))
+    return [(car, others[0]) for car, others in near if others]
+
+
+def test_a_transfer_takes_the_time_of_its_links_and_delays_the_tasks_on_them():
+    with highway(duration="8") as master:
+        _, undisturbed = send_each_second(master, 0, from_cars)
+        wired, slowed = send_each_second(master, 1_000_000, lambda _: [("rsu[0]", "cloud")])
+        assert min(t.ended - t.sent for t in wired) == pytest.approx(8 / 14 + 0.06)
+        assert {t.status for t in wired} == {"delivered"} and slowed > undisturbed
+        radio, slowed = send_each_second(master, 2_000_000, from_cars)
+        done = [t.ended - t.sent for t in radio if t.status == "delivered"]
+        assert min(done) == pytest.approx(16 / 100) and slowed > 1.2 * undisturbed
+        # Some vehicles drive out of the cell in mid-transfer.
+        assert "lost" in {t.status for t in radio}
+
+
+def test_alarms_and_neighbours_alone_change_no_episode():
+    with highway(duration="8") as master:
+        play_group(master, action=None, seed=0)
+        plain = master.metrics
+        send_each_second(master, 0, from_cars)
+        assert master.metrics == plain
