@@ -16,7 +16,7 @@ from typing import Any
 from cosimbridge.core.seeds import episode_seed, evaluation_seed
 from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.extras import require
-from cosimbridge.federated.rounds import local_names, personal_names
+from cosimbridge.federated.base import local_names, personal_names
 from cosimbridge.policies import normalizer
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.key_order import check_key_order, key_order

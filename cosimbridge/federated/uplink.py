@@ -1,13 +1,26 @@
-"""What the network does to an upload."""
+"""The network as a formula: what it does to an upload, or to any transfer in simulated time."""
 
+import heapq
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
 
 from cosimbridge.errors import UsageError
+from cosimbridge.messages import Transfer
 
 #: The metrics by which a simulator reports a node's uplink: seconds, and a probability.
 DELAY, LOSS = "federation.upload_delay", "federation.upload_loss"
+#: Simulated times that differ by no more than this many seconds are the same.
+INSTANT = 1e-9
+
+
+def instant(time: float) -> float:
+    """So that 3 times 0.1 s is a time that a simulator's clock has."""
+    return round(time, 9)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,5 +59,74 @@ class Uplink:
         """How many rounds late `size` bytes arrive, or None if they are lost."""
         if dice < reported.get(LOSS, self.loss):
             return None
-        delay = reported.get(DELAY, 8 * size / self.bandwidth if self.bandwidth else 0.0)
+        delay = reported.get(DELAY, self._seconds(size))
         return max(math.ceil(min(delay / self.deadline, 1e9)) - 1, 0) if self.deadline else 0
+
+    def _seconds(self, size: int) -> float:
+        return 8 * size / self.bandwidth if self.bandwidth else 0.0
+
+
+class Carrier(Protocol):
+    """What rounds in simulated time need of a network, be it the simulator's or a formula."""
+
+    def send(self, source: str, destination: str, size: int, kind: str, payload: Any) -> Any: ...
+
+    def is_busy(self, source: str, destination: str, kind: str) -> bool: ...
+
+    def neighbours(self, node: str) -> Sequence[str]: ...
+
+
+class FormulaCarrier:
+    """One episode's transfers, each with the whole `bandwidth` and with the chance of `loss`."""
+
+    def __init__(
+        self, uplink: Uplink, rng: np.random.Generator, neighbours: Callable[[str], Sequence[str]]
+    ) -> None:
+        self._uplink, self._rng, self._neighbours = uplink, rng, neighbours
+        #: The time of the simulator's message at hand.
+        self.now = 0.0
+        # By when they end, and then in the order asked, as a simulator's event queue has them.
+        self._queue: list[tuple[float, int, str, Transfer]] = []
+        self._numbers = itertools.count()
+        self._busy: set[tuple[str, str, str]] = set()
+
+    @property
+    def wake_at(self) -> float:
+        return self._queue[0][0] if self._queue else math.inf
+
+    def send(self, source: str, destination: str, size: int, kind: str, payload: Any) -> None:
+        transfer = Transfer(source, destination, size, kind, self.now, payload)
+        seconds = self._uplink._seconds(size)
+        due = instant(self.now + seconds) if seconds else self.now
+        status = "lost" if self._rng.random() < self._uplink.loss else "delivered"
+        heapq.heappush(self._queue, (due, next(self._numbers), status, transfer))
+        self._busy.add((source, destination, kind))
+
+    def is_busy(self, source: str, destination: str, kind: str) -> bool:
+        return (source, destination, kind) in self._busy
+
+    def neighbours(self, node: str) -> Sequence[str]:
+        return self._neighbours(node)
+
+    def due(self) -> Iterator[Transfer]:
+        """Ends those whose time has come, one by one, and also those that are sent meanwhile."""
+        while self.wake_at <= self.now + INSTANT:
+            time, _, status, transfer = heapq.heappop(self._queue)
+            yield self._end(transfer, status, time)
+
+    def cut(self, status: str, node: str | None = None) -> list[Transfer]:
+        """Ends those of one node, or all, unless their time has come."""
+        kept, ended = [], []
+        for entry in sorted(self._queue, key=lambda entry: entry[1]):
+            time, _, _, transfer = entry
+            if time > self.now + INSTANT and node in (None, transfer.source, transfer.destination):
+                ended.append(self._end(transfer, status, self.now))
+            else:
+                kept.append(entry)
+        self._queue = sorted(kept)
+        return ended
+
+    def _end(self, transfer: Transfer, status: str, time: float) -> Transfer:
+        transfer.status, transfer.ended = status, time
+        self._busy.remove((transfer.source, transfer.destination, transfer.kind))
+        return transfer

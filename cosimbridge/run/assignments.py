@@ -85,7 +85,8 @@ class PolicyMap:
             key = "control = joint" if agent.control == "joint" else "share = no"
             raise ScenarioError(
                 f"{where} has {key}, but the nodes {open_ended[0]} come and go, so they can only "
-                "share one policy; give them a section of their own"
+                "share one policy, or be `clients` in [federation]; give them a section of their "
+                "own, without that key"
             )
         if agent.share or agent.control == "joint":
             (first, spaces), *others = reach.items()

@@ -4,13 +4,14 @@ import json
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from cosimbridge.envs.backend import Master, backend_of
 from cosimbridge.envs.handle import ClaimHandle
 from cosimbridge.envs.local import wait_for_any
+from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.errors import ConnectionLost
 from cosimbridge.messages import EpisodeResult, StepResult
 from cosimbridge.run.assignments import PolicyMap
@@ -59,6 +60,16 @@ class TimeSpent:
     agents: float = 0.0
 
 
+class EpisodeRounds(Protocol):
+    """Rounds inside an episode, which needs a single simulator."""
+
+    def start(self, network: NetworkAccess, first: StepResult, skipped: int) -> None: ...
+
+    def before(self, batches: Mapping[PolicyUnit, Batch]) -> None: ...
+
+    def after(self, result: StepResult, batches: Mapping[PolicyUnit, Batch]) -> None: ...
+
+
 class EpisodeRunner:
     """The one episode loop. Each simulator has a slot: one claim on the nodes of all policies."""
 
@@ -92,7 +103,9 @@ class EpisodeRunner:
             else None
         )
 
-    def play(self, episodes: Sequence[PlannedEpisode]) -> Iterator[EpisodeRecord]:
+    def play(
+        self, episodes: Sequence[PlannedEpisode], rounds: EpisodeRounds | None = None
+    ) -> Iterator[EpisodeRecord]:
         """Yields the episodes in the order given, each as soon as its turn has come."""
         waiting, order, time_spent = deque(episodes), deque(episodes), self.time_spent
         free = list(range(len(self._claims)))
@@ -116,12 +129,20 @@ class EpisodeRunner:
                 arrived.sort(key=lambda pair: slots[pair[0]][1])
             batches: dict[PolicyUnit, Batch] = {}
             for state, result in arrived:
+                if rounds and state.finished is None:
+                    state.finished = backend_of(self._masters[0]).results()
+                    skipped = sum(each.seed != result.seed for each in state.finished)
+                    rounds.start(self._claims[0].network, result, skipped)
                 state.take(result, batches)
+            if rounds:
+                rounds.before(batches)
             # Each simulator goes on as soon as its own actions are there.
             for state in self._exchange(batches, [state for state, _ in arrived]):
                 planned, slot = slots[state]
+                if rounds:
+                    rounds.after(state.result, batches)
                 if state.result.over:
-                    results = backend_of(self._masters[slot]).results()
+                    results = [*(state.finished or ()), *backend_of(self._masters[slot]).results()]
                     finished[planned.number] = EpisodeRecord(
                         planned, slot, results, state.timeline or [], state.opening
                     )

@@ -8,7 +8,7 @@ from typing import Any
 
 from cosimbridge.core.episode import copy_value
 from cosimbridge.envs.group import encode_action
-from cosimbridge.messages import StepResult
+from cosimbridge.messages import EpisodeResult, StepResult
 from cosimbridge.policies.interface import Decision, Transition
 from cosimbridge.policies.key_order import reordered
 from cosimbridge.run.joint import JointTrajectory
@@ -46,6 +46,8 @@ class EpisodeState:
         self.timeline: list[tuple[float, str, int, Any, float]] | None = None
         #: A checksum of the first observations and rewards, which tells episodes apart.
         self.opening, self._results_taken = 0, 0
+        #: The master's episodes that were over at its first result, if anyone has asked.
+        self.finished: list[EpisodeResult] | None = None
         self._units: dict[str, PolicyUnit | None] = {}
         self._joint = {unit: JointTrajectory(unit.joint, unit.name) for unit in joint if unit.joint}
         # For learners, by trajectory: the observation, info and action that await their outcome.
@@ -53,7 +55,7 @@ class EpisodeState:
 
     def take(self, result: StepResult, batches: dict[PolicyUnit, Batch]) -> None:
         self.result, self.actions = result, dict.fromkeys(result.due)
-        if self._results_taken < _OPENING:
+        if self._results_taken < _OPENING and result.observations:
             self._results_taken += 1
             first = list(itertools.islice(result.observations.items(), _OPENING_NODES))
             self.opening = zlib.crc32(

@@ -27,10 +27,13 @@ class PolicyOrigin:
     nodes: list[str]
     spaces: Spaces
     trained: bool
+    #: False if [federation] has left it out, so that the global model is not meant for it.
+    federated: bool = True
 
     @classmethod
     def of(cls, unit: PolicyUnit) -> Self:
-        return cls([*unit.assignment.fixed, *unit.assignment.open_ended], unit.spaces, unit.trained)
+        nodes = [*unit.assignment.fixed, *unit.assignment.open_ended]
+        return cls(nodes, unit.spaces, unit.trained, unit.federated)
 
     def shares_nodes(self, unit: PolicyUnit) -> bool:
         return not set(self.nodes).isdisjoint(PolicyOrigin.of(unit).nodes)
@@ -67,6 +70,7 @@ def write_origins(checkpoint: Path, origins: Mapping[Path, PolicyOrigin]) -> Non
             "nodes": origin.nodes,
             "spaces": places[origin.spaces.key],
             "trained": origin.trained,
+            **({} if origin.federated else {"federated": False}),
         }
         for folder, origin in origins.items()
     }
@@ -90,7 +94,10 @@ def read_origins(checkpoint: Path) -> dict[Path, PolicyOrigin]:
         ]
         return {
             checkpoint / folder: PolicyOrigin(
-                entry["nodes"], spaces[entry["spaces"]], entry["trained"]
+                entry["nodes"],
+                spaces[entry["spaces"]],
+                entry["trained"],
+                entry.get("federated", True),
             )
             for folder, entry in stored["policies"].items()
         }

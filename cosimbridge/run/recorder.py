@@ -15,11 +15,11 @@ from cosimbridge.nodes import natural_key
 from cosimbridge.run.assignments import PolicyMap
 from cosimbridge.run.episode_runner import EpisodeRecord
 from cosimbridge.run.job import EpisodeOutcome, Watcher
+from cosimbridge.run.rounds import round_row
 from cosimbridge.run.units import PolicyUnit
 from cosimbridge.store.checkpoints import Progress
 from cosimbridge.store.folder import RunFolder
 from cosimbridge.store.result_labels import label_results
-from cosimbridge.store.tables import COLUMNS
 from cosimbridge.store.team import Team
 
 log = logging.getLogger("cosimbridge")
@@ -143,7 +143,7 @@ class Recorder:
         rows = []
         for part in parts:
             own = {"trained": self._progress.trained, "eval_return": returns.get(part["client"])}
-            rows.append([{**part, **own}[column] for column in COLUMNS["rounds"].split(",")])
+            rows.append(round_row({**part, **own}))
         self._folder.tables.append({"rounds": rows})
 
 

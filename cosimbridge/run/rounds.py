@@ -5,12 +5,15 @@ import logging
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from cosimbridge.errors import ScenarioError
-from cosimbridge.federated import FedAvg, Federation, FedProx, Uplink
-from cosimbridge.federated.uplink import DELAY, LOSS
+from cosimbridge.errors import ScenarioError, suggest
+from cosimbridge.federated import strategies
+from cosimbridge.federated.base import BaseFederation
+from cosimbridge.federated.rounds import Federation
+from cosimbridge.federated.uplink import DELAY, LOSS, Uplink
 from cosimbridge.messages import EpisodeResult
+from cosimbridge.nodes import Pattern
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.loading import check_call, load
 from cosimbridge.policies.user import UserErrors
@@ -18,95 +21,69 @@ from cosimbridge.policies.weights import copied
 from cosimbridge.run import saving
 from cosimbridge.run.units import FederationClient, PolicyUnit
 from cosimbridge.settings.federation import FederationSettings
+from cosimbridge.store.tables import COLUMNS
 
 log = logging.getLogger("cosimbridge")
 
+_Kind = TypeVar("_Kind", bound=BaseFederation)
+_COLUMNS = COLUMNS["rounds"].split(",")
+#: Each built-in strategy's class, the keys of [federation] that it takes, and its options.
+_BUILT_IN: dict[str, tuple[type, list[str], list[str]]] = {
+    "fedavg": (strategies.FedAvg, [], []),
+    "fedprox": (strategies.FedProx, ["mu"], []),
+    "median": (strategies.Median, [], []),
+    "fedadam": (strategies.FedAdam, [], ["eta", "beta_1", "beta_2", "tau"]),
+    "fedasync": (strategies.FedAsync, ["staleness"], ["alpha"]),
+    "fedbuff": (strategies.FedBuff, ["staleness"], ["buffer"]),
+}
 
-class Rounds:
-    """Begins and ends the rounds of all federations of a run."""
+
+class Rounds(Generic[_Kind]):
+    """All federations of a run. The trainer calls `begin` and `end` around `length` episodes."""
 
     def __init__(
         self, settings: FederationSettings, units: Sequence[PolicyUnit], folder: Path, seed: int
     ) -> None:
         self.length = settings.episodes_per_round
+        self._settings, self._folder, self._seed = settings, folder, seed
         self._members: dict[str, dict[str, PolicyUnit]] = {}
-        for unit in units:
-            if unit.learns and unit.assignment.fixed and not unit.assignment.shared:
+        reasons = {unit: _why_no_client(settings, unit) for unit in units}
+        for unit, why in reasons.items():
+            unit.federated = why is None
+            if unit.federated:
                 self._members.setdefault(unit.agent.name, {})[unit.name] = unit
         if not self._members:
             raise ScenarioError(
                 "[federation] has no clients: it needs fixed nodes that each learn with a policy "
-                "class of their own (share = no)"
+                "class of their own (share = no), or a period and `clients` that come and go"
             )
-        for text in [*settings.without_effect(), *self._left_out(units)]:
+        for text in settings.without_effect():
             log.warning("%s", text)
-        keys = ("loss", "bandwidth", "deadline", "late", "staleness")
-        uplink = Uplink(**{key: getattr(settings, key) for key in keys})
+        for unit, why in reasons.items():
+            if why:
+                where = f"{unit.name} in [agent.{unit.agent.name}]"
+                log.warning("[federation] has no effect on %s, since %s", where, why)
         self._federations = {
-            agent: Federation(
-                _clients(members),
-                _strategy(settings, folder),
-                fraction=settings.fraction,
-                min_clients=settings.min_clients,
-                personal=settings.personal,
-                uplink=uplink,
-                seed=seed + (zlib.crc32(agent.encode()) << 32 if place else 0),
+            agent: self._federation(
+                members, seed + (zlib.crc32(agent.encode()) << 32 if place else 0)
             )
             for place, (agent, members) in enumerate(self._members.items())
         }
-        self._reported: dict[tuple[str, str], list[float]] = {}
         self._failed: list[PolicyUnit] = []
-        self._personal = settings.personal
         self._borrowers: set[PolicyUnit] = set()
 
-    def _left_out(self, units: Sequence[PolicyUnit]) -> Iterator[str]:
-        for unit in units:
-            if unit.learns and unit not in self._members.get(unit.agent.name, {}).values():
-                why = "share one policy" if unit.assignment.shared else f"{unit.name} come and go"
-                yield (
-                    f"[federation] has no effect on {unit.name} in [agent.{unit.agent.name}], "
-                    f"since the nodes {why}"
-                )
+    def _federation(self, members: Mapping[str, PolicyUnit], seed: int) -> _Kind:
+        raise NotImplementedError
 
     def begin(self) -> None:
-        self._reported = {}
-        for agent, federation in self._federations.items():
-            sampled = federation.begin_round()
-            for name, unit in self._members[agent].items():
-                unit.sampled, unit.may_fail, unit.samples = name in sampled, True, 0
+        raise NotImplementedError
 
     def note(self, result: EpisodeResult) -> None:
-        for node, metrics in result.metrics.items():
-            for name in metrics.keys() & {DELAY, LOSS}:
-                entry = self._reported.setdefault((node, name), [0.0, 0])
-                entry[0] += metrics[name].sum
-                entry[1] += metrics[name].count
+        raise NotImplementedError
 
     def end(self, figures: Mapping[PolicyUnit, Mapping[str, float]]) -> list[dict[str, Any]]:
-        """Returns the rows of rounds.csv, still without the run's own columns."""
-        reported: dict[str, dict[str, float]] = {}
-        for (node, name), (total, count) in self._reported.items():
-            reported.setdefault(node, {})[name] = total / count
-        rows = []
-        for agent, federation in self._federations.items():
-            members = self._members[agent]
-            ended = federation.end_round(
-                {name: unit.samples for name, unit in members.items()},
-                {name: figures.get(unit, {}) for name, unit in members.items()},
-                {name: reported.get("", {}) | reported.get(name, {}) for name in members},
-            )
-            for part in ended.parts:
-                unit = members[part.client]
-                if unit.lost and not part.age:
-                    part.status, part.reason = "died", str(unit.lost)
-                part.reason = part.reason.partition("\n")[0]
-                if part.status in ("died", "rejected"):
-                    log.warning("round %d leaves %s out: %s", ended.number, unit.name, part.reason)
-                    self._failed.append(unit)
-                rows.append({"round": ended.number, "agent": agent, **vars(part)})
-            for unit in members.values():
-                unit.may_fail = False
-        return rows
+        """Returns the rows of rounds.csv that wait for an evaluation."""
+        raise NotImplementedError
 
     def restart_failed(self, checkpoint: Path | None) -> None:
         """Starts the clients that died or went wrong anew, from the last round."""
@@ -123,7 +100,7 @@ class Rounds:
         kept: dict[str, dict[str, Weights]] = {agent: {} for agent in self._federations}
         for agent, federation in self._federations.items():
             federation._lend(kept[agent])
-            if self._personal and kept[agent]:
+            if self._settings.personal and kept[agent]:
                 self._lend_personal_layers(list(self._members[agent].values()))
         yield
         for agent, federation in self._federations.items():
@@ -149,11 +126,92 @@ class Rounds:
             federation.load(_home(checkpoint, agent))
 
 
+class RoundsBetweenEpisodes(Rounds[Federation]):
+    """Rounds of whole episodes, over a network that is a formula."""
+
+    def _federation(self, members: Mapping[str, PolicyUnit], seed: int) -> Federation:
+        settings, keys = self._settings, ("loss", "bandwidth", "deadline", "late", "staleness")
+        return Federation(
+            as_clients(members),
+            make_strategy(settings, self._folder),
+            fraction=settings.fraction,
+            min_clients=settings.min_clients,
+            personal=settings.personal,
+            uplink=Uplink(**{key: getattr(settings, key) for key in keys}),
+            seed=seed,
+            compress=settings.compress,
+        )
+
+    def begin(self) -> None:
+        self._reported: dict[tuple[str, str], list[float]] = {}
+        for agent, federation in self._federations.items():
+            sampled = federation.begin_round()
+            for name, unit in self._members[agent].items():
+                unit.sampled, unit.may_fail, unit.samples = name in sampled, True, 0
+
+    def note(self, result: EpisodeResult) -> None:
+        for node, metrics in result.metrics.items():
+            for name in metrics.keys() & {DELAY, LOSS}:
+                entry = self._reported.setdefault((node, name), [0.0, 0])
+                entry[0] += metrics[name].sum
+                entry[1] += metrics[name].count
+
+    def end(self, figures: Mapping[PolicyUnit, Mapping[str, float]]) -> list[dict[str, Any]]:
+        reported: dict[str, dict[str, float]] = {}
+        for (node, name), (total, count) in self._reported.items():
+            reported.setdefault(node, {})[name] = total / count
+        rows = []
+        for agent, federation in self._federations.items():
+            members = self._members[agent]
+            ended = federation.end_round(
+                {name: unit.samples for name, unit in members.items()},
+                {name: figures.get(unit, {}) for name, unit in members.items()},
+                {name: reported.get("", {}) | reported.get(name, {}) for name in members},
+            )
+            for part in ended.parts:
+                unit = members[part.client]
+                if unit.lost and not part.age:
+                    part.status, part.reason = "died", str(unit.lost)
+                part.reason = part.reason.partition("\n")[0]
+                if part.status in ("died", "rejected"):
+                    log.warning("round %d leaves %s out: %s", ended.number, unit.name, part.reason)
+                    self._failed.append(unit)
+                rows.append({"round": ended.number, "agent": agent, **vars(part)})
+            for unit in members.values():
+                unit.may_fail = False
+        return rows
+
+
+def round_row(cells: Mapping[str, Any]) -> list[Any]:
+    return [cells.get(column) for column in _COLUMNS]
+
+
+def _why_no_client(settings: FederationSettings, unit: PolicyUnit) -> str | None:
+    """None for a client, and empty where the reason is worth no warning."""
+    nodes = [*unit.assignment.fixed, *unit.assignment.open_ended]
+    if settings.clients:
+        wanted = Pattern(settings.clients)
+        if not (wanted.overlaps(Pattern(nodes)) and wanted.overlaps(Pattern(unit.agent.nodes))):
+            return ""
+    if not unit.learns:
+        return "its policy does not learn" if settings.clients else ""
+    if unit.assignment.shared:
+        return "the nodes share one policy"
+    if unit.assignment.fixed or (settings.clients and settings.period):
+        return None
+    if settings.clients:
+        raise ScenarioError(
+            f"clients in [federation] takes in {unit.name}, which come and go; that needs a "
+            "period, since none of them lasts until a round between episodes"
+        )
+    return f"the nodes {unit.name} come and go{', and are no `clients`' if settings.period else ''}"
+
+
 def _home(checkpoint: Path, agent: str) -> Path:
     return saving.agent_folder(checkpoint, agent) / "+federation"
 
 
-def _clients(members: Mapping[str, PolicyUnit]) -> dict[str, FederationClient]:
+def as_clients(members: Mapping[str, PolicyUnit]) -> dict[str, FederationClient]:
     first = next(iter(members.values()))
     for unit in members.values():
         if not unit.has_weights:
@@ -166,11 +224,16 @@ def _clients(members: Mapping[str, PolicyUnit]) -> dict[str, FederationClient]:
     return {name: FederationClient(unit) for name, unit in members.items()}
 
 
-def _strategy(settings: FederationSettings, folder: Path) -> Any:
-    if ":" not in settings.strategy:
-        return {"none": None, "fedavg": FedAvg(), "fedprox": FedProx(settings.mu)}[
-            settings.strategy
-        ]
+def make_strategy(settings: FederationSettings, folder: Path) -> Any:
+    if settings.strategy == "none":
+        return None
+    if settings.strategy in _BUILT_IN:
+        cls, keys, options = _BUILT_IN[settings.strategy]
+        for name in sorted(settings.options.keys() - options):
+            raise ScenarioError(
+                f"{settings.strategy} has no option {name}; {suggest(name, options)}"
+            )
+        return cls(**{key: getattr(settings, key) for key in keys}, **settings.options)
     target, who = load(settings.strategy, folder, "strategy"), f"the strategy {settings.strategy}"
     try:
         check_call(target, 0, settings.options, "Class(**options)")

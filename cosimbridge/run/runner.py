@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from cosimbridge.core.seeds import MODULUS, episode_seed, testing_seed
 from cosimbridge.envs.backend import Master, backend_of
@@ -28,7 +29,8 @@ from cosimbridge.run.job import Job, MasterAddress, Watcher
 from cosimbridge.run.own_loop import OwnLoopAgents
 from cosimbridge.run.recorder import Recorder
 from cosimbridge.run.resume import check_same, rewind
-from cosimbridge.run.rounds import Rounds
+from cosimbridge.run.rounds import Rounds, RoundsBetweenEpisodes
+from cosimbridge.run.timed_rounds import TimedRounds
 from cosimbridge.run.trainer import Trainer
 from cosimbridge.run.units import PolicyUnit
 from cosimbridge.scenario import Scenario
@@ -48,8 +50,28 @@ def check_policies(scenario: Scenario) -> None:
             load_policy(agent.policy, scenario.folder)
 
 
+def _simulators(scenario: Scenario) -> int:
+    return max(scenario.run.simulators, getattr(scenario.simulator, "max_concurrent", 1))
+
+
+def _check_period(job: Job) -> None:
+    if job.test or not (job.scenario.federation and job.scenario.federation.period):
+        return
+    if job.connect:
+        raise ScenarioError(
+            "period in [federation] cannot work with --connect, since a served master passes on "
+            "neither transfers nor wake-ups; leave it out to have rounds between episodes"
+        )
+    if (count := _simulators(job.scenario)) > 1:
+        raise ScenarioError(
+            f"period in [federation] needs one simulator, not {count}, since a policy would "
+            "have several clocks"
+        )
+
+
 def run(job: Job, watcher: Watcher | None = None) -> None:
     check_policies(job.scenario)
+    _check_period(job)
     if job.source:
         source = checkpoints.find(job.source, best=job.test)
         if job.out.resolve() in source.resolve().parents:
@@ -169,13 +191,13 @@ class _RunSetup:
             raise ScenarioError("all agents have policy = remote, so --connect has nothing to run")
 
     def _open_masters(self, stack: contextlib.ExitStack) -> Sequence[Master]:
-        job, simulator = self.job, self.scenario.simulator
+        job = self.job
         if to := job.connect:
             if self.scenario.run.simulators > 1:
                 raise ScenarioError("--connect reaches one simulator, so simulators must be 1")
             self.slots = []
             return [stack.enter_context(RemoteMaster(to.address, key=to.key, insecure=to.insecure))]
-        count = max(self.scenario.run.simulators, getattr(simulator, "max_concurrent", 1))
+        count = _simulators(self.scenario)
         running = self.folder.running
         self.slots = [running / str(i) for i in range(count)] if count > 1 else [running]
         # The launch that tells the spaces then also serves the first episode.
@@ -229,11 +251,9 @@ class _RunSetup:
             saving.load_units(source, saved, prefer_global=not self.checkpoint)
             if not self.checkpoint:
                 log.info("the policies start from %s", _short(source))
-        rounds = None
-        if scenario.federation and not job.test:
-            rounds = Rounds(scenario.federation, units, scenario.folder, self.seed)
-            if self.checkpoint:
-                rounds.load(self.checkpoint)
+        rounds = self._rounds(units)
+        if rounds and self.checkpoint:
+            rounds.load(self.checkpoint)
         eager = settings.batching == "eager" or scenario.simulator.kind == "external"
         runner = EpisodeRunner(masters, self.policy_map, units, eager=eager)
         trainer = Trainer(
@@ -257,6 +277,19 @@ class _RunSetup:
             trainer.train(settings.episodes)
         else:
             trainer.train(_TRAINING_EPISODES if learning else 1)
+
+    def _rounds(self, units: Sequence[PolicyUnit]) -> Rounds[Any] | None:
+        settings, home = self.scenario.federation, self.scenario.folder
+        if not settings or self.job.test:
+            return None
+        if settings.clients:
+            try:
+                self.policy_map.catalog.select(read_pattern(settings.clients))
+            except ValueError as error:
+                raise ScenarioError(f"clients in [federation]: {error}") from None
+        if settings.period:
+            return TimedRounds(settings, units, home, self.seed, self.folder.tables, self.progress)
+        return RoundsBetweenEpisodes(settings, units, home, self.seed)
 
     def _with_own_loops(
         self, stack: contextlib.ExitStack, masters: Sequence[Master], units: Sequence[PolicyUnit]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.federated.rounds import GLOBAL_MODEL, local_names
+from cosimbridge.federated.base import GLOBAL_MODEL, local_names
 from cosimbridge.nodes import natural_key
 from cosimbridge.policies import weights as stored
 from cosimbridge.policies.interface import Weights
@@ -69,7 +69,9 @@ def _load(
     renamed.sort(key=lambda place: place in origins and not origins[place].shares_nodes(unit))
     found = next((p for p in [own, *renamed, own.with_name("+shared")] if p.is_dir()), None)
     model = (found or own).with_name("+federation") / GLOBAL_MODEL
+    left_out = found is not None and found in origins and not origins[found].federated
     use_model = model.is_file() and unit.has_weights and (prefer_global or not found)
+    use_model = use_model and not left_out
     if not found and not use_model:
         if not unit.learns:
             return
@@ -102,9 +104,8 @@ def _donor(model: Path, origins: Mapping[Path, PolicyOrigin]) -> Path | None:
     """The folder of the first client of a federation that has learned."""
     home = model.parent.parent
     if origins:
-        return next(
-            (p for p, origin in origins.items() if p.parent == home and origin.trained), None
-        )
+        learned = (p for p, origin in origins.items() if origin.trained and origin.federated)
+        return next((path for path in learned if path.parent == home), None)
     clients = (path for path in home.iterdir() if path.is_dir() and path != model.parent)
     return min(clients, key=lambda path: natural_key(path.name), default=None)
 

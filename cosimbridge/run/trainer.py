@@ -20,6 +20,7 @@ from cosimbridge.run.episode_runner import EpisodeRecord, EpisodeRunner, Planned
 from cosimbridge.run.job import Watcher
 from cosimbridge.run.recorder import Recorder
 from cosimbridge.run.rounds import Rounds
+from cosimbridge.run.timed_rounds import TimedRounds
 from cosimbridge.run.units import PolicyUnit
 from cosimbridge.scenario import Scenario
 from cosimbridge.store import checkpoints
@@ -55,7 +56,7 @@ class Trainer:
     #: The master is another process's, so it may report episodes that these policies missed.
     connected: bool
     recorder: Recorder
-    rounds: Rounds | None
+    rounds: Rounds[Any] | None
     watcher: Watcher
     _save_due: float = 0.0
 
@@ -91,7 +92,7 @@ class Trainer:
             if parts:
                 self.recorder.round(parts, returns)
             if (
-                parts
+                self.rounds
                 or progress.evaluated == progress.trained
                 or last
                 or time.monotonic() > self._save_due
@@ -155,7 +156,8 @@ class Trainer:
             )
             for i in places
         ]
-        for played in self.runner.play(plan):
+        inside = self.rounds if phase == "train" and isinstance(self.rounds, TimedRounds) else None
+        for played in self.runner.play(plan, inside):
             if self.connected:
                 del played.results[:-1]
                 _check_condition(played)

@@ -9,6 +9,7 @@ import numpy as np
 
 from cosimbridge.envs.joint_view import JointSpaces
 from cosimbridge.errors import ConnectionLost, ScenarioError
+from cosimbridge.federated.parties import Figures
 from cosimbridge.policies.key_order import in_order_of
 from cosimbridge.run.assignments import Assignment
 from cosimbridge.run.isolation.handles import open_handle
@@ -24,8 +25,7 @@ class PolicyUnit:
         self.assignment, self.agent, self.name = assignment, assignment.agent, assignment.name
         self.who = f"the policy {self.agent.policy} of {self.name}"
         self._folder = folder
-        entropy = np.random.SeedSequence([seed, zlib.crc32(self.name.encode())])
-        self._seed = int(entropy.generate_state(1)[0] >> 1)
+        self._seed = _seed_of(self.name, seed)
         self.handle = open_handle(self.agent, folder, self.who)
         self._take(assignment.spaces)
         self.is_class = True
@@ -36,12 +36,18 @@ class PolicyUnit:
         self.sampled = True
         #: It has had transitions to learn from, in this run or in that of its checkpoint.
         self.trained = False
+        #: False if there is a federation, and it is no client.
+        self.federated = True
+        #: In training, each life of its nodes has a policy of its own, next to this one.
+        self.per_life = False
         #: If its process dies in training, the run goes on without it, and then this says why.
         self.may_fail = False
         self.lost: ConnectionLost | None = None
-        #: Since they were last taken: the transitions observed, and each figure's sum and count.
+        #: The transitions observed in this round.
         self.samples = 0
-        self._figures: dict[str, list[float]] = {}
+        self._figures = Figures()
+        #: By node: those of the last call that returned any.
+        self.latest_figures: Mapping[str, Mapping[str, float]] = {}
 
     def _take(self, spaces: Spaces) -> None:
         #: One node's, as the policy knows them. Only the order of keys may differ from the model's.
@@ -75,6 +81,9 @@ class PolicyUnit:
         spaces = [write_space(space).SerializeToString() for space in both]
         self.methods = frozenset(self.handle.call("build", spaces, self._seed, self.agent.options))
 
+    def add_life(self, node: str, episode_seed: int) -> None:
+        self.handle.call("add_life", node, _seed_of(node, self._seed, episode_seed))
+
     def restart(self) -> None:
         self.handle.close()
         self.handle, self.lost = open_handle(self.agent, self._folder, self.who), None
@@ -93,27 +102,31 @@ class PolicyUnit:
     def can_save(self) -> bool:
         return self.has_weights or {"save", "load"} <= self.methods
 
-    def note(self, figures: Mapping[str, float]) -> None:
-        for name, value in figures.items():
-            entry = self._figures.setdefault(name, [0.0, 0])
-            entry[0] += value
-            entry[1] += 1
+    def note(self, figures: Mapping[str, Any]) -> None:
+        self.latest_figures = figures if self.per_life else {self.name: figures}
+        for own in self.latest_figures.values():
+            self._figures.add(own)
 
     def take_figures(self) -> dict[str, float]:
-        figures, self._figures = self._figures, {}
-        return {name: total / count for name, (total, count) in figures.items()}
+        figures, self._figures = self._figures, Figures()
+        return figures.means()
 
     def close(self) -> None:
         self.handle.close()
 
 
-class FederationClient:
-    """A unit as a federation sees it: with just the methods that its policy has."""
+def _seed_of(name: str, *seeds: int) -> int:
+    entropy = np.random.SeedSequence([*seeds, zlib.crc32(name.encode())])
+    return int(entropy.generate_state(1)[0] >> 1)
 
-    def __init__(self, unit: PolicyUnit) -> None:
-        self._unit = unit
+
+class FederationClient:
+    """A unit, or one life of it, as a federation sees it: with just the methods of its policy."""
+
+    def __init__(self, unit: PolicyUnit, life: str | None = None) -> None:
+        self._unit, self._route = unit, ("call_life", life) if life else ()
 
     def __getattr__(self, verb: str) -> Any:
         if verb not in self._unit.methods:
             raise AttributeError(verb)
-        return lambda *arguments: self._unit.handle.call(verb, *arguments)
+        return lambda *arguments: self._unit.handle.call(*self._route, verb, *arguments)

@@ -33,6 +33,8 @@ def _never(scenario: Scenario, use: str) -> Iterator[tuple[tuple[str, ...], str]
     if simulator.insecure and not simulator.address:
         yield ("simulator.insecure",), "there is no address"
     if use == "serve":
+        if scenario.federation and scenario.federation.period:
+            yield ("federation.period",), "served agents and Flower have no rounds in an episode"
         return
     if run.batching == "eager" and run.simulators == 1 and simulator.kind != "external":
         yield ("run.batching",), "there is one simulator"

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import math
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ class Run:
     learning: "DataFrame"
     rounds: "DataFrame"
     timeline: "DataFrame"
+    transfers: "DataFrame"
     _folder: Path | None = None
 
     @functools.cached_property
@@ -65,7 +67,7 @@ def _read(folder: Path, name: str) -> Any:
     )
     for place, column in enumerate(COLUMNS[name].split(",")):
         if column not in table:  # An earlier release wrote the file.
-            table.insert(min(place, table.shape[1]), column, "")
+            table.insert(min(place, table.shape[1]), column, "" if column in texts else math.nan)
         elif column in texts:
             table[column] = table[column].str.removeprefix("'")
     return table

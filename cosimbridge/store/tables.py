@@ -16,14 +16,19 @@ COLUMNS = {
     "metrics": "episode,phase,seed,node,name,count,mean,sum,min,max,last,condition,episode_end",
     "learning": "trained,agent,unit,name,value",
     "rounds": "round,trained,agent,client,status,samples,bytes_up,bytes_down,drift,age,"
-    "eval_return,reason",
+    "eval_return,reason,episode,sim_time,aggregator,staleness",
+    "transfers": "episode,kind,source,destination,bytes,sent,ended,status",
     "timeline": "episode,sim_time,node,decision,action,reward",
 }
 #: The columns whose cells may carry a guard.
 TEXT = {"node", "declared", "agent", "policy", "baseline", "name", "unit", "client", "reason"}
+TEXT |= {"condition", "episode_end", "aggregator", "source", "destination"}
 #: The last columns, which older tables lack. A run that goes on in such a table leaves them out.
-ADDED = ("condition", "episode_end")
-TEXT.update(ADDED)
+ADDED = {
+    "episodes": ("condition", "episode_end"),
+    "metrics": ("condition", "episode_end"),
+    "rounds": ("episode", "sim_time", "aggregator", "staleness"),
+}
 
 # A spreadsheet takes text that starts with one of these for a formula. The last is the guard.
 _GUARDED = tuple("=+-@\t\r\n '")
@@ -96,14 +101,15 @@ def read_rows(folder: Path, name: str) -> Iterator[dict[str, str]]:
     with path.open(newline="", encoding="utf-8-sig") as file:
         # A last line with no end is being written, or was cut off by a kill.
         reader = csv.DictReader(line for line in file if line.endswith("\n"))
-        if lacking := set(COLUMNS[name].split(",")) - {*ADDED, *(reader.fieldnames or ())}:
+        added = ADDED.get(name, ())
+        if lacking := set(COLUMNS[name].split(",")) - {*added, *(reader.fieldnames or ())}:
             if reader.fieldnames:
                 raise ScenarioError(f"{path} lacks the column {min(lacking)}")
         for row in reader:
             if None in row or None in row.values():
                 raise ScenarioError(f"{path}, line {reader.line_num}: it does not fit the header")
             cells = {key: unguard(cell) if key in TEXT else cell for key, cell in row.items()}
-            yield dict.fromkeys(ADDED, "") | cells
+            yield dict.fromkeys(added, "") | cells
 
 
 @contextlib.contextmanager

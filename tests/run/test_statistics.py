@@ -329,7 +329,8 @@ def test_the_curves_of_nodes_and_rounds(tmp_path):
         episodes += evaluated(10 * trained, trained=trained)
     run = store(tmp_path / "a", [*episodes, *evaluated(3, phase="baseline", baseline="random")])
     (run / "rounds.csv").write_text(
-        f"{COLUMNS['rounds']}\n1,1,a,x,merged,1,0,0,1,0,,\n1,1,a,y,lost,1,0,0,3,0,,\n"
+        f"{COLUMNS['rounds'].partition(',episode,')[0]}\n"  # As the first release wrote it.
+        "1,1,a,x,merged,1,0,0,1,0,,\n1,1,a,y,lost,1,0,0,3,0,,\n"
         "2,2,a,x,merged,1,0,0,4,0,,\n2,2,a,y,merged,1,0,0,4,0,,\n"
     )
     comparison = Comparison([run])

@@ -58,6 +58,8 @@ class PolicyCaller:
     def __init__(self) -> None:
         self._policy: Any = None
         self._who = "a policy"
+        # While there are any, each node has its own policy, and this one rests.
+        self._lives: dict[str, PolicyCaller] = {}
 
     def find(self, policy: str, folder: str, who: str) -> bool:
         """Loads the policy's code, and returns whether it is a class."""
@@ -66,6 +68,7 @@ class PolicyCaller:
 
     def build(self, spaces: Sequence[bytes], seed: int, options: dict[str, Any]) -> list[str]:
         """Returns the optional methods that the policy has."""
+        self._recipe = spaces, options
         observation_space, action_space = (read_space(pb.Space.FromString(s)) for s in spaces)
         try:
             if "seed" in options:
@@ -85,10 +88,38 @@ class PolicyCaller:
         self._policy, self._who = policy, who
         return [name for name in _OPTIONAL if callable(getattr(self._policy, name, None))]
 
+    def check(self) -> None:
+        """Does nothing, so it fails only if the policy's process has died."""
+
+    def add_life(self, node: str, seed: int) -> None:
+        life = self._lives[node] = PolicyCaller()
+        life._target, life._who = self._target, f"{self._who} ({node})"
+        life.build(self._recipe[0], seed, self._recipe[1])
+
+    def call_life(self, node: str, verb: str, *arguments: Any) -> Any:
+        return getattr(self._lives[node], verb)(*arguments)
+
+    def drop_life(self, node: str) -> None:
+        del self._lives[node]
+
+    def _exchange_by_life(
+        self, transitions: Sequence[Transition], decisions: Sequence[Decision], explore: bool
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """The figures are by node. With one simulator, a node has one of each at most."""
+        outcomes = {transition.node: [transition] for transition in transitions}
+        asked = {decision.node: [decision] for decision in decisions}
+        actions, figures = {}, {}
+        for node in outcomes | asked:
+            own = outcomes.get(node, []), asked.get(node, [])
+            actions[node], figures[node] = self._lives[node].exchange(*own, explore)
+        return [actions[node][0] for node in asked], {k: v for k, v in figures.items() if v}
+
     def exchange(
         self, transitions: Sequence[Transition], decisions: Sequence[Decision], explore: bool
-    ) -> tuple[list[Any], dict[str, float] | None]:
+    ) -> tuple[list[Any], dict[str, Any] | None]:
         """Observes, then acts."""
+        if self._lives:
+            return self._exchange_by_life(transitions, decisions, explore)
         figures: Any = None
         actions: Any = []
         try:

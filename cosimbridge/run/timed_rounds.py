@@ -1,0 +1,256 @@
+"""[federation] with a `period`: joins its rounds to the episode loop and the simulated network."""
+
+import contextlib
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cosimbridge.envs.network import NetworkAccess
+from cosimbridge.errors import ConnectionLost, ScenarioError
+from cosimbridge.federated.timed import TimedFederation
+from cosimbridge.federated.topologies import TOPOLOGIES
+from cosimbridge.federated.uplink import DELAY, INSTANT, LOSS, FormulaCarrier, Uplink
+from cosimbridge.messages import EpisodeResult, StepResult, Transfer
+from cosimbridge.nodes import Pattern
+from cosimbridge.run.episode_state import Batch
+from cosimbridge.run.rounds import Rounds, as_clients, make_strategy, round_row
+from cosimbridge.run.units import FederationClient, PolicyUnit
+from cosimbridge.settings.federation import FederationSettings
+from cosimbridge.store.checkpoints import Progress
+from cosimbridge.store.tables import Tables
+
+log = logging.getLogger("cosimbridge")
+
+# Rows are written while the episode runs, so that a long one does not fill the memory.
+_ROWS_AT_ONCE = 1000
+
+
+class TimedRounds(Rounds[TimedFederation]):
+    """The episode loop calls `before` and `after` around each exchange with the policies.
+
+    Policies act first, and only then does a round go on. So it is the same whether a transfer
+    ends in the simulator's next message or, under the formula, at once.
+    """
+
+    def __init__(
+        self,
+        settings: FederationSettings,
+        units: Sequence[PolicyUnit],
+        folder: Path,
+        seed: int,
+        tables: Tables,
+        progress: Progress,
+    ) -> None:
+        super().__init__(settings, units, folder, seed)
+        self._tables, self._progress = tables, progress
+        self._pattern = Pattern(settings.clients or "*")
+        self._of = {
+            unit: self._federations[agent]
+            for agent, members in self._members.items()
+            for unit in members.values()
+        }
+        if settings.topology == "hierarchy" and len(self._federations) > 1:
+            raise ScenarioError(
+                "an aggregator holds one model, so a hierarchy needs all its clients in one "
+                f"[agent.*] section, not in {' and '.join(self._members)}; see `clients`"
+            )
+        for unit in self._of:
+            unit.per_life = not unit.assignment.fixed
+            if unit.per_life and (settings.personal or settings.strategy == "none"):
+                log.warning(
+                    "%s of %s start anew in each life, and are evaluated untrained",
+                    "the policies" if settings.strategy == "none" else "the personal layers",
+                    unit.name,
+                )
+        self._network: NetworkAccess
+        self._formula: FormulaCarrier | None = None
+        self._living: dict[str, PolicyUnit] = {}
+        self._rounds: list[Sequence[Any]] = []
+        self._transfers: list[Sequence[Any]] = []
+        self._episode = self._trained = self._rounds_before = 0
+        self._alarm = math.nan
+        self._warned: set[str] = set()
+
+    def _federation(self, members: Mapping[str, PolicyUnit], seed: int) -> TimedFederation:
+        settings, clients = self._settings, as_clients(members)
+        fixed = all(unit.assignment.fixed for unit in members.values())
+        if fixed and settings.min_clients > len(clients):
+            raise ScenarioError(
+                f"min_clients is {settings.min_clients}, with {len(clients)} clients"
+            )
+        return TOPOLOGIES[settings.topology](
+            clients, lambda: make_strategy(settings, self._folder), settings, seed
+        )
+
+    def _warn_once(self, key: str, text: str) -> None:
+        if key not in self._warned:
+            self._warned.add(key)
+            log.warning("%s", text)
+
+    # Between episodes
+
+    def begin(self) -> None:
+        for unit in self._of:
+            unit.may_fail = True
+
+    def note(self, result: EpisodeResult) -> None:
+        for name in (DELAY, LOSS):
+            if any(name in metrics for metrics in result.metrics.values()):
+                text = f"the metric {name} has no effect with a period; see network = simulator"
+                self._warn_once(name, text)
+
+    def end(self, figures: Mapping[PolicyUnit, Mapping[str, float]]) -> list[dict[str, Any]]:
+        """Its rows are written already."""
+        for unit, federation in self._of.items():
+            try:
+                if unit.per_life:  # Its own policy is the one that a checkpoint holds.
+                    federation.install(unit.name)
+                else:
+                    unit.handle.call("check")
+            except ConnectionLost as error:
+                self._fail(unit, str(error))
+            unit.may_fail = False
+        return []
+
+    def _fail(self, unit: PolicyUnit, reason: str) -> None:
+        if unit not in self._failed:
+            self._failed.append(unit)
+            reason = reason.partition("\n")[0]
+            log.warning("%s starts anew after episode %d: %s", unit.name, self._episode, reason)
+
+    def restart_failed(self, checkpoint: Path | None) -> None:
+        for unit in self._failed:
+            self._of[unit].forget(unit.name)
+        super().restart_failed(checkpoint)
+
+    # In an episode
+
+    def start(self, network: NetworkAccess, first: StepResult, skipped: int) -> None:
+        """`skipped` episodes have just gone by without a decision."""
+        settings, self._network, self._alarm = self._settings, network, math.nan
+        self._episode = self._progress.episodes + skipped
+        self._trained = self._progress.trained + skipped + 1
+        if settings.network == "formula":
+            uplink = Uplink(loss=settings.loss, bandwidth=settings.bandwidth)
+            rng = np.random.default_rng([self._seed, first.seed])
+            self._formula = FormulaCarrier(uplink, rng, network.neighbours)
+        elif not network.has_handler:
+            raise ScenarioError(
+                "[federation] has network = simulator, but the model carries no transfers: it "
+                "must call on_transfer (onTransfer in C++) before its first decision. "
+                "network = formula needs nothing of the model"
+            )
+        for federation in self._federations.values():
+            federation.begin_episode(self._formula or network, first.time)
+            self._rounds_before = federation.rounds
+
+    def before(self, batches: Mapping[PolicyUnit, Batch]) -> None:
+        for unit, batch in batches.items():
+            for decision in batch.decisions if unit in self._of else ():
+                if decision.node not in self._living:
+                    self._join(unit, decision.node, decision.info["seed"])
+
+    def _join(self, unit: PolicyUnit, node: str, episode_seed: int) -> None:
+        if not self._pattern.matches(node):
+            raise ScenarioError(
+                f"{node} is not among the clients, but other nodes {unit.name} of "
+                f"[agent.{unit.agent.name}] are; give the clients a section of their own"
+            )
+        self._living[node] = unit
+        if unit.per_life:
+            with contextlib.suppress(ConnectionLost):  # The exchange that follows tells of that.
+                unit.add_life(node, episode_seed)
+        self._of[unit].join(node, FederationClient(unit, node if unit.per_life else None))
+
+    def after(self, result: StepResult, batches: Mapping[PolicyUnit, Batch]) -> None:
+        for unit, batch in batches.items():
+            if batch.transitions and (federation := self._of.get(unit)):
+                figures, unit.latest_figures = unit.latest_figures, {}
+                for node, count in Counter(each.node for each in batch.transitions).items():
+                    federation.learned(node, count, figures.get(node))
+        now, events, formula = result.time, result.events, self._formula
+        if formula:
+            formula.now = now
+        if events or result.over:
+            ended = list(events.ended) if events else []
+            for node in events.left if events else ():
+                ended += self._leave(node, now)
+            if result.over:
+                self._finish(result, ended)
+                return
+            self._end(ended, now)
+        elif now + INSTANT < self._alarm:
+            return
+        self._advance(now)
+
+    def _leave(self, node: str, now: float) -> list[Transfer]:
+        for federation in self._federations.values():
+            federation.leave(node, now)
+        self._free(node)
+        return self._formula.cut("left", node) if self._formula else []
+
+    def _free(self, node: str) -> None:
+        if (unit := self._living.pop(node, None)) and unit.per_life:
+            with contextlib.suppress(ConnectionLost):
+                unit.handle.call("drop_life", node)
+
+    def _end(self, transfers: Iterable[Transfer], now: float) -> None:
+        for transfer in transfers:
+            self._record(transfer)
+            for federation in self._federations.values():
+                federation.ended(transfer, now)
+
+    def _advance(self, now: float) -> None:
+        formula, federations = self._formula, self._federations.values()
+        self._end(formula.due() if formula else (), now)
+        for federation in federations:
+            federation.advance(now)
+        self._end(formula.due() if formula else (), now)
+        alarm = min(formula.wake_at if formula else math.inf, *(f.wake_at for f in federations))
+        if alarm != self._alarm:
+            self._network.wake_at(alarm)
+            self._alarm = alarm
+        self._write(_ROWS_AT_ONCE)
+
+    def _finish(self, result: StepResult, ended: list[Transfer]) -> None:
+        if self._formula:
+            ended += [*self._formula.due(), *self._formula.cut("unfinished")]
+        for transfer in ended:
+            self._record(transfer)
+        for federation in self._federations.values():
+            federation.end_episode(ended, result.time)
+            federation.review_episode(self._episode)
+        if federation.rounds == self._rounds_before and not result.crashed:
+            self._warn_once(
+                "short",
+                f"episode {self._episode} was too short for any round: it ended at "
+                f"{result.time:g} s, and period in [federation] is {self._settings.period:g} s",
+            )
+        self._write(0)
+        for node in list(self._living):
+            self._free(node)
+
+    def _record(self, t: Transfer) -> None:
+        row = self._episode, t.kind, t.source, t.destination, t.size, t.sent, t.ended, t.status
+        self._transfers.append(row)
+
+    def _write(self, least: int) -> None:
+        for agent, federation in self._federations.items():
+            for row in federation.rows:
+                if row["status"] == "rejected" and (unit := self._living.get(row["client"])):
+                    if unit.per_life:
+                        self._warn_once("rejected", f"{row['client']} is left out: {row['reason']}")
+                    else:
+                        self._fail(unit, row["reason"])
+                row["reason"] = row["reason"].partition("\n")[0]
+                own = {"agent": agent, "episode": self._episode, "trained": self._trained}
+                self._rounds.append(round_row(row | own))
+            federation.rows.clear()
+        if len(self._rounds) + len(self._transfers) >= least:
+            self._tables.append({"rounds": self._rounds, "transfers": self._transfers})
+            self._rounds, self._transfers = [], []

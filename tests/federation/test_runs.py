@@ -1,0 +1,359 @@
+"""Federation in simulated time, in whole runs: a real simulator carries the transfers."""
+
+import json
+import signal
+from collections import Counter
+
+import numpy as np
+import pytest
+from support.agents import eventually
+from support.cli import record, rows, started, write_scenario
+from support.needs import need_modules
+
+import cosimbridge as cb
+from cosimbridge.run.job import Job, MasterAddress
+from cosimbridge.run.runner import run
+
+# Four ticks a second. rsu[i] sees the sign i, and earns 1 for naming it. So does car[i], which
+# lives for a third of the episode, and then comes back twice as often as `returns` says.
+MODEL = """
+import json, random
+P = {name: json.loads(text) for name, text in gym.parameters.items()}
+length, dice, flying, now = P.get("length", 6), random.Random(gym.seed), [], 0
+gym.declare("rsu[0..2]", Box(0, 1, (3,)), ACT)
+gym.declare("car[*]", Box(0, 1, (3,)), ACT)
+
+def finish(transfer):
+    cut = any(f"{transfer.source}>{transfer.destination}".startswith(x) for x in P.get("cut", []))
+    (gym.lost if cut or dice.random() < P.get("loss", 0) else gym.delivered)(transfer, time=now)
+
+def carry(transfer):
+    note(gym.seed, transfer.kind, transfer.source, transfer.destination, transfer.size, now)
+    flying.append((now + P["delay"], transfer)) if "delay" in P else finish(transfer)
+
+def ask(node, sign):
+    action = gym.decide(node, np.eye(3)[sign], time=now)
+    gym.reward(node, float(action == sign))
+    gym.metric(f"action {sign}", -1 if action is None else action, node=node)
+
+if P.get("handler", True):
+    gym.on_transfer(carry)
+for tick in range(4 * length):
+    while P.get("wakes") and gym.wake_at is not None and gym.wake_at <= tick / 4:
+        gym.alive(time=(now := gym.wake_at))
+    now, third = tick / 4, 3 * tick // (4 * length)
+    while flying and flying[0][0] <= now:
+        finish(flying.pop(0)[1])
+    if now == P.get("crash") and gym.seed % 2:
+        os._exit(3)
+    cars = [f"car[{third}]", f"car[{3 + tick // 5 % 2}]"][: P.get("cars", 0)]
+    for i in range(3):
+        gym.neighbours(f"rsu[{i}]", [f"rsu[{(i + 1) % 3}]", f"edge[{i % 2}]"])
+        for _ in range(P.get("rsus", 1)):
+            ask(f"rsu[{i}]", i)
+    for car in cars:
+        gym.neighbours(car, [*(c for c in cars if c != car), f"edge[{tick // 7 % 2}]"])
+        for _ in range(P.get("pace", 1)):
+            ask(car, third)
+    if cars and 3 * (tick + 1) // (4 * length) > third:
+        gym.leave(cars[0], time=now)
+    if cars[1:] and tick % 5 == 4:
+        gym.leave(cars[1], time=now)
+gym.end_episode(time=now, truncated=True)
+"""
+# It counts the signs that it has seen, and writes down the counts on which it acts.
+TALLY = """
+import json, os, signal, weakref
+from pathlib import Path
+import numpy as np
+
+class Tally:
+    alive = weakref.WeakSet()
+
+    def __init__(self, observation_space, action_space, *, seed, log=None, dies=None):
+        self.counts, self.log, self.dies = np.zeros(3), log, dies
+        self.alive.add(self)
+
+    def act(self, decisions, *, explore):
+        (d,) = decisions
+        if self.dies == [d.episode, d.node, d.info["sim_time"]]:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.log:
+            with open(self.log, "a") as file:
+                seen = d.episode, d.node, d.info["sim_time"], self.counts.tolist(), len(self.alive)
+                print(json.dumps(seen), file=file)
+        sign = int(d.observation.argmax())
+        return [sign if self.counts[sign] else 3]
+
+    def observe(self, transitions):
+        self.counts = self.counts + sum(t.observation for t in transitions)
+        return {"seen": self.counts.sum()}
+
+    def get_weights(self):
+        return {"counts": self.counts}
+
+    def set_weights(self, weights):
+        self.counts = weights["counts"]
+"""
+SCENARIO = """
+[agent.all]
+nodes = *
+policy = actor-critic
+[run]
+seed = 0
+episodes = 2
+[federation]
+period = 1s
+network = simulator
+"""
+RSUS, CARS = "agent.all.nodes=rsu[*]", "agent.all.nodes=car[*] federation.clients=car[*]"
+BOTH = "federation.clients=* .cars=2"
+HIERARCHY = "federation.topology=hierarchy federation.aggregators=edge[*]"
+LEARNER = "agent.all.options.batch_size=2 agent.all.options.hidden=[4]"
+COUNTER = "agent.all.policy=tally.py:Tally"
+
+
+def overrides(*texts):
+    """A key that starts with a dot is a parameter of the model."""
+    words = " ".join(texts).split()
+    return [f"simulator.parameters{word}" if word[0] == "." else word for word in words]
+
+
+@pytest.fixture
+def play(tmp_path):
+    path = write_scenario(tmp_path, SCENARIO, MODEL, tally=TALLY)
+
+    def play(*texts, out="run", **job):
+        run(Job(scenario=cb.Scenario.load(path, overrides(*texts)), out=tmp_path / out, **job))
+        return tmp_path / out
+
+    return play
+
+
+@pytest.fixture
+def counted(play, tmp_path):
+    """Plays with Tally. Returns the run, and by (episode, node, time) what it acted on."""
+
+    def counted(*texts):
+        folder = play(COUNTER, f"agent.all.options.log={tmp_path}/log", *texts)
+        lines = map(json.loads, (tmp_path / "log").read_text().splitlines())
+        return folder, {(e, node, time): rest for e, node, time, *rest in lines}
+
+    return counted
+
+
+def global_model(folder):
+    with np.load(folder / "checkpoints/latest/agents/all/+federation/global.npz") as model:
+        return {name: array.tolist() for name, array in model.items()}
+
+
+def results(folder):
+    tables = {path.name: path.read_bytes() for path in folder.glob("*.csv")}
+    del tables["timeline.csv"]  # It has the last episode of each time that the run was started.
+    assert b"merged" in tables["rounds.csv"]
+    return tables, global_model(folder)
+
+
+def test_rule_19_a_model_changes_only_by_what_has_been_delivered_to_its_holder(counted):
+    folder, seen = counted(RSUS, '.delay=0.25 .cut=["rsu[2]>","cloud>rsu[1]"] .length=2 .wakes=1')
+    # Each uploads its 3 samples at 1 s. They arrive at 1.25 s, and the model at 1.5 s.
+    acted_on = [seen[0, "rsu[0]", time][0] for time in (1, 1.25, 1.5)]
+    assert acted_on == [[4, 0, 0], [5, 0, 0], [2.5, 1.5, 0]]
+    assert seen[0, "rsu[2]", 1.5][0] == [1.5, 1.5, 1]
+    assert all(own[0] == own[2] == 0 for (_, n, _), (own, _) in seen.items() if n == "rsu[1]")
+    assert global_model(folder)["counts"][2] == 0
+    assert [list(row.values()) for row in rows(folder, "transfers")[2:5]] == [
+        ["0", "update", "rsu[2]", "cloud", "24", "1.0", "1.25", "lost"],
+        ["0", "model", "cloud", "rsu[0]", "24", "1.25", "1.5", "delivered"],
+        ["0", "model", "cloud", "rsu[1]", "24", "1.25", "1.5", "lost"],
+    ]
+
+
+# Two networks of 3, 4 and then 4 or 1 units have 57 weights in 8 arrays. The statistics are 7.
+@pytest.mark.parametrize(
+    ("compress", "size"), [("none", 57 * 8), ("int8", 57 + 8 * 4), ("topk:0.1", 6 * 8)]
+)
+def test_rule_20_a_transfers_size_is_that_of_its_bytes_and_a_link_carries_one(
+    play, tmp_path, compress, size
+):
+    slow = f".delay=2.5 .length=8 federation.late=merge federation.compress={compress}"
+    transfers = rows(play(RSUS, LEARNER, slow, "run.episodes=1"), "transfers")
+    carried = [line.split()[1:5] for line in (tmp_path / "notes.txt").read_text().splitlines()]
+    written = [[row[c] for c in ("kind", "source", "destination", "bytes")] for row in transfers]
+    assert sorted(carried) == sorted(written)
+    assert {(kind, int(n)) for kind, *_, n in carried} == {("update", size + 56), ("model", 512)}
+    own = [(row["sent"], row["status"]) for row in transfers if row["source"] == "rsu[0]"]
+    assert own == [("1.0", "delivered"), ("4.0", "delivered"), ("7.0", "unfinished")]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "federation.strategy=fedprox federation.fraction=0.6 federation.compress=int8",
+        f"{HIERARCHY} federation.server_every=2 federation.period=0.7s .wakes=1",
+        f"{HIERARCHY} federation.strategy=fedasync federation.compute_time=0.1s",
+        "federation.topology=gossip federation.strategy=median",
+    ],
+    ids=["star", "hierarchy", "fedasync", "gossip"],
+)
+def test_rule_22_a_simulator_that_delivers_at_once_gives_the_run_of_the_formula(play, keys):
+    formula = play(BOTH, LEARNER, keys, "federation.network=formula .handler=0", out="formula")
+    assert results(play(BOTH, LEARNER, keys)) == results(formula)
+
+
+def test_rule_22_a_model_with_no_handler_is_an_error_at_its_first_decision(counted, tmp_path):
+    with pytest.raises(cb.ScenarioError, match=r"network = simulator, but .* on_transfer"):
+        counted(RSUS, ".handler=0")
+    assert not (tmp_path / "log").exists()
+
+
+def test_rule_23_a_newcomer_starts_from_the_episodes_global_model_and_is_freed(counted):
+    folder, seen = counted(CARS, ".cars=1 .rsus=0 .delay=0.25 federation.staleness=0")
+    # car[0] has delivered 4 samples when car[1] comes at 2 s. What it learned later is lost.
+    assert [seen[0, f"car[{i}]", 2 * i][0] for i in range(3)] == [[0, 0, 0]] * 3
+    first = seen[1, "car[0]", 0][0]
+    assert first[0] == 4
+    assert [seen[1, f"car[{i}]", 2 * i][0] for i in (1, 2)] == [first, first]
+    assert {alive for _, alive in seen.values()} == {2}  # Its own, and the one for evaluation.
+    assert {row["unit"] for row in rows(folder, "learning")} == {"car[*]"}
+
+
+def test_rule_24_evaluation_uses_the_global_model_with_no_learning_and_no_transfers(counted):
+    folder, seen = counted(BOTH, "run.eval_episodes=1 run.eval_every=1 .delay=0.5")
+    assert {row["episode"] for row in rows(folder, "transfers")} == {"0", "2"}
+    evaluated = [counts for (episode, *_), (counts, _) in seen.items() if episode == 3]
+    assert np.unique(evaluated, axis=0).tolist() == [global_model(folder)["counts"]]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        f"{HIERARCHY} federation.server_every=4 federation.strategy=fedbuff",
+        "federation.topology=gossip federation.strategy=fedprox federation.late=merge",
+    ],
+    ids=["hierarchy", "gossip"],
+)
+def test_rule_24_a_resumed_run_equals_an_unbroken_one(play, keys):
+    keys += f" {BOTH} {LEARNER} .delay=0.75 .loss=0.2"
+    play(keys, out="cut")
+    resumed = play(keys, "run.episodes=4", out="cut", recover=True)
+    assert results(resumed) == results(play(keys, "run.episodes=4"))
+
+
+@pytest.mark.long
+def test_rule_24_a_run_killed_with_sigkill_resumes_to_the_same_tables(play, tmp_path, leftovers):
+    keys = f"{BOTH} {LEARNER} {HIERARCHY} federation.strategy=fedadam .delay=0.25 .loss=0.2"
+    keys += " run.episodes=9 run.eval_every=3 run.eval_episodes=1"
+    whole, table = results(play(keys)), tmp_path / "cut/transfers.csv"
+    words = ["run", "scenario.ini", "--out=cut", "--recover"]
+    for share in (0.2, 0.6):
+        with started(tmp_path, *words, *(f"--set={word}" for word in overrides(keys))) as process:
+            enough = share * len(whole[0]["transfers.csv"])
+            eventually(lambda n=enough: table.exists() and table.stat().st_size > n)
+            process.send_signal(signal.SIGKILL)
+        eventually(lambda: not leftovers())
+        assert record(tmp_path / "cut")["status"] == "running"
+    assert results(play(keys, out="cut", recover=True)) == whole
+
+
+@pytest.mark.long
+def test_rule_25_one_seed_gives_one_run_inline_and_in_processes(play):
+    keys = f"{BOTH} {LEARNER} {HIERARCHY} federation.strategy=fedprox federation.fraction=0.8"
+    keys += " federation.network=formula federation.loss=0.2 federation.bandwidth=10kbps .wakes=1"
+    inline = results(play(keys))
+    assert inline == results(play(keys, "agent.all.isolation=process", out="apart"))
+    assert inline[1] != results(play(keys, "run.seed=1", out="other"))[1]
+    statuses = {line.split(b",")[-1] for line in inline[0]["transfers.csv"].splitlines()[1:]}
+    assert statuses == {b"delivered", b"lost", b"left", b"unfinished"}
+
+
+def test_rule_25_simulated_time_never_waits_for_a_round(play, caplog):
+    folder = play(RSUS, COUNTER, ".delay=1000 run.episodes=1")
+    assert {(row["steps"], row["sim_time"]) for row in rows(folder)} == {("24", "5.75")}
+    assert Counter(row["status"] for row in rows(folder, "rounds")) == {"busy": 12, "unfinished": 3}
+    assert "in episode 0 of rsu[0]'s federation, no update was merged" in caplog.text
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", ["rsu", "car"])
+@pytest.mark.parametrize("cut", [(), (0,), (2,)], ids=str)
+def test_the_global_model_learns_exactly_the_parts_whose_updates_get_through(play, kind, cut):
+    keys = f"{RSUS} .rsus=4" if kind == "rsu" else f"{CARS} .rsus=0 .cars=1 .pace=4"
+    keys += " .cut=" + json.dumps([f"{kind}[{i}]>" for i in cut]) + " .length=9 .delay=0.25"
+    for option in ("batch_size=8", "gamma=0", "normalize=no", "learning_rate=0.01"):
+        keys += f" agent.all.options.{option}"
+    folder = play(keys, "run.episodes=8 run.eval_episodes=1")
+    evaluated = [row for row in rows(folder) if row["phase"] == "eval"]
+    right = [float(row["return"]) / int(row["steps"]) for row in evaluated]
+    assert right == [float(i not in cut) for i in range(3)]
+
+
+@pytest.mark.long
+def test_stable_baselines3_has_a_policy_for_each_life(play):
+    need_modules("stable_baselines3")
+    keys = f"{CARS} .cars=1 .rsus=0 .length=3 federation.period=0.5s federation.strategy=fedprox"
+    keys += " agent.all.policy=sb3-dqn agent.all.options.learning_starts=0 run.eval_episodes=1"
+    folder = play(keys, "agent.all.options.train_freq=1 agent.all.options.buffer_size=9")
+    merged = [row for row in rows(folder, "rounds") if row["status"] == "merged"]
+    assert {row["client"] for row in merged if float(row["drift"])} == {f"car[{i}]" for i in "012"}
+    assert not [name for name in global_model(folder) if "target" in name]
+
+
+def test_a_crashed_episode_merges_what_has_arrived_and_the_run_goes_on(play):
+    keys = f"{BOTH} {COUNTER} simulator.on_crash=truncate .crash=2.25 .delay=0.5 run.episodes=4"
+    with pytest.warns(cb.CosimWarning):
+        folder = play(keys)
+    crashed = {row["episode"] for row in rows(folder) if row["episode_end"] == "crashed"}
+    assert 0 < len(crashed) < 4
+    last = {row["episode"]: row for row in rows(folder, "transfers")}
+    assert {(last[e]["status"], last[e]["ended"]) for e in crashed} == {("unfinished", "2.0")}
+    merging = {row["episode"] for row in rows(folder, "rounds") if row["status"] == "merged"}
+    assert merging == set("0123")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("keys", "node"), [(RSUS, "rsu[1]"), (f"{CARS} .cars=1", "car[0]")])
+def test_a_policy_whose_process_dies_starts_anew_after_the_episode(play, caplog, keys, node):
+    dies = f'agent.all.options.dies=[0,"{node}",1.5] agent.all.isolation=process'
+    own = [
+        row for row in rows(play(keys, COUNTER, dies), "rounds") if row["client"][:3] == node[:3]
+    ]
+    assert {row["episode"] for row in own if row["status"] == "died"} == {"0"}
+    assert (node, "merged") in {(r["client"], r["status"]) for r in own if r["episode"] == "1"}
+    assert "starts anew after episode 0" in caplog.text
+
+
+def test_a_learner_that_is_no_client_keeps_its_own_model_in_a_test(play):
+    keys = f"{RSUS} {COUNTER} federation.clients=rsu[0..1] federation.period=none"
+    source = play(keys, "federation.network=formula")
+    tested = play(keys, "federation.network=formula", out="tested", test=True, source=source)
+    assert {row["client"] for row in rows(source, "rounds")} == {"rsu[0]", "rsu[1]"}
+    assert {row["return"] for row in rows(tested)} == {"24.0"}
+
+
+def test_an_episode_that_is_too_short_and_learners_that_are_no_clients_are_warned_about(play):
+    said = "\n".join(record(play(COUNTER, "federation.period=1min .cars=1"))["warnings"])
+    assert "episode 0 was too short for any round: it ended at 5.75 s" in said
+    assert "no effect on car[*] in [agent.all], since the nodes car[*] come and go" in said
+
+
+@pytest.mark.parametrize(
+    ("keys", "text"),
+    [
+        ("run.simulators=2", "needs one simulator, not 2"),
+        ("federation.clients=cra[*]", "clients in .* did you mean car"),
+        ("federation.clients=car[0] .cars=2", r"car\[3\] is not among the clients"),
+        (f"{CARS} federation.period=none federation.network=formula", "that needs a period"),
+        ("federation.server=rsu[1]", "is a client too"),
+        ("federation.strategy=fedbuff federation.options.bufer=1", "did you mean buffer"),
+        ("federation.strategy=fedasync federation.options.alpha=2", "alpha is 2, expected"),
+    ],
+)
+def test_what_cannot_work_is_refused(play, keys, text):
+    with pytest.raises(cb.ScenarioError, match=text):
+        play(keys)
+
+
+def test_connect_refuses_a_period_before_it_connects(play, tmp_path):
+    with pytest.raises(cb.ScenarioError, match="cannot work with --connect"):
+        play(connect=MasterAddress(address=f"ipc://{tmp_path}/master"))

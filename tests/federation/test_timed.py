@@ -1,0 +1,350 @@
+"""Rounds in simulated time as a state machine: each test is the network, and ends transfers."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from cosimbridge import Scenario
+from cosimbridge.federated.topologies import TOPOLOGIES
+from cosimbridge.messages import Transfer
+from cosimbridge.policies.normalizer import Moments
+from cosimbridge.run.rounds import make_strategy
+
+HIERARCHY = {"topology": "hierarchy", "aggregators": "R*"}
+
+
+class Client:
+    def __init__(self):
+        statistics = Moments(0, np.zeros(1), np.ones(1)).arrays("normalizer")
+        self.weights, self.anchor = {"w": np.zeros(1)} | statistics, None
+
+    def get_weights(self):
+        return self.weights
+
+    def set_weights(self, weights):
+        self.weights = dict(weights)
+
+    def set_proximal(self, mu):
+        self.anchor = self.weights["w"].item()
+
+
+class World:
+    """The period is 10 s. `fixed` clients last, and any other name is a vehicle."""
+
+    def __init__(self, fixed="ab", options=None, **keys):
+        keys = {"period": "10s", "network": "simulator", **keys}
+        sections = {"simulator": {"kind": "external"}, "federation": keys}
+        self.settings = Scenario.from_dict(
+            sections | {"federation.options": options or {}}
+        ).federation
+        self.fixed, self.clients = fixed, {name: Client() for name in fixed}
+        self.federation, self.near, self.flying, self.sent = self.build(), {}, {}, []
+        self.begin()
+
+    def build(self):
+        clients = {name: self.clients[name] for name in self.fixed} | {"car*": Client()}
+        kind = TOPOLOGIES[self.settings.topology]
+        return kind(clients, lambda: make_strategy(self.settings, None), self.settings, 0)
+
+    def send(self, source, destination, size, kind, payload):
+        assert not self.is_busy(source, destination, kind)
+        self.flying[source, destination, kind] = Transfer(
+            source, destination, size, kind, self.now, payload
+        )
+        self.sent.append((self.now, source, destination, kind, size))
+
+    def is_busy(self, *key):
+        return key in self.flying
+
+    def neighbours(self, node):
+        return self.near.get(node, "").split()
+
+    def begin(self):
+        self.now = 0
+        self.federation.begin_episode(self, 0)
+        for name in self.fixed:
+            self.join(name)
+
+    def join(self, name):
+        if name not in self.fixed:
+            self.clients[name] = Client()
+        self.federation.join(name, self.clients[name])
+
+    def learn(self, samples=1, **steps):
+        """Each adds its step to its weight, and sees that number."""
+        for name, step in steps.items():
+            own = self.clients[name].weights
+            seen = Moments.read(own, "normalizer") + Moments(1, np.full(1, step), np.zeros(1))
+            self.clients[name].weights = {"w": own["w"] + step} | seen.arrays("normalizer")
+            self.federation.learned(name, samples, None)
+
+    def at(self, time):
+        while self.federation.wake_at <= time:
+            self.now = self.federation.wake_at
+            self.federation.advance(self.now)
+        self.now = time
+        return self
+
+    def take(self, keys, status):
+        taken = [self.flying.pop(key) for key in keys]
+        for transfer in taken:
+            transfer.status, transfer.ended = status, self.now
+        return taken
+
+    def end(self, *keys, status="delivered"):
+        for transfer in self.take(keys, status):
+            self.federation.ended(transfer, self.now)
+        self.federation.advance(self.now)
+
+    def deliver(self, lose=(), hold=()):
+        """All, and what comes of them, but for these (source, destination)."""
+        while keys := [key for key in self.flying if key[:2] not in hold]:
+            self.end(keys[0], status="lost" if keys[0][:2] in lose else "delivered")
+
+    def leave(self, name):
+        self.federation.leave(name, self.now)
+        self.near = {k: " ".join(n for n in v.split() if n != name) for k, v in self.near.items()}
+        self.end(*[key for key in self.flying if name in key[:2]], status="left")
+
+    def finish(self):
+        self.federation.end_episode(self.take(list(self.flying), "unfinished"), self.now)
+        self.federation.review_episode(0)
+
+    def values(self, names):
+        return [self.clients[name].weights["w"].item() for name in names]
+
+    @property
+    def model(self):
+        return self.federation.model["w"].item()
+
+    def rows(self, *columns):
+        rows, self.federation.rows = self.federation.rows, []
+        return [tuple(row[column] for column in ("client", "status", *columns)) for row in rows]
+
+
+def test_a_round_merges_once_all_uploads_have_ended_and_then_sends_the_model():
+    world = World(strategy="fedprox")
+    world.learn(a=4, samples=3)
+    world.learn(b=8)
+    assert [len(world.at(time).sent) for time in (9.9, 10)] == [0, 2]
+    world.at(11).end(("a", "cloud", "update"))
+    assert world.model == 0
+    world.at(12).end(("b", "cloud", "update"))
+    assert (world.model, world.values("ab")) == (5, [4, 8])
+    world.learn(a=100)
+    world.deliver()
+    assert (world.values("ab"), world.clients["a"].anchor) == ([5, 5], 5)
+    assert world.rows("sim_time", "samples") == [("a", "merged", 12, 3), ("b", "merged", 12, 1)]
+    assert world.at(20).rows("samples", "bytes_down") == [(n, "idle", 0, 32) for n in "ab"]
+
+
+@pytest.mark.parametrize(("deadline", "closes"), [("2s", 12), ("none", 20)])
+@pytest.mark.parametrize(("late", "model"), [("drop", 4), ("merge", 4 + 8 / 2)])
+def test_a_slow_upload_misses_its_round(deadline, closes, late, model):
+    world = World(deadline=deadline, late=late)
+    world.learn(a=4, b=8)
+    world.at(10).end(("a", "cloud", "update"))
+    assert (world.at(closes - 0.1).model, world.at(closes).model) == (0, 4)
+    world.at(closes + 1).deliver()
+    world.at(closes + 9).deliver()
+    world.finish()
+    (row,) = [row for row in world.rows("round", "age") if row[0::2] == ("b", 0)]
+    assert row == ("b", {"drop": "dropped", "merge": "merged"}[late], 0, 1)
+    # Without a deadline, a has sent the same again, since no model had reached it.
+    assert world.model == model
+
+
+def test_a_simulator_that_wakes_nobody_makes_no_late_upload_be_in_time():
+    world = World(deadline="2s")
+    world.learn(a=4, b=8)
+    world.at(10).end(("a", "cloud", "update"))
+    world.now = 47
+    world.end(("b", "cloud", "update"))
+    assert (world.model, world.federation.rounds, world.federation.wake_at) == (4, 2, 49)
+
+
+def test_after_a_lost_download_nothing_counts_twice_and_the_next_round_brings_the_model():
+    world = World("a")
+    world.learn(a=4)
+    world.at(10).deliver(lose=[("cloud", "a")])
+    world.learn(a=2)
+    world.at(20).deliver()
+    assert world.rows("staleness", "samples") == [("a", "merged", 0, 1), ("a", "merged", 1, 2)]
+    assert [world.model] == world.values("a") == [4 + 2 / 2]
+    assert Moments.read(world.federation.model, "normalizer") == Moments(2, 3, 1)
+
+
+def test_an_update_leaves_after_its_compute_time_as_it_was_when_asked_for():
+    world = World("a", compute_time="3s")
+    world.join("car")
+    world.learn(a=4, car=8)
+    world.at(11).learn(a=100)
+    world.leave("car")
+    world.at(14).deliver()
+    assert (world.sent[0][:2], world.model) == ((13, "a"), 4)
+    assert world.rows() == [("car", "left"), ("a", "merged")]
+
+
+def test_fraction_and_min_clients_count_the_living():
+    world = World("", fraction=0.5, min_clients=2)
+    for time, newcomers, statuses in [
+        (10, "u", {"unused": 1}),
+        (20, "vwxyz", {"merged": 3, "unsampled": 3}),
+    ]:
+        for name in newcomers:
+            world.join(name)
+            world.learn(**{name: 1})
+        world.at(time).deliver()
+        assert Counter(status for _, status in world.rows()) == statuses
+    assert world.values("uvwxyz") == [1] * 6
+
+
+def test_fedasync_merges_and_answers_each_update_as_it_arrives():
+    world = World(strategy="fedasync")
+    world.learn(a=4, b=10)
+    world.at(10).deliver(hold=[("b", "cloud")])
+    assert (world.model, world.values("ab")) == (2, [2, 10])
+    world.at(35).deliver(lose=[("cloud", "b")])
+    assert (world.model, world.rows("staleness")[-1]) == (2 + 0.5 / 2 * 8, ("b", "merged", 1))
+    world.at(40).deliver()
+    assert world.values("b") == [world.model] == [4]
+
+
+def test_a_buffer_lasts_into_the_next_episode():
+    world = World(strategy="fedbuff", options={"buffer": 3})
+    world.learn(a=3, b=6)
+    world.at(10).deliver()
+    world.finish()
+    assert (world.model, world.values("ab")) == (0, [0, 0])
+    world.begin()
+    world.learn(a=9, b=100)
+    world.at(10).deliver()
+    assert (world.model, [row[2] for row in world.rows("staleness")]) == (6, [0, 0, 0, 1])
+
+
+def test_a_hierarchy_merges_at_the_first_aggregator_and_now_and_then_at_the_server():
+    world = World("abcd", server_every=2, **HIERARCHY)
+    world.near = {"a": "b R1 R2", "b": "R1", "c": "R2", "d": "a"}
+    world.learn(a=2, b=4, c=12, d=99)
+    world.at(10).deliver()
+    assert (world.model, world.values("abcd")) == (0, [3, 3, 12, 99])
+    assert world.rows("aggregator")[:2] == [("d", "alone", ""), ("a", "merged", "R1")]
+    world.learn(a=1, b=1, c=1)
+    world.sent.clear()
+    world.at(20).deliver()
+    assert [world.model] * 3 == world.values("abc") == [pytest.approx((4 * 4 + 2 * 13) / 6)] * 3
+    assert Counter(each[2] for each in world.sent if each[3] == "model") == dict.fromkeys(
+        ["R1", "R2", "a", "b", "c"], 1
+    )
+
+
+def test_an_aggregator_keeps_its_model_over_episodes_but_loses_it_when_it_leaves():
+    world = World(server_every=2, **HIERARCHY)
+    world.near = {"a": "R1", "b": "R2"}
+    world.learn(a=2, b=100)
+    world.at(10).deliver()
+    world.finish()
+    world.begin()
+    world.leave("R2")
+    world.at(10).deliver()
+    assert world.model == 2
+
+
+@pytest.mark.parametrize(("compress", "model"), [("none", 11), ("float16", 1)])
+def test_after_a_handover_a_difference_does_not_bring_the_model_that_it_began_with(compress, model):
+    world = World(server_every=9, compress=compress, **HIERARCHY)
+    world.near = {"a": "R1", "b": "R2"}
+    world.learn(a=10)
+    world.at(10).deliver()
+    world.near["a"] = "R2"
+    world.learn(a=1)
+    world.at(20).deliver()
+    assert world.values("b") == [model]
+
+
+def test_in_gossip_a_client_averages_with_what_has_reached_it():
+    world = World("abc", topology="gossip")
+    world.join("car")
+    world.near = {"a": "b R1", "b": "a c", "c": "b"}
+    world.learn(a=2, b=4, c=12, car=22)
+    world.at(10).deliver(lose=[("b", "c")])
+    assert world.values(["a", "b", "c", "car"]) == [3, 6, 12, 22]
+    world.leave("car")
+    world.join("new")
+    assert world.values(["new"]) == [0]
+    world.finish()
+    assert world.model == (3 + 6 + 12 + 22 + 0) / 5
+    assert Moments.read(world.federation.model, "normalizer") == Moments(4, 10, pytest.approx(62))
+    assert {each[3] for each in world.sent} == {"update"}
+
+
+def test_at_the_episodes_end_the_open_round_merges_what_has_arrived():
+    world = World()
+    world.learn(a=4, b=8)
+    world.at(10).end(("a", "cloud", "update"))
+    world.finish()
+    assert (world.model, world.rows()) == (4, [("b", "unfinished"), ("a", "merged")])
+    world.begin()
+    assert world.values("ab") == [4, 8]
+
+
+def walk(keys, seed, folder=None):
+    """Three episodes of loss, delay, handovers and leaving. With a folder, each is resumed."""
+    world, dice, rows, seen = World("abc", **keys), random.Random(seed), [], []
+    for episode in range(3):
+        living = list("abc")
+        for step in range(150):
+            world.at(world.now + dice.choice([0, 0.5, 1]))
+            name, event = dice.choice(living), dice.random()
+            world.learn(**{name: dice.random()})
+            world.near[name] = " ".join(dice.sample(["R1", "R2", "R3", *living], 2))
+            if event < 0.1:
+                world.join(name := f"car{step}")
+                living.append(name)
+            elif event < 0.18 and name.startswith("car"):
+                living.remove(name)
+                world.leave(name)
+            elif event < 0.19:
+                world.leave("R1")
+            for key in [key for key in world.flying if dice.random() < 0.15]:
+                world.end(key, status=dice.choice(["delivered"] * 3 + ["lost"]))
+            assert world.federation.wake_at > world.now
+        world.finish()
+        rows += world.rows("round", "aggregator", "bytes_up", "staleness", "age", "samples")
+        seen.append([world.model, *world.values("abc"), *(world.clients[n].anchor for n in "abc")])
+        if folder:
+            (folder / str(episode)).mkdir()
+            world.federation.save(folder / str(episode))
+            world.clients["a"].anchor = None
+            world.federation = world.build()
+            world.federation.load(folder / str(episode))
+        world.near = {}
+        world.begin()
+    return rows, world.sent, seen
+
+
+STRATEGIES = ["fedprox", "median", "fedadam", "fedasync", "fedbuff"]
+
+
+@pytest.mark.parametrize(
+    ("topology", "strategy"),
+    [(t, s) for t in TOPOLOGIES for s in STRATEGIES[: 2 if t == "gossip" else None]],
+)
+def test_in_a_random_walk_each_upload_has_one_row_and_a_checkpoint_changes_nothing(
+    tmp_path, topology, strategy
+):
+    for seed in range(3):
+        keys = {"topology": topology, "strategy": strategy, "aggregators": "R*, car1*"}
+        keys |= [
+            {},
+            {"deadline": "3s", "late": "merge", "compress": "int8", "server_every": 2},
+            {"compute_time": "12s", "late": "merge", "fraction": 0.7, "min_clients": 2},
+        ][seed]
+        (folder := tmp_path / str(seed)).mkdir()
+        rows, sent, seen = walk(keys, seed)
+        assert walk(keys, seed, folder) == (rows, sent, seen)
+        uploads = Counter((s, d, size) for _, s, d, kind, size in sent if kind == "update")
+        assert Counter((row[0], row[3], row[4]) for row in rows if row[4]) == uploads
+        assert "merged" in {row[1] for row in rows}
