@@ -90,6 +90,8 @@ class Pattern:
         self._taken, self._left_out = TermSet(taken), TermSet(left_out)
         #: The nodes that are named outright.
         self.names = frozenset(n for n in self._taken.names if not self._left_out.matches(n))
+        #: The same, in the order in which they are written.
+        self.listed = tuple(name for name in dict.fromkeys(taken) if name in self.names)
         #: The terms that hold a `*`.
         self.wildcards = tuple(glob.text for glob in self._taken.globs)
         #: The terms that stand after a `!`.

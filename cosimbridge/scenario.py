@@ -135,8 +135,8 @@ class Scenario:
                 continue
             if not getattr(simulator, "launch", True):
                 raise ScenarioError(
-                    f"{section.origin}: no condition can reach a veins-gym simulator that is "
-                    "started by hand (launch = no)"
+                    f"{section.origin}: no condition can reach a simulator that is started by "
+                    "hand (launch = no)"
                 )
             # What a condition did to the simulator is in its recordings.
             own = Section(section.origin) if simulator.kind == "replay" else section

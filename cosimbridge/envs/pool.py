@@ -8,7 +8,7 @@ from typing import Any
 
 from cosimbridge.envs.group import check_seed
 from cosimbridge.envs.master import MasterEnv, ScenarioLike
-from cosimbridge.errors import UsageError
+from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.launch.kinds import load_kind
 from cosimbridge.launch.pending import PendingSimulators, ignore_warning
 from cosimbridge.launch.workspace import Workspace
@@ -32,6 +32,11 @@ def open_masters(
     if not isinstance(count, int) or count < 1:
         raise UsageError(f"the number of simulators is a whole number from 1 on, not {count!r}")
     scenario = scenario if isinstance(scenario, Scenario) else Scenario.load(scenario)
+    if count > 1 and scenario.simulator.runs_alone:
+        raise ScenarioError(
+            f"a simulation with fixed ports runs alone, so there cannot be {count}; make its C++ "
+            "count them from --openGymPort on, and say port_count in place of ports"
+        )
     seed_from_scenario = seed is None and scenario.run.seed is not None
     seed = check_seed(scenario.run.seed if seed is None else seed)
     kind = load_kind(scenario)

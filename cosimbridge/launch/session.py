@@ -296,7 +296,8 @@ class SimulatorSession:
         elif process and process.status is not None and quiet:
             if self.stage is Stage.CONNECTING and not process.error:
                 raise self._crash(f"{process.fate()} before it connected to the master")
-            raise self._crash(f"{process.fate()}{'' if process.error else ' in mid-episode'}")
+            what = process.fate() if process.error else f"{process.fate()} in mid-episode"
+            raise self._crash(what + self._advice(late=False))
         elif not process and quiet and self.stage is _TALKING and self._peer and self._peer.closed:
             if not winding_up:
                 raise self._crash("hung up in mid-episode")
@@ -304,7 +305,12 @@ class SimulatorSession:
         elif late and self._unheard:
             self.close()
         elif late:
-            raise self._crash(self._lateness(winding_up))
+            advice = "" if winding_up else self._advice(late=True)
+            raise self._crash(self._lateness(winding_up) + advice)
+
+    def _advice(self, *, late: bool) -> str:
+        advice = self._workspace.kinds[self.plan.condition].advice(self.dialect, late=late)
+        return f"\n{advice}" if advice else ""
 
     def _lateness(self, winding_up: bool) -> str:
         ended = ", and was ended" if self.process else ""

@@ -20,7 +20,7 @@ from cosimbridge.launch.workspace import Workspace
 from cosimbridge.links.stream import Watched
 from cosimbridge.messages import EpisodePlan, Report, Verb
 from cosimbridge.wire.catalog import Catalog
-from cosimbridge.wire.dialect import WarnOnce
+from cosimbridge.wire.dialect import START_OVER, WarnOnce
 
 
 @dataclass(frozen=True)
@@ -218,6 +218,8 @@ class Supervisor:
             self._declared, self._crashes = True, 0
             if not self._stopped:
                 self._check_catalog(session.catalog)
+        elif report is START_OVER:
+            self._discard()
         elif not self._declared:
             session.answer(())
         self._release()

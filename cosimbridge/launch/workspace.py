@@ -96,8 +96,9 @@ class Workspace:
             fits and kind.launches and kind.local_link and kind.scenario.simulator.link == "auto"
         )
         try:
+            offsets = kind.port_offsets
             local_path = str(path.with_suffix(".near")) if local else None
-            return SimulatorListener(self._context, address, self._keys, local_path)
+            return SimulatorListener(self._context, address, self._keys, local_path, offsets)
         except OSError as error:
             raise ScenarioError(str(error)) from None
 

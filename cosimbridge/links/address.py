@@ -22,6 +22,11 @@ def check_address(address: str) -> str:
     return f"tcp://127.0.0.1:{match[2]}" if match[1].lower() == "localhost" else address
 
 
+def port_of(address: str) -> int:
+    """Of a checked TCP address."""
+    return int(address.rpartition(":")[2])
+
+
 def is_local(address: str) -> bool:
     """Whether only this machine can reach a checked address."""
     if address.startswith("ipc://"):

@@ -18,7 +18,10 @@ FILE = "messages.rec"
 REQUEST, REPLY = b">", b"<"
 _FORMAT = 1
 # What a replay needs to read a dialect as it was read. Commands and paths stay out of a recording.
-_KEYS = ("kind", "nodes", "node_id", "action_node_id", "reward_for", "default_action", "shutdown")
+_KEYS = (
+    "kind", "nodes", "node_id", "action_node_id", "reward_for", "default_action", "shutdown",
+    "action_as", "ports", "port_count",
+)  # fmt: skip
 
 
 class RecordingWriter:

@@ -10,7 +10,7 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from cosimbridge import limits
-from cosimbridge.links.address import is_listening
+from cosimbridge.links.address import is_listening, port_of
 from cosimbridge.links.keys import MasterKeys
 from cosimbridge.links.threads import ServiceThread
 
@@ -20,6 +20,8 @@ Context = zmq.Context[zmq.Socket[bytes]]
 _IN, _NOW, _MORE = int(zmq.POLLIN), int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)
 # How long the end of a context is waited for beyond the linger, in seconds.
 _PATIENCE = 0.5
+# How often to look for a free port whose neighbours are free too.
+_PORT_TRIES = 100
 
 
 def end_context(context: Context, linger: int = 500) -> None:
@@ -58,9 +60,34 @@ class ZmqServer:
         #: They signal only a change, so wait on them only after `ready` has found nothing.
         self.fds: list[int] = [router.fileno(), self.monitor.fileno()]
         self.address = ""
+        #: If it has several: the port of each connection, by its file descriptor.
+        self.ports: dict[int, int] = {}
+        self._has_more = False
 
-    def bind(self, address: str) -> None:
-        """Raises OSError. Afterwards `address` has its port filled in."""
+    def bind(self, address: str, offsets: Sequence[int] = ()) -> None:
+        """Raises OSError. Afterwards `address` has its port filled in.
+
+        It also listens at each of `offsets` from that port.
+        """
+        self._has_more = bool(offsets)
+        any_port = bool(offsets) and not port_of(address)
+        for tries_left in reversed(range(_PORT_TRIES if any_port else 1)):
+            bound = [self._bind(address)]
+            try:
+                for offset in offsets:
+                    beside = f"{address.rpartition(':')[0]}:{port_of(bound[0]) + offset}"
+                    bound.append(self._bind(beside, patient=not any_port))
+                break
+            except OSError:
+                if not tries_left:
+                    raise
+                for each in bound:
+                    self.socket.unbind(each)
+        self.address = bound[0]
+
+    def _bind(self, address: str, *, patient: bool = True) -> str:
+        if address.startswith("tcp://") and port_of(address) > 65535:
+            raise OSError(f"cannot listen at {address}: there is no such port")
         path = address[6:]
         if address.startswith("ipc://") and os.path.lexists(path):
             if not stat.S_ISSOCK(os.lstat(path).st_mode):
@@ -69,7 +96,7 @@ class ZmqServer:
                 raise OSError(f"cannot listen at {address}: Address already in use")
         self.socket.ipv6 = address.startswith("tcp://[")
         # ZeroMQ closes in the background, so the previous launch may still hold a fixed port.
-        for tries_left in reversed(range(50)):
+        for tries_left in reversed(range(50 if patient else 1)):
             try:
                 self.socket.bind(address)
                 break
@@ -78,7 +105,7 @@ class ZmqServer:
                     why = zmq.strerror(error.errno or 0)
                     raise OSError(f"cannot listen at {address}: {why}") from None
                 time.sleep(0.01)
-        self.address = self.socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        return self.socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
     def ready(self) -> bool:
         """Whether a message or a report of a connection is at hand."""
@@ -88,7 +115,10 @@ class ZmqServer:
         """The file descriptor of each connection that has come (True) or gone (False)."""
         while zmq.zmq_poll(self._watched[1:], 0):
             event = recv_monitor_message(self.monitor)
-            yield int(event["value"]), event["event"] == zmq.EVENT_ACCEPTED
+            fd, accepted = int(event["value"]), event["event"] == zmq.EVENT_ACCEPTED
+            if accepted and self._has_more:
+                self.ports[fd] = port_of(event["endpoint"].decode())
+            yield fd, accepted
 
     def receive(self) -> tuple[tuple[bytes, ...], zmq.Frame] | None:
         """A message's envelope and its last frame. A REQ's envelope has two frames."""

@@ -4,10 +4,11 @@ import select
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import zmq
 
+from cosimbridge.links.address import port_of
 from cosimbridge.links.keys import MasterKeys
 from cosimbridge.links.server import Context, ZmqServer
 from cosimbridge.links.stream import Stream, StreamServer, Watched
@@ -48,7 +49,27 @@ class ZmqPeer:
     def receive(self) -> bytes | None:
         if not self.buffered:
             self._listener._read()
-        return self.buffered.popleft() if self.buffered else None
+        return self.pop() if self.buffered else None
+
+    def pop(self) -> bytes:
+        return self.buffered.popleft()
+
+
+class _PortsPeer(ZmqPeer):
+    """A simulator with a connection at each of several ports, which it uses one at a time.
+
+    Each message gets a byte in front, with its port's place. A reply goes where the last came from.
+    """
+
+    def __init__(self, listener: "SimulatorListener", envelope: tuple[bytes, ...], fd: int) -> None:
+        super().__init__(listener, envelope, fd)
+        #: By place.
+        self.envelopes: dict[int, tuple[bytes, ...]] = {}
+
+    def pop(self) -> bytes:
+        data = self.buffered.popleft()
+        self._envelope = self.envelopes[data[0]]
+        return data
 
 
 Peer = Stream | ZmqPeer
@@ -58,17 +79,24 @@ class SimulatorListener:
     """Where simulators connect. With `path`, it offers the local link too.
 
     A peer's messages come from `receive` until a session takes it, and then from the peer itself.
+    `offsets` are those of a simulator's ports from the port of `address`, starting with 0.
     Several masters may share one that has no local link, each from its own thread.
     """
 
     def __init__(
-        self, context: Context, address: str, keys: MasterKeys | None, path: str | None = None
+        self,
+        context: Context,
+        address: str,
+        keys: MasterKeys | None,
+        path: str | None = None,
+        offsets: Sequence[int] = (0,),
     ) -> None:
         self._lock = threading.RLock()
         self._server = ZmqServer(context, keys)
         self._local: StreamServer | None = None
         self._streams: list[Stream] = []
         self._open: dict[int, object] = {}
+        self._offsets = offsets
         self._peers = weakref.WeakValueDictionary[tuple[bytes, ...], ZmqPeer]()
         # Those that have an unread message and that no session has, oldest first.
         self._callers: dict[ZmqPeer, None] = {}
@@ -76,7 +104,7 @@ class SimulatorListener:
         self._wakers: list[Callable[[], None]] = []
         try:
             self._server.socket.rcvhwm, self._server.socket.tcp_keepalive = 4, 1
-            self._server.bind(address)
+            self._server.bind(address, offsets[1:])
             self._local = StreamServer(path) if path else None
         except BaseException:
             self.close()
@@ -135,7 +163,7 @@ class SimulatorListener:
             if peer := next(iter(self._callers), None):
                 if len(peer.buffered) == 1:
                     del self._callers[peer]
-                return peer, peer.buffered.popleft()
+                return peer, peer.pop()
         return None
 
     def take(self, peer: Peer) -> None:
@@ -158,12 +186,31 @@ class SimulatorListener:
             envelope, frame = message
             if (peer := self._peers.get(envelope)) is None:
                 self._follow_connections()
-                peer = self._peers[envelope] = ZmqPeer(self, envelope, frame.get(zmq.SRCFD))  # type: ignore[arg-type,unused-ignore]
+                if (peer := self._meet(envelope, frame.get(zmq.SRCFD))) is None:  # type: ignore[arg-type,unused-ignore]
+                    return
+                self._peers[envelope] = peer
+            data = frame.bytes
+            if isinstance(peer, _PortsPeer):
+                data = bytes(at for at, own in peer.envelopes.items() if own == envelope) + data
             if len(peer.buffered) < _UNREAD:
-                peer.buffered.append(frame.bytes)
+                peer.buffered.append(data)
             if peer not in self.taken:
                 self._callers[peer] = None
             self.wake_others()
+
+    def _meet(self, envelope: tuple[bytes, ...], fd: int) -> ZmqPeer | None:
+        """Whom a new connection belongs to. None if it is gone, and that cannot be told."""
+        if len(self._offsets) == 1:
+            return ZmqPeer(self, envelope, fd)
+        if (port := self._server.ports.get(fd)) is None:
+            return None
+        place = self._offsets.index(port - port_of(self.address))
+        # Only a simulator that has had a reply can go on to its next port.
+        playing = (p for p in self.taken if isinstance(p, _PortsPeer) and not p.closed)
+        peer = next((p for p in playing if place not in p.envelopes), None)
+        peer = peer or _PortsPeer(self, envelope, fd)
+        peer.envelopes[place] = envelope
+        return peer
 
     def _follow_connections(self) -> None:
         for fd, accepted in self._server.changes():

@@ -14,7 +14,7 @@ from cosimbridge.run.job import Job, MasterAddress
 from cosimbridge.run.runner import check_policies
 from cosimbridge.run.unused import unused_keys
 from cosimbridge.scenario import Scenario
-from cosimbridge.settings.omnetpp_ini import is_omnetpp_ini
+from cosimbridge.settings.omnetpp_ini import is_omnetpp_ini, kind_for
 from cosimbridge.store.folder import (
     RECORD,
     RUNS,
@@ -36,7 +36,7 @@ def open_scenario(
     if config:
         overrides = [f"simulator.config={config}", *overrides]
     if path.is_file() and is_omnetpp_ini(path):
-        keys = {"kind": "omnetpp", "ini": shlex.quote(path.name)}
+        keys = {"kind": kind_for(path), "ini": shlex.quote(path.name)}
         plain = Scenario.from_dict({"simulator": keys}, path.parent)
         return plain._with(overrides, agents=agents)
     return Scenario.load(path, overrides, agents=agents)

@@ -36,6 +36,13 @@ def is_omnetpp_ini(path: Path) -> bool:
     return any(marked) or any(key == "network" or "." in key or "-" in key for key in keys)
 
 
+def kind_for(path: Path) -> str:
+    """The kind that runs an OMNeT++ ini file. veins-gym's spaces are lines of Python in it."""
+    lines = (line for entries in read_configs(path).values() for line in entries)
+    foreign = any(key.endswith("_space") and "gym.spaces." in value for key, value in lines)
+    return "veins-gym" if foreign else "omnetpp"
+
+
 def read_configs(path: Path) -> Configs:
     """With all that the file includes. A file that cannot be read counts as empty."""
     configs: Configs = {}

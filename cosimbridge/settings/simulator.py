@@ -10,7 +10,7 @@ from cosimbridge.settings import values
 from cosimbridge.settings.syntax import Section
 from cosimbridge.settings.values import key
 
-KINDS = ("python", "command", "omnetpp", "ns3", "veins-gym", "external", "replay")
+KINDS = ("python", "command", "omnetpp", "ns3", "veins-gym", "ns3-gym", "external", "replay")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,11 @@ class SimulatorSettings:
     @property
     def lists_conditions(self) -> bool:
         """Whether it stands for conditions that are not known from the scenario alone."""
+        return False
+
+    @property
+    def runs_alone(self) -> bool:
+        """Whether its ports are fixed, so that no two simulations can run side by side."""
         return False
 
     def check(self, section: Section) -> None:

@@ -17,13 +17,15 @@ from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.native import VERSION
 from cosimbridge.wire.network import TRANSFERS
+from cosimbridge.wire.ns3_gym.dialect import QUIT
 
 
 class _Replay:
     """One episode of a recording."""
 
-    def __init__(self, path: Path, *, foreign: bool, strict: bool) -> None:
-        self._path, self._foreign, self._strict = path, foreign, strict
+    def __init__(self, path: Path, dialect: str, *, strict: bool) -> None:
+        self._path, self._foreign, self._strict = path, dialect != "native", strict
+        self._quit = QUIT if dialect == "ns3-gym" else None
         self._link = MasterLink(os.environ["COSIM_ADDRESS"], 60)
         self._catalog = Catalog(plain=True)
         self._decisions: Counter[str] = Counter()
@@ -44,6 +46,8 @@ class _Replay:
             if not self._foreign:
                 if self._follow(pb.Request.FromString(data), then, pb.Reply.FromString(now)):
                     return
+            elif now == self._quit:
+                return
             elif then is not None and now != then:
                 self._differ(f"at step {count - 1}", None)
         if not self._foreign:
@@ -128,6 +132,6 @@ def _show_transfer(t: pb.Transfer | None) -> str:
 if __name__ == "__main__":
     try:
         file, dialect, mode = sys.argv[1:]
-        _Replay(Path(file), foreign=dialect == "foreign", strict=mode == "raise").run()
+        _Replay(Path(file), dialect, strict=mode == "raise").run()
     except (CosimError, DecodeError, ValueError) as error:
         sys.exit(f"the replay has failed: {error}")

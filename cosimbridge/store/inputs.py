@@ -82,7 +82,7 @@ def _named_by(scenario: Scenario) -> Iterator[Path]:
         yield from _modules(f"{simulator.command[:2][-1]}.__main__", [home])
     if simulator.kind in ("omnetpp", "veins-gym"):
         yield from _files(getattr(simulator, "ini", "omnetpp.ini"), [home])
-    if simulator.kind in ("omnetpp", "veins-gym", "ns3") or simulator.build:
+    if simulator.kind in ("omnetpp", "veins-gym", "ns3", "ns3-gym") or simulator.build:
         yield from _sources(home)
 
 

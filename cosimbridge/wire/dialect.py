@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from cosimbridge.messages import Report
+from cosimbridge.messages import Report, Verb
 from cosimbridge.wire.catalog import Catalog
 
 #: Takes a key and a text, and warns unless it has seen that key before.
 WarnOnce = Callable[[str, str], None]
+
+#: Read before any decision: this launch has only shown its spaces, and the episode needs another.
+START_OVER = Report(Verb.ALIVE)
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Greeting:
     #: None in a dialect that has no tokens. Each launch then gets a socket of its own.
     token: str | None
     capabilities: frozenset[str] = frozenset()
-    #: Replies can tell it nothing but actions: no terms, and no request to stop.
+    #: Replies cannot tell it the terms of its episode.
     actions_only: bool = False
 
 
@@ -38,7 +41,8 @@ class Terms:
 class Dialect(Protocol):
     """One episode in one wire format. Each reply answers the latest message that was read.
 
-    A message that breaks the protocol raises ProtocolError.
+    A message that breaks the protocol raises ProtocolError. If a simulator has several ports, each
+    message starts with one more byte: its port's place among them.
     """
 
     @property
@@ -56,6 +60,6 @@ class Dialect(Protocol):
         """Takes the encoded action of each node that was asked for; None is its own rule."""
 
     def stop(self) -> bytes | None:
-        """None if replies hold only actions. It is then signalled, and sent `go_on(())`."""
+        """None if no reply can say that. It is then signalled, and sent `go_on(())`."""
 
     def refusal(self, reason: str) -> bytes | None: ...

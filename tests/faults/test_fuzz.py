@@ -23,6 +23,7 @@ from cosimbridge.launch.kinds import load_kind
 from cosimbridge.links.recording import read_exchanges
 from cosimbridge.nodes import Pattern
 from cosimbridge.policies.packing import pack, unpack
+from cosimbridge.wire import ns3_gym_pb2 as ns3
 from cosimbridge.wire import remote_pb2 as remote
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire import veins_gym_pb2 as veins
@@ -115,6 +116,50 @@ def test_fuzz_the_dialect_of_veins_gym(space, keys, requests, changes):
     first.init.observation_space_code = first.init.action_space_code = f"gym.spaces.{space}"
     later = [damaged(request.SerializeToString(), changes) for request in requests]
     converse({"kind": "veins-gym", **keys}, first.SerializeToString(), later)
+
+
+def ns3_parts(leaves):
+    """ns3-gym's messages hold others as bytes, which `messages` would never get right."""
+
+    def packed(form, contents):
+        made = contents.map(lambda content: {"content": content.SerializeToString()})
+        return st.builds(ns3.Part, form=form, packed=made, key=st.sampled_from("ab"))
+
+    def nested(inner):
+        parts = st.builds(ns3.Parts, parts=st.lists(inner, min_size=1, max_size=2))
+        return packed(st.sampled_from([ns3.FORM_TUPLE, ns3.FORM_DICT]), parts)
+
+    counts = packed(st.just(ns3.FORM_DISCRETE), st.builds(ns3.Count, number=WHOLE))
+    return st.recursive(counts | packed(st.just(ns3.FORM_BOX), leaves), nested, max_leaves=3)
+
+
+NS3_SPACES = ns3_parts(
+    messages(ns3.Bounds).filter(lambda box: 2**31 - 1 not in box.dimensions)
+    | st.just(ns3.Bounds(highest=3, dimensions=[2]))
+)
+NS3_VALUES = ns3_parts(messages(ns3.Array))
+
+
+@fuzzer
+@given(
+    NS3_SPACES,
+    NS3_SPACES,
+    st.sampled_from([{}, {"node_id": "0"}]),
+    st.lists(NS3_VALUES, max_size=2),
+)
+def test_fuzz_the_spaces_of_ns3_gym(observations, actions, keys, values):
+    first = ns3.Opening(observations=observations, actions=actions).SerializeToString()
+    later = [ns3.Situation(observation=value).SerializeToString() for value in values]
+    converse({"kind": "ns3-gym", "launch": False, **keys}, first, later)
+
+
+@fuzzer
+@given(st.integers(0, 9), messages(ns3.Situation), edits(st.binary(max_size=3)))
+def test_fuzz_the_dialect_of_ns3_gym(place, extra, changes):
+    said = [request for request, _ in read_exchanges(ROOT / "tests/stored/ns3-gym.rec")]
+    said[2] = b"\1" + said[0][1:]  # By hand, both ports have the same spaces.
+    said[place] = damaged(said[place] + extra.SerializeToString(), changes)
+    converse({"kind": "ns3-gym", "launch": False, "port_count": 2}, said[0], said[1:])
 
 
 @fuzzer

@@ -276,5 +276,5 @@ def test_output_is_shown_on_request(simulation, capfd, shown):
 def test_a_wrong_folder_is_named(tmp_path):
     with pytest.raises(cb.ScenarioError, match=r"scenario_dir is .*missing"):
         VeinsEnv(tmp_path / "missing")
-    with VeinsEnv(tmp_path) as env, pytest.raises(cb.ScenarioError, match=r"\./run: there is no"):
+    with VeinsEnv(tmp_path) as env, pytest.raises(cb.ScenarioError, match=r"there is no \./run"):
         env.reset()

@@ -6,7 +6,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 from support.agents import play, play_group, together
 
 import cosimbridge as cb
-from cosimbridge.wire.veins_gym.ids import IdPlace
+from cosimbridge.wire.foreign.ids import IdPlace
 
 # Node n observes 10 n + round, and earns 1 + n for each action.
 ROUNDS = """

@@ -50,6 +50,8 @@ class Kind:
     local_link = True
     #: Where to listen unless the scenario says. None is a socket file in a private folder.
     default_address: str | None = None
+    #: For a simulator with several ports: how far each lies from that of the address.
+    port_offsets: Sequence[int] = (0,)
     #: The name of the condition that it launches.
     condition = ""
 
@@ -112,6 +114,10 @@ class Kind:
     def dialect(self, warn: WarnOnce) -> Dialect:
         """A new one for each episode."""
         return NativeDialect(warn)
+
+    def advice(self, dialect: Dialect | None, *, late: bool) -> str:
+        """A likely cause of an exit, or of silence. Without `dialect`, it never connected."""
+        return ""
 
     def check_build(self, process: Process) -> None:
         if process.status:

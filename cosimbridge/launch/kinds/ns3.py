@@ -1,18 +1,50 @@
 """kind = ns3: a program whose CommandLine takes the parameters, and refuses unknown ones."""
 
+import itertools
+import os
+import shlex
+from collections.abc import Sequence
+
 from cosimbridge.errors import ScenarioError
-from cosimbridge.launch.kinds import command
-from cosimbridge.launch.kinds.base import Launch
+from cosimbridge.launch.kinds.base import Kind, Launch
 from cosimbridge.scenario import Scenario
 
+# The options of `./ns3 run` that the next word belongs to.
+_TAKE_VALUES = ("--cwd", "--command-template", "-j", "--jobs")
 
-class Ns3Launcher(command.CommandLauncher):
-    """Runs an ns-3 program."""
+
+class Ns3Launcher(Kind):
+    """Runs an ns-3 program, by itself or through `./ns3 run` or `./waf --run`."""
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
         if "RngRun" in scenario.parameters:
             raise ScenarioError("RngRun in [simulator.parameters]: each episode gets its own")
+
+    def flags(self, launch: Launch) -> list[str]:
+        """What the program itself is to get."""
+        return self.parameter_flags()
+
+    def build_commands(self) -> list[Sequence[str]]:
+        """`./ns3 run` would build at each launch: within `timeout`, and side by side."""
+        commands, command = super().build_commands(), self.scenario.simulator.command
+        words = self.unquote(command)
+        if not commands and (target := _ns3_target(words)) and "--no-build" not in words:
+            commands.append(self.find_program([words[0], "build", target]))
+        elif not commands and _waf_place(words):
+            commands.append(self.find_program([words[0], "build"]))
+        return commands
+
+    def command(self, launch: Launch) -> Sequence[str]:
+        words, flags = self.find_program(self.scenario.simulator.command), self.flags(launch)
+        if _ns3_target(words):
+            at = words.index("--") if "--" in words else len(words)
+            ours = [] if "--no-build" in words else ["--no-build"]
+            return [*words[:at], *ours, "--", *words[at + 1 :], *flags]
+        if at := _waf_place(words):
+            words[at] = f"{words[at]} {shlex.join(flags)}".rstrip()
+            return words
+        return [*words, *flags]
 
     def environment(self, launch: Launch) -> dict[str, str]:
         # This reaches even the random variables that are made before the connection is.
@@ -20,3 +52,26 @@ class Ns3Launcher(command.CommandLauncher):
         given = environment.get("NS_GLOBAL_VALUE", "").split(";")
         kept = [pair for pair in given if pair and not pair.startswith("RngRun=")]
         return environment | {"NS_GLOBAL_VALUE": ";".join([*kept, f"RngRun={launch.seed}"])}
+
+
+def _ns3_target(words: Sequence[str]) -> str | None:
+    """The program that `./ns3 run` names."""
+    if not words or os.path.basename(words[0]) != "ns3" or "run" not in words:
+        return None
+    after = words[words.index("run") :]
+    for before, word in itertools.pairwise(after):
+        if word == "--":
+            break
+        if word.strip() and word[0] != "-" and before not in _TAKE_VALUES:
+            return word.split()[0]
+    raise ScenarioError(f"command = {shlex.join(words)}: name the program, as in ./ns3 run NAME")
+
+
+def _waf_place(words: Sequence[str]) -> int:
+    """Where `./waf --run` has the program, with its arguments in the same word. Else 0."""
+    if words and os.path.basename(words[0]) == "waf":
+        for at, word in enumerate(words):
+            option, joined, _ = word.partition("=")
+            if option in ("--run", "--run-no-build") and (joined or words[at + 1 :]):
+                return at if joined else at + 1
+    return 0

@@ -7,6 +7,7 @@ import re
 import secrets
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from cosimbridge.errors import ScenarioError
@@ -18,6 +19,7 @@ from cosimbridge.launch.process import Process, start_build
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.kinds.omnetpp import OmnetppSettings
 from cosimbridge.settings.omnetpp_ini import config_entries, read_configs
+from cosimbridge.wire.dialect import Dialect
 
 # Without SUMO_HOME, SUMO looks its schemas up on the web.
 _SUMO_HOMES = ("/usr/share/sumo", "/usr/local/share/sumo", "/opt/homebrew/opt/sumo/share/sumo")
@@ -82,7 +84,10 @@ class OmnetppLauncher(Kind):
 
     def _call(self, overrides: dict[str, str], *arguments: str) -> OmnetppCall:
         settings, folder = self.settings, self.scenario.folder
-        program = self.find_program(settings.command) if settings.command else self._guess()
+        if settings.command:
+            program = self.find_program(settings.command)
+        else:
+            program = guess_model(folder, dict(self._entries()) | self.scenario.parameters)
         return OmnetppCall(folder, program, settings.ini, settings.config, overrides, arguments)
 
     def split(self) -> dict[str, Kind]:
@@ -122,32 +127,35 @@ class OmnetppLauncher(Kind):
             raise ScenarioError(f"{about} matches no run{process.last_output()}")
         return runs
 
-    def _guess(self) -> list[str]:
-        folder = self.scenario.folder
-        if os.access(folder / "run", os.X_OK) and (folder / "run").is_file():
-            return [str(folder / "run")]
-        for place in (folder, folder / "build", folder / "src"):
-            found = [path for path in sorted(place.glob("*")) if _is_model(path)]
-            if len(found) > 1:
-                names = " or ".join(path.name for path in found)
-                raise ScenarioError(
-                    f"the model may be {names}; say which as command in [simulator]"
-                )
-            if found:
-                return [str(found[0])]
-        loads = "load-libs" in dict(self._entries()) | self.scenario.parameters
-        if loads and (runner := shutil.which("opp_run")):
-            return [runner]
-        raise ScenarioError(
-            f"there is no ./run and no built model in {folder}; build it, or name it as command "
-            "in [simulator], as with --set simulator.command=../src/model"
-        )
+    def advice(self, dialect: Dialect | None, *, late: bool) -> str:
+        if late and dialect is None:
+            return "If the model was written for veins-gym, say kind = veins-gym in [simulator]."
+        return ""
 
     def environment(self, launch: Launch) -> dict[str, str]:
         return _sumo_home() | super().environment(launch) | {"COSIM_OMNETPP": "1"}
 
     def build_environment(self) -> dict[str, str]:
         return _sumo_home() | super().build_environment()
+
+
+def guess_model(folder: Path, lines: Mapping[str, str]) -> list[str]:
+    """The command of a project that names none. `lines` are those that hold in its config."""
+    if os.access(folder / "run", os.X_OK) and (folder / "run").is_file():
+        return [str(folder / "run")]
+    for place in (folder, folder / "build", folder / "src"):
+        found = [path for path in sorted(place.glob("*")) if _is_model(path)]
+        if len(found) > 1:
+            names = " or ".join(path.name for path in found)
+            raise ScenarioError(f"the model may be {names}; say which as command in [simulator]")
+        if found:
+            return [str(found[0])]
+    if "load-libs" in lines and (runner := shutil.which("opp_run")):
+        return [runner]
+    raise ScenarioError(
+        f"there is no ./run and no built model in {folder}; build it, or name it as command "
+        "in [simulator], as with --set simulator.command=../src/model"
+    )
 
 
 def _plain_path(folder: Path) -> tuple[Path, list[str]]:

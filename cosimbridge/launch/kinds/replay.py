@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cosimbridge.errors import ScenarioError, suggest
-from cosimbridge.launch.kinds import veins_gym
+from cosimbridge.launch.kinds import ns3_gym, veins_gym
 from cosimbridge.launch.kinds.base import Kind, Launch
-from cosimbridge.links.recording import FILE, read_header
+from cosimbridge.links.recording import FILE, read_exchanges, read_header
 from cosimbridge.nodes import natural_key
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.kinds.replay import ReplaySettings
 from cosimbridge.wire.dialect import Dialect, WarnOnce
+from cosimbridge.wire.ns3_gym.dialect import find_openings
 
 
 class ReplayLauncher(Kind):
@@ -37,8 +38,14 @@ class ReplayLauncher(Kind):
             by_seed.setdefault(header["seed"], deque()).append(path)
         keys = read_header(paths[0])["simulator"]
         self._foreign: Kind | None = None
-        if str(keys.get("kind")).strip("\"'").lower() == "veins-gym":
+        kind = str(keys.get("kind")).strip("\"'").lower()
+        if kind == "veins-gym":
             self._foreign = veins_gym.VeinsGymLauncher(Scenario.from_dict({"simulator": keys}))
+        elif kind == "ns3-gym":
+            recorded = Scenario.from_dict({"simulator": keys | {"launch": False}})
+            self._foreign = launcher = ns3_gym.Ns3GymLauncher(recorded)
+            said = (request for path in paths for request, _ in read_exchanges(path))
+            launcher.openings = find_openings(launcher.settings, said)
 
     def recorded(self) -> list[str]:
         return [name for name in self._recordings if name]
@@ -57,7 +64,8 @@ class ReplayLauncher(Kind):
             raise ScenarioError(f"no recording has the condition {self.condition}; {hint}")
         paths = by_seed.get(launch.seed) or next(iter(by_seed.values()))
         paths.rotate(-1)
-        how = ["foreign" if self._foreign else "native", self.settings.on_difference]
+        dialect = self._foreign.scenario.simulator.kind if self._foreign else "native"
+        how = [dialect, self.settings.on_difference]
         return [sys.executable, "-P", "-m", "cosimbridge.sim.replay", str(paths[-1]), *how]
 
     def dialect(self, warn: WarnOnce) -> Dialect:

@@ -3,6 +3,7 @@
 import dataclasses
 
 from cosimbridge.launch.kinds.base import Invocation, Kind, Launch
+from cosimbridge.launch.kinds.omnetpp import guess_model
 from cosimbridge.launch.kinds.omnetpp_options import ConfigOptions
 from cosimbridge.launch.kinds.omnetpp_overrides import OmnetppCall
 from cosimbridge.scenario import Scenario
@@ -34,8 +35,12 @@ class VeinsGymLauncher(Kind):
         settings, folder = self.settings, self.scenario.folder
         given = without_dashes(self.scenario.parameters)
         short = [f"{key}={given.pop(key)}" for key in list(given) if key.startswith("-")]
-        entries = config_entries(read_configs(folder / "omnetpp.ini"), settings.config)
-        options = ConfigOptions("omnetpp.ini", entries, given)
+        # Unless it is told another, the program finds its ini file by itself.
+        ini = None if settings.ini == "omnetpp.ini" else settings.ini
+        if ini and not (folder / ini).is_file():
+            raise self.missing("ini", ini)
+        entries = config_entries(read_configs(folder / settings.ini), settings.config)
+        options = ConfigOptions(settings.ini, entries, given)
         overrides = given | options.seeds(launch.seed)
         ours = {
             "seed-set": str(launch.seed),
@@ -48,11 +53,24 @@ class VeinsGymLauncher(Kind):
         if any(may_overlap(key, "*.manager.seed") for key in given):
             overrides.setdefault("*.manager.seed", ours.pop("*.manager.seed"))  # The user's win.
         flags = [*(f"--{key}={value}" for key, value in ours.items()), *short]
-        program = [*self.find_program(settings.command), f"-u{settings.ui}"]
-        call = OmnetppCall(folder, program, None, settings.config, overrides, flags, gap="")
+        if "command" in self.scenario.to_dict()["simulator"] or (folder / "run").is_file():
+            program = self.find_program(settings.command)
+        else:
+            program = guess_model(folder, dict(entries) | given)
+        program.append(f"-u{settings.ui}")
+        call = OmnetppCall(folder, program, ini, settings.config, overrides, flags, gap="")
         made = call.invocation(launch.token, launch.result_dir)
         self.warn(launch, [*options.warnings, *made.warnings])
         return dataclasses.replace(made, by_hand=self.by_hand(launch, made.by_hand))
 
     def dialect(self, warn: WarnOnce) -> Dialect:
         return VeinsGymDialect(self.settings, warn)
+
+    def advice(self, dialect: Dialect | None, *, late: bool) -> str:
+        first = isinstance(dialect, VeinsGymDialect) and dialect.steps == 1
+        if first and not late and not self.settings.action_as:
+            return (
+                "That was after its first action. If it reads another kind of action than it "
+                "declares, it needs action_as in [simulator], or VeinsEnv's action_serializer."
+            )
+        return ""

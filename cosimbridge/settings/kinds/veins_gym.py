@@ -1,49 +1,19 @@
 """[simulator] with kind = veins-gym."""
 
-import re
 from dataclasses import dataclass
-from typing import Any
 
-from cosimbridge.nodes import Pattern
 from cosimbridge.settings import values
-from cosimbridge.settings.simulator import SimulatorSettings
-from cosimbridge.settings.syntax import Section
+from cosimbridge.settings.kinds.foreign import ForeignSettings
 from cosimbridge.settings.values import key
-
-_NUMBERED = re.compile(r"[^\[\]*]+\[(\*|0|-?[1-9]\d*)\]", re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
-class VeinsGymSettings(SimulatorSettings):
+class VeinsGymSettings(ForeignSettings):
     """[simulator], for a simulation that was written for veins-gym."""
 
     command: tuple[str, ...] = key(values.words, ("./run",))
+    ini: str = key(values.text, "omnetpp.ini")
     config: str = key(values.text, "General")
     ui: str = key(values.text, "Cmdenv")
-    launch: bool = key(values.flag, True)
-    nodes: str | None = key(values.pattern, None)
-    node_id: str | None = key(values.text, None)
-    action_node_id: str | None = key(values.text, None)
-    reward_for: str = key(values.choice("asking", "previous"), "asking")
-    default_action: Any = key(values.option, None)  # noqa: RUF009
     shutdown: str = key(values.choice("terminated", "truncated"), "terminated")
-
-    def check(self, section: Section) -> None:
-        refuse = section.refusal
-        if self.address and not self.address.startswith("tcp://"):
-            raise refuse("address", "a veins-gym simulator needs one like tcp://127.0.0.1:5555")
-        if self.action_node_id and not self.node_id:
-            raise refuse("action_node_id", "it needs node_id, the id's place in the observation")
-        if self.nodes is None:
-            return
-        pattern = Pattern(self.nodes)
-        terms = [*pattern.names, *pattern.wildcards]
-        if "!" in self.nodes:
-            raise refuse("nodes", "nodes cannot be left out here")
-        if not self.node_id:
-            if pattern.wildcards or len(terms) > 1:
-                raise refuse("nodes", "several nodes need node_id, to tell them apart")
-        elif not all(map(_NUMBERED.fullmatch, terms)):
-            raise refuse("nodes", "expected names with ids in brackets, as rsu[0..3] or car[*]")
-        elif len({term.partition("[")[2] for term in terms}) < len(terms):
-            raise refuse("nodes", "it gives one id two names")
+    action_as: str | None = key(values.choice("box", "discrete", "multi_discrete"), None)

@@ -82,16 +82,35 @@ def write_value(message: pb.Space, space: Space, value: Any) -> None:
         message.box.values.extend(np.ravel(value).astype(np.float64).tolist())
 
 
-def nearest_to_zero(space: Space) -> Any:
+def _flat(space: Space, value: Any) -> list[Any]:
     if isinstance(space, spaces.Dict):
-        return {key: nearest_to_zero(part) for key, part in space.items()}
+        return [n for key, part in space.items() for n in _flat(part, value[key])]
     if isinstance(space, spaces.Tuple):
-        return tuple(map(nearest_to_zero, space.spaces))
-    zero = np.zeros(space.shape or (), space.dtype)
-    if isinstance(space, spaces.Box):
-        return np.clip(zero, space.low, space.high)
-    if isinstance(space, spaces.Discrete):
-        return min(max(0, int(space.start)), int(space.start) + int(space.n) - 1)
-    if isinstance(space, spaces.MultiDiscrete):
-        return np.clip(zero, space.start, space.start + space.nvec - 1)
-    return zero
+        return [n for pair in zip(space.spaces, value, strict=True) for n in _flat(*pair)]
+    return list(np.ravel(value).tolist())
+
+
+def check_flat(space: Space, field: str) -> None:
+    """Raises ValueError unless `write_flat` can put each value of the space into that field."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = list(space.values() if isinstance(space, spaces.Dict) else space.spaces)
+        for part in parts:
+            check_flat(part, field)
+        size = len(parts)
+    else:
+        size = math.prod(space.shape or ())
+        if field != "box" and np.dtype(space.dtype).kind == "f":
+            raise ValueError(f"it takes whole numbers, and the actions are {space}")
+    if field == "discrete" and size > 1:
+        raise ValueError(f"it takes one number, and the actions are {space}")
+
+
+def write_flat(message: pb.Space, space: Space, value: Any, field: str) -> None:
+    """Puts all numbers of a value into one field, whatever its space."""
+    numbers = _flat(space, value)
+    if field == "box":
+        message.box.values.extend(numbers)
+    elif field == "discrete":
+        message.discrete.value = int(numbers[0]) % _UINT64
+    else:
+        message.multi_discrete.values.extend(int(n) % _UINT64 for n in numbers)

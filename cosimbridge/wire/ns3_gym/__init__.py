@@ -1,0 +1,1 @@
+"""The dialect of ns3-gym. Its generated code lies with that of the other schemas."""

@@ -1,0 +1,95 @@
+"""Ns3Env, and the module that stands for ns3-gym's own."""
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from support.agents import play
+
+import cosimbridge as cb
+from cosimbridge.adapters.ns3_gym import Ns3Env, OldApi, ns3env
+
+
+@pytest.mark.long
+def test_gymnasium_accepts_it(simulation):
+    simulation.write()
+    with gymnasium.make("ns3-v0", command="./run") as env:
+        check_env(env.unwrapped, skip_render_check=True)
+
+
+def test_it_finds_waf_above_the_folder_and_old_api_serves(simulation, ns3_script):
+    simulation.write()
+    calls = ns3_script("waf", "set -- $2")
+    with OldApi(Ns3Env(simSeed=42)) as env:
+        assert env.reset().tolist() == [42]
+        assert [env.step(0)[1:3] for _ in range(3)] == [(1.5, False), (2.5, False), (3.5, True)]
+    assert calls.read_text().startswith("build\n--run|mine --openGymPort=")
+
+
+def test_the_seed_is_that_of_the_first_episode_and_changes_hold_from_the_next(simulation):
+    simulation.write("note([SEED, FLAGS['n']])\ngym = Interface()\ngym.step([0])\ngym.end()")
+    with ns3env.Ns3Env(simSeed=12, simArgs={"--n": 1}, command="./run") as env:
+        assert env.action_space.n == 8
+
+        def episode():
+            env.reset(), env.reset()
+            assert env.step(0)[2:] == (True, {})
+            return simulation.notes[-2]
+
+        first, second = episode(), episode()
+        assert (first, second[1], second[0] != 12) == ([12, "1"], "1", True)
+        env.simSeed = 5
+        assert episode() == [5, "1"]
+        env.simArgs |= {"--n": 2, "--simSeed": 6}
+        assert episode() == [6, "2"]
+    assert len(simulation.notes) == 8
+
+
+def test_the_old_module_has_flat_boxes_and_text_and_needs_no_reset(simulation):
+    simulation.write("""
+        space = {"a": (box(0, 9, [2, 2], "float32"),)}
+        gym = Interface(space, space)
+        gym.step({"a": ([1, 2, 3, 4],)})
+        gym.step({"a": ([5, 6, 7, 8],)}, 1, b"x|y")
+    """)
+    with ns3env.Ns3Env(command="./run") as env:
+        with pytest.raises(cb.InvalidAction, match=r"has shape \(3,\)"):
+            env.step({"a": ([4, 3, 2],)})
+        observation, *rest = env.step({"a": ([4, 3, 2, 1],)})
+        (seen,) = observation["a"]
+        assert (seen.tolist(), seen.dtype, rest) == ([5, 6, 7, 8], np.float64, [1, False, "x|y"])
+        assert env.get_state().info == "x|y"
+        assert env.get_random_action() in env.action_space
+    assert simulation.notes[0] == {"a": [{"float32": [4, 3, 2, 1]}]}
+
+
+def test_an_action_beyond_its_bounds_is_passed_on_unless_it_cannot_travel(simulation):
+    simulation.write("gym = Interface(actions=(2, box(0, 9, [1])))\nwhile True: gym.step([0])")
+    with Ns3Env(command="./run") as env:
+        env.reset()
+        with pytest.warns(cb.CosimWarning, match="is 7, expected 0 to 1; such actions") as said:
+            env.step((7, [70000])), env.step((-1, [2**32 - 1]))
+        with pytest.raises(cb.InvalidAction, match="-1, which uint32 cannot hold"):
+            env.step((0, [-1]))
+    assert len(said) == 1
+    assert simulation.notes == [[7, {"uint32": [70000]}], [-1, {"uint32": [2**32 - 1]}], "quit"]
+
+
+def test_it_waits_for_a_simulation_that_is_started_by_hand(simulation, caplog):
+    simulation.write()
+    port = simulation.reserve_port()
+    with Ns3Env(port=port, startSim=False) as env:
+        for _ in range(2):
+            process = simulation.start(f"--openGymPort={port}")
+            env.reset()
+            assert (len(play(env)), process.wait(60)) == (4, 0)
+    assert caplog.text.count(f"waiting at port {port}") == 2
+
+
+def test_what_cannot_work_is_named(simulation):
+    with pytest.raises(cb.ScenarioError, match="there is no ns3 or waf script in"):
+        Ns3Env()
+    with pytest.warns(cb.CosimWarning, match="stepTime has no effect"):
+        env = Ns3Env(0.5, command=["sh", "-c", "sleep 99"], timeout=0.2)
+    with env, pytest.raises(cb.SimulatorError, match=r"within 0\.2 s.*Ns3Env's timeout"):
+        env.reset()
