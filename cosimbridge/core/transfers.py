@@ -28,6 +28,9 @@ class Subscription:
     #: They leave with the next answer.
     unsent: list[Transfer] = field(default_factory=list)
     events: NetworkEvents = field(default_factory=NetworkEvents)
+    #: The message at hand has caused one of them. Some models say `alive` by the wall clock, so
+    #: no other message may give the claim the turn.
+    urgent: bool = False
 
 
 class Transfers:
@@ -144,6 +147,7 @@ class Transfers:
                 )
             if entry := self._sent.pop(id_, None):
                 self._end(*entry, status, time)
+                entry[1].urgent = True
 
     def leave(self, node: str, time: float) -> None:
         """Call it before the node's life ends. It need not have one."""
@@ -157,6 +161,7 @@ class Transfers:
         name = life.name if life else node
         for own in self._subscriptions.values():
             own.events.left.append(name)
+            own.urgent = True
         for id_ in [i for i, (t, _) in self._sent.items() if name in (t.source, t.destination)]:
             self._end(*self._sent.pop(id_), "left", time)
 
@@ -173,8 +178,8 @@ class Transfers:
             events = own.events
             if own.alarm is not None and own.alarm <= time:
                 events.woken, own.alarm = own.alarm, None
-            if events.ended or events.left or events.woken is not None:
-                own.events = NetworkEvents()
+            if own.urgent or events.woken is not None or (events.ended and claim.owed):
+                own.events, own.urgent = NetworkEvents(), False
                 yield claim, events
 
     def add_to(self, answer: Answer) -> Answer:
