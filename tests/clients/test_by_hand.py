@@ -54,8 +54,9 @@ def test_it_gets_the_episodes_seed_as_a_launched_one_does(case, by_hand, tmp_pat
 
 
 @pytest.mark.parametrize("client", ["python", "cpp", "ns3", "omnetpp"])
-def test_with_no_master_the_model_runs_alone(by_hand, client):
-    assert by_hand(client, "finish", "").wait(WAIT) == 0
+@pytest.mark.parametrize("name", ["finish", "transfers"])
+def test_with_no_master_the_model_runs_alone(by_hand, client, name):
+    assert by_hand(client, name, "").wait(WAIT) == 0
 
 
 @pytest.mark.parametrize("link", ["auto", "zmq"])
@@ -102,14 +103,22 @@ def replies():
     fields = {"outcome": st.sampled_from([1, 1, 1, 2, 3, 4, 9]), "welcome": welcome}
     fields["actions"] = st.binary(max_size=40) | st.binary(min_size=8, max_size=8)
     fields["own_rule"] = st.lists(st.sampled_from([0, 1, 2, 2**32 - 1]), max_size=3)
+    ids, kinds = st.sampled_from(["", "n[0]", "relay"]), st.sampled_from(["at once", "slow", ""])
+    numbers = st.sampled_from([0, 1, 2**64 - 1])
+    order = st.builds(
+        pb.Transfer, id=numbers, source=ids, destination=ids, size=numbers, kind=kinds
+    )
+    network = st.builds(pb.Reply.Network, transfers=st.lists(order), wake_at=st.floats())
+    fields["network"] = st.none() | network
     return st.lists(st.builds(pb.Reply, **fields) | st.binary(max_size=20), max_size=6)
 
 
 @settings(max_examples=examples(3000) // 75, deadline=None, derandomize=True, database=None)
-@given(answers=replies(), name=st.sampled_from(["lives", "spaces", "for ever"]))
+@given(answers=replies(), name=st.sampled_from(["lives", "spaces", "for ever", "transfers"]))
 def test_fuzz_the_replies_that_the_cpp_client_gets(cpp, answers, name):
     path = cpp / f"{os.getpid()}.sock"
     path.unlink(missing_ok=True)
+    welcome = pb.Reply(outcome=pb.OUTCOME_WELCOME, welcome={"capabilities": ["transfers"]})
     environment = {"CASE": name, "COSIM_ADDRESS": "ipc://x", "COSIM_LOCAL_ADDRESS": path.name}
     with contextlib.chdir(cpp), socket.socket(socket.AF_UNIX) as door:
         door.bind(path.name)
@@ -117,7 +126,7 @@ def test_fuzz_the_replies_that_the_cpp_client_gets(cpp, answers, name):
         door.settimeout(WAIT)
         with started(cpp, command=["./model"], env=os.environ | environment) as simulator:
             with door.accept()[0] as peer, contextlib.suppress(ConnectionError):
-                for answer in [pb.Reply(outcome=pb.OUTCOME_WELCOME), *answers]:
+                for answer in [welcome, *answers]:
                     if not (frame := peer.recv(65536)):
                         break
                     if not isinstance(answer, bytes):

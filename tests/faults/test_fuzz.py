@@ -4,8 +4,10 @@ The space strings of veins-gym and the C++ client's replies have their fuzzers b
 """
 
 import contextlib
+import math
 import os
 import resource
+import threading
 
 import numpy as np
 import pytest
@@ -19,8 +21,10 @@ from support.needs import examples
 
 import cosimbridge as cb
 from cosimbridge.core.router import Phase, Router
+from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.launch.kinds import load_kind
 from cosimbridge.links.recording import read_exchanges
+from cosimbridge.messages import Answer
 from cosimbridge.nodes import Pattern
 from cosimbridge.policies.packing import pack, unpack
 from cosimbridge.wire import ns3_gym_pb2 as ns3
@@ -77,6 +81,13 @@ def edits(pieces):
     return st.lists(st.tuples(st.integers(0, 9999), pieces, st.integers(0, 3)), max_size=3)
 
 
+def use_network(network):
+    network.wake_at(math.nextafter(network.time, math.inf))
+    for node in {"n[0]", *network.neighbours("rsu[0]")} if network.has_handler else ():
+        if not network.is_busy("rsu[0]", node):
+            network.send("rsu[0]", node, 1)
+
+
 def converse(keys, first, later):
     dialect = load_kind(cb.Scenario.from_dict({"simulator": keys})).dialect(lambda *_: None)
     router = Router(0)
@@ -87,9 +98,13 @@ def converse(keys, first, later):
         for data in later:
             if router.phase is Phase.RUNNING:
                 router.report(dialect.read(data))
-                actions = dict.fromkeys(claim.owed)
-                router.act(claim, actions)
-                dialect.go_on(list(actions.values()))
+                if claim.holds_answer:
+                    claim.inbox.clear()
+                    use_network(NetworkAccess(router, threading.RLock(), claim))
+                router.act(claim, dict.fromkeys(claim.owed))
+                while router.commands:
+                    if isinstance(command := router.commands.pop(), Answer):
+                        dialect.go_on(command)
 
 
 @fuzzer
@@ -99,6 +114,19 @@ def test_fuzz_our_own_dialect(place, extra, changes):
     extra.number = extra.verb = 0
     said[place] = damaged(said[place] + extra.SerializeToString(), changes)
     hello = pb.Request(verb=pb.VERB_HELLO, hello=pb.Hello(version=1))
+    converse({"kind": "external"}, hello.SerializeToString(), said)
+
+
+@fuzzer
+@given(st.lists(messages(pb.Request.Network), max_size=5), edits(st.binary(max_size=3)))
+def test_fuzz_transfers_and_neighbours(parts, changes):
+    said = [request for request, _ in read_exchanges(ROOT / "tests/stored/omnetpp.rec")][:7]
+    said[0] += pb.Request(network={"has_handler": True}).SerializeToString()
+    for place, part in enumerate(parts, 1):
+        part.has_handler = place == 5
+        said[place] += pb.Request(network=part).SerializeToString()
+    said[len(parts)] = damaged(said[len(parts)], changes[:1])
+    hello = pb.Request(verb=pb.VERB_HELLO, hello={"version": 1, "capabilities": ["transfers"]})
     converse({"kind": "external"}, hello.SerializeToString(), said)
 
 
@@ -268,6 +296,7 @@ def nested(n):
         ("declare(space=pb.Space(multi_binary={'shape': [2**31] * 2}))", "16,777,216"),
         ("declare('a[0..999999999999]')", "100,000 nodes"),
         ("declare('a' * 1000)", "1 to 256 characters"),
+        ("gym.neighbours('a', map(str, range(10_001)))", "at most 10,000 neighbours"),
         ("[print('x' * 2**20) for _ in range(100)]; os._exit(1)", "exited with status 1"),
     ],
 )
