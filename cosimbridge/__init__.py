@@ -18,7 +18,7 @@ from cosimbridge.errors import (
     UsageError,
 )
 from cosimbridge.messages import Transfer
-from cosimbridge.policies.interface import Decision, Policy, Transition
+from cosimbridge.policies.interface import Decision, DenseNetwork, Policy, Transition
 from cosimbridge.remote.client import RemoteMaster, connect, connect_group
 from cosimbridge.remote.server import serve
 from cosimbridge.scenario import Scenario
@@ -30,6 +30,7 @@ __all__ = [
     "CosimError",
     "CosimWarning",
     "Decision",
+    "DenseNetwork",
     "Group",
     "InvalidAction",
     "MasterEnv",

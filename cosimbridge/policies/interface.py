@@ -1,11 +1,12 @@
 """What a policy class gets from the runner, and what it may offer."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Weights = dict[str, NDArray[Any]]
 
@@ -39,6 +40,23 @@ class Transition:
     decision_info: Mapping[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class DenseNetwork:
+    """How a policy acts when it does not explore, in the order of the fields."""
+
+    #: With both, each input x becomes (x - mean) / deviation, cut to [-clip, clip].
+    mean: ArrayLike | None = None
+    deviation: ArrayLike | None = None
+    clip: float = math.inf
+    #: Each is (weights, bias, activation), and gives activation(inputs @ weights + bias).
+    layers: Sequence[tuple[ArrayLike, ArrayLike, str]]
+    #: Each output y becomes offset + scale * y.
+    scale: ArrayLike = 1.0
+    offset: ArrayLike = 0.0
+    #: A choice has an output for each value, and the `largest` wins; or one, for the `nearest`.
+    choose: str = "largest"
+
+
 class Policy(Protocol):
     """A policy class needs no base class: `__init__` and `act` make it one.
 
@@ -50,6 +68,7 @@ class Policy(Protocol):
     - `set_proximal(mu)`, for FedProx: from now on, add mu/2 |w - w0|^2 to the loss, where w0 are
       the weights as of this call.
     - `save(folder)` and `load(folder)`: all that resuming needs. By default, the weights.
+    - `dense_network()`, for `cosim export`: a `DenseNetwork` that acts as the policy does.
 
     Calls to one policy are serial, a node's `observe` comes before its next `act`, and
     evaluation never calls `observe`. A client that is not sampled for a round explores, but

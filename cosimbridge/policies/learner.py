@@ -9,7 +9,7 @@ import numpy as np
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.policies import weights as stored
-from cosimbridge.policies.interface import Decision, Transition, Weights, flat_mask
+from cosimbridge.policies.interface import Decision, DenseNetwork, Transition, Weights, flat_mask
 from cosimbridge.policies.key_order import check_key_order, key_order
 from cosimbridge.policies.packing import pack, read_packed
 from cosimbridge.policies.parts.features import Features
@@ -27,6 +27,9 @@ _CHUNK = 32
 
 class Learner:
     """What both built-in learners share: features, returns, memory and checkpoints."""
+
+    #: The network whose outputs go to the head.
+    _actor: Network
 
     def __init__(
         self, observation_space: Space, action_space: Space, seed: int, options: Options
@@ -78,6 +81,12 @@ class Learner:
             for i, decision in enumerate(decisions):
                 self._chosen[decision.episode, decision.node] = rows[i], codes[i], outputs[i]
         return [self._head.to_action(code) for code in codes]
+
+    def dense_network(self) -> DenseNetwork:
+        *hidden, (weights, bias, activation) = self._actor.layers(self._weights)
+        used, scale, offset = self._head.scaling()
+        layers = [*hidden, (weights[:, used], bias[used], activation)]
+        return DenseNetwork(**self._features.scaling(), layers=layers, scale=scale, offset=offset)
 
     def observe(self, transitions: Sequence[Transition]) -> dict[str, float]:
         figures: dict[str, list[float]] = defaultdict(list)

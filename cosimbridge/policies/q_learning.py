@@ -37,7 +37,7 @@ class QLearning(Learner):
             raise ScenarioError(f"it needs Discrete actions, not {action_space}; use actor-critic")
         self._options = _QLearningOptions.read(options)
         super().__init__(observation_space, action_space, seed, self._options)
-        self._q = self._add_network("q", self._head.size)
+        self._q = self._actor = self._add_network("q", self._head.size)
         self._target: Weights = {}
         self._target_period = -1
 

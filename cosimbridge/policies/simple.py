@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.policies.interface import Decision, flat_mask
+from cosimbridge.policies.interface import Decision, DenseNetwork, flat_mask
 from cosimbridge.wire.codec import SpaceMismatch, make_codec, refuse
+from cosimbridge.wire.elements import leaf_values
 from cosimbridge.wire.spaces import Space
 
 # More episodes than ever run at once.
@@ -39,6 +40,7 @@ class Constant:
             self._action = codec.decode(codec.encode(action, refuse), 0)
         except SpaceMismatch as error:
             raise ScenarioError(f"the option action is not in {action_space}: {error}") from None
+        self._spaces = observation_space, action_space
         self._places: Any = None
         if isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete):
             counts = choice_counts(action_space)
@@ -47,6 +49,12 @@ class Constant:
     def act(self, decisions: Sequence[Decision], *, explore: bool) -> list[Any]:
         masks = (flat_mask(decision.info) for decision in decisions)
         return [self._action if m is None or m[self._places].all() else None for m in masks]
+
+    def dense_network(self) -> DenseNetwork:
+        observation_space, action_space = self._spaces
+        bias = np.concatenate(list(leaf_values(action_space, self._action)))
+        weights = np.zeros((spaces.flatdim(observation_space), len(bias)))
+        return DenseNetwork(layers=[(weights, bias, "identity")], choose="nearest")
 
 
 class Random:

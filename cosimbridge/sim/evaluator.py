@@ -30,15 +30,17 @@ class ElementTable:
     """For each element of a space: its bounds, and its place among a network's numbers."""
 
     def __init__(self, space: Space, choices: list[int]) -> None:
-        lows, highs, whole = [], [], []
+        lows, highs, dtypes = [], [], []
         for leaf in leaves(space):
             dtype: Any = leaf.dtype
             most = float(np.finfo(dtype).max) if dtype.kind == "f" else np.inf
             low, high = (np.clip(b.astype(np.float64), -most, most) for b in leaf_bounds(leaf))
             lows.append(low)
             highs.append(high)
-            whole.append(np.full(len(low), dtype.kind != "f"))
-        self.low, self.high, self.whole = map(np.concatenate, (lows, highs, whole))
+            dtypes.append(np.full(len(low), dtype.name if dtype.kind == "f" else "whole"))
+        self.low, self.high = np.concatenate(lows), np.concatenate(highs)
+        #: The name of a float's dtype, or else "whole".
+        self.kinds = np.concatenate(dtypes)
         #: 0 for an element that is one number.
         self.choices = np.array(choices)
         self.widths = np.maximum(self.choices, 1)

@@ -8,30 +8,20 @@ from pathlib import Path
 import pytest
 from support import native
 from support.confined import run_confined
-from support.needs import lacking
+from support.needs import lacking, need_client
 
 import cosimbridge as cb
-from cosimbridge.onboarding.doctor import client_tools
 from cosimbridge.onboarding.templates import write_template
 
 HERE = Path(__file__).parent
-
-
-def need_client():
-    if missing := [tool.name for tool in client_tools() if not tool.version]:
-        lacking(f"the C++ client needs {', '.join(missing)}; see `cosim doctor`")
-
-
-def compile_to(folder, source, *flags):
-    subprocess.run(["c++", "-std=c++17", "-o", folder / "model", HERE / source, *flags], check=True)
-    return folder
 
 
 @pytest.fixture(scope="session")
 def cpp(tmp_path_factory):
     need_client()
     flags = native.package_flags("cosimbridge", prefix=native.sdk(strict=True))
-    return compile_to(tmp_path_factory.mktemp("cpp"), "plain.cc", *native.STRICT.split(), *flags)
+    folder = tmp_path_factory.mktemp("cpp")
+    return native.compile_to(folder, HERE / "plain.cc", *native.STRICT.split(), *flags)
 
 
 @pytest.fixture(scope="session")
@@ -44,7 +34,8 @@ def ns3_installed():
 @pytest.fixture(scope="session")
 def ns3(tmp_path_factory, ns3_installed):
     flags = native.package_flags("cosimbridge", "ns3-core", "ns3-network", prefix=native.sdk())
-    return compile_to(tmp_path_factory.mktemp("ns3"), "ns3.cc", *native.WARNINGS.split(), *flags)
+    folder = tmp_path_factory.mktemp("ns3")
+    return native.compile_to(folder, HERE / "ns3.cc", *native.WARNINGS.split(), *flags)
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ def test_the_package_and_its_command_load_no_extra():
     result = python("-c", "import sys, cosimbridge, cosimbridge.cli; print(*sys.modules)")
     loaded = set(result.stdout.split())
     assert "cosimbridge.cli" in loaded, result.stderr
-    assert not loaded & {*LIBRARIES, "tensorboardX"}
+    assert not loaded & {*LIBRARIES, "tensorboardX", "onnx", "onnxruntime"}
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ _QUIET = {
     "RAY_ENABLE_AUTO_CONNECT": "0",
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
     "OMP_NUM_THREADS": "1",
 }
 _INSIDE = "--inside-namespace"

@@ -27,6 +27,11 @@ def make(folder, *words):
     return subprocess.check_output(["make", *words], cwd=folder, env=environment, text=True)
 
 
+def compile_to(folder, source, *flags):
+    subprocess.run(["c++", "-std=c++17", "-o", folder / "model", source, *flags], check=True)
+    return folder
+
+
 def package_flags(*names, prefix):
     environment = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib" / "pkgconfig")}
     command = ["pkg-config", "--cflags", "--libs", *names]

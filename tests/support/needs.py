@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from cosimbridge.onboarding.doctor import client_tools
+
 
 def lacking(reason):
     (pytest.fail if os.environ.get("COSIM_TEST_COMPLETE") else pytest.skip)(reason)
@@ -18,6 +20,11 @@ def need_modules(*names):
 
 def need_program(name):
     return shutil.which(name) or lacking(f"{name} is not on the PATH")
+
+
+def need_client():
+    if missing := [tool.name for tool in client_tools() if not tool.version]:
+        lacking(f"the C++ client needs {', '.join(missing)}; see `cosim doctor`")
 
 
 def examples(usual):

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 from stable_baselines3.common.logger import Logger
 from torch.utils.hooks import RemovableHandle
 
+from cosimbridge.adapters.sb3.layers import dense_layers
 from cosimbridge.adapters.sb3.options import library_options
 from cosimbridge.adapters.sb3.translate import MaskKeepingExtractor, Translator
 from cosimbridge.errors import ScenarioError
-from cosimbridge.policies.interface import Decision, Transition, Weights
+from cosimbridge.policies.interface import Decision, DenseNetwork, Transition, Weights
 from cosimbridge.policies.key_order import check_key_order, key_order
 from cosimbridge.wire.spaces import Space
 
@@ -78,6 +79,10 @@ class LibraryLearner:
     def _take(self, transition: Transition) -> None:
         raise NotImplementedError
 
+    def _acting_modules(self) -> list[torch.nn.Module]:
+        """What leads from a row to an action, when it does not explore."""
+        raise NotImplementedError
+
     def _optimizers(self) -> list[torch.optim.Optimizer]:
         return [self.model.policy.optimizer]
 
@@ -102,6 +107,9 @@ class LibraryLearner:
             else:
                 actions = self.model.policy._predict(rows, deterministic=True).numpy()
         return [self._spaces.to_node(action) for action in actions]
+
+    def dense_network(self) -> DenseNetwork:
+        return DenseNetwork(layers=dense_layers(self._acting_modules()), **self._spaces.scaling())
 
     def observe(self, transitions: Sequence[Transition]) -> dict[str, float] | None:
         """Returns the library's figures, if there was an update."""

@@ -51,6 +51,10 @@ class PPO(LibraryLearner):
         self._chosen: dict[tuple[int, str], tuple[NDArray[Any], float]] = {}
         self._latest: dict[tuple[int, str], int] = {}
 
+    def _acting_modules(self) -> list[torch.nn.Module]:
+        policy = self.model.policy
+        return [policy.pi_features_extractor, policy.mlp_extractor.policy_net, policy.action_net]
+
     def _explore(self, decisions: Sequence[Decision], rows: torch.Tensor) -> NDArray[Any]:
         distribution = self.model.policy.get_distribution(rows)
         sampled = distribution.sample()

@@ -74,6 +74,9 @@ class DQN(_ReplayLearner):
         for network in (self.model.q_net, self.model.q_net_target):
             network.features_extractor.guard(network)
 
+    def _acting_modules(self) -> list[torch.nn.Module]:
+        return [self.model.q_net.features_extractor, self.model.q_net.q_net]
+
     def _explore(self, decisions: Sequence[Decision], rows: torch.Tensor) -> NDArray[Any]:
         model = self.model
         rate = (
@@ -99,6 +102,10 @@ class SAC(_ReplayLearner):
     def _needs(self) -> str | None:
         fits = not self._spaces.choices and self._spaces.bounded
         return None if fits else "continuous actions with finite bounds"
+
+    def _acting_modules(self) -> list[torch.nn.Module]:
+        actor = self.model.actor
+        return [actor.features_extractor, actor.latent_pi, actor.mu, torch.nn.Tanh()]
 
     def _explore(self, decisions: Sequence[Decision], rows: torch.Tensor) -> NDArray[Any]:
         if self._warming_up:

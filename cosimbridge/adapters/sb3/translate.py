@@ -58,6 +58,12 @@ class Translator(gymnasium.Env[Any, Any]):
             action = np.clip(scaled, self._box.low, self._box.high)
         return self._flat.pick(action, [0])[0]
 
+    def scaling(self) -> dict[str, Any]:
+        """What `to_node` does, as the fields of a DenseNetwork."""
+        if self.choices:
+            return {}
+        return {"scale": self._radius, "offset": self._middle, "choose": "nearest"}
+
     def from_node(self, action: Any) -> NDArray[Any]:
         flat: NDArray[Any] = self._flat.flatten(action)
         if self.choices:

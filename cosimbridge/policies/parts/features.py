@@ -34,10 +34,21 @@ class Features:
     def scaled(self, rows: Array) -> Array:
         if not self._normalize:
             return rows
-        mean, variance, _ = self.statistics.values()
-        rows = (rows - mean) / np.sqrt(variance + 1e-12)
+        mean, deviation = self._moments()
+        rows = (rows - mean) / deviation
         clipped: Array = np.maximum(np.minimum(rows, _DEVIATIONS), -_DEVIATIONS)
         return clipped
+
+    def _moments(self) -> tuple[Array, Array]:
+        mean, variance, _ = self.statistics.values()
+        return mean, np.sqrt(variance + 1e-12)
+
+    def scaling(self) -> dict[str, Any]:
+        """What `scaled` does, as the fields of a DenseNetwork."""
+        if not self._normalize:
+            return {}
+        mean, deviation = self._moments()
+        return {"mean": mean, "deviation": deviation, "clip": _DEVIATIONS}
 
     def learn(self, rows: Array) -> None:
         if not self._normalize:

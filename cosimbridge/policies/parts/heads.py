@@ -40,6 +40,10 @@ class Choices:
             return best
         return np.stack([scores[:, part].argmax(axis=1) for part in self._parts], axis=1)
 
+    def scaling(self) -> tuple[Array, Array, Array]:
+        """Which outputs `best` uses, and the scale and the offset of each of those."""
+        return np.ones(self.size, bool), np.ones(self.size), np.zeros(self.size)
+
     def draw(self, outputs: Array, masks: Array, rng: np.random.Generator) -> Array:
         # The largest of the logits plus Gumbel noise is a draw from their softmax.
         return self.best(outputs + rng.gumbel(size=outputs.shape), masks)
@@ -96,6 +100,9 @@ class Numbers:
     def best(self, outputs: Array, masks: Array) -> Array:
         return outputs[:, : self.code_size]
 
+    def scaling(self) -> tuple[Array, Array, Array]:
+        return np.arange(self.size) < self.code_size, self._radius, self._middle
+
     def draw(self, outputs: Array, masks: Array, rng: np.random.Generator) -> Array:
         means, logs, _ = self._split(outputs)
         codes: Array = rng.normal(means, np.exp(logs))
@@ -140,6 +147,10 @@ class Several:
 
     def best(self, outputs: Array, masks: Array) -> Array:
         return np.hstack([head.best(o, m) for head, o, m in self._split(outputs, masks)])
+
+    def scaling(self) -> tuple[Array, Array, Array]:
+        used, scales, offsets = zip(*(head.scaling() for head in self._heads.values()), strict=True)
+        return np.hstack(used), np.hstack(scales), np.hstack(offsets)
 
     def draw(self, outputs: Array, masks: Array, rng: np.random.Generator) -> Array:
         return np.hstack([head.draw(o, m, rng) for head, o, m in self._split(outputs, masks)])

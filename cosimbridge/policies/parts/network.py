@@ -39,6 +39,12 @@ class Network:
         outputs.append(outputs[-1] @ weights[weight] + weights[bias])
         return outputs
 
+    def layers(self, weights: Weights) -> list[tuple[Array, Array, str]]:
+        """As a DenseNetwork has them."""
+        activations = ["tanh"] * (len(self._layers) - 1) + ["identity"]
+        pairs = zip(self._layers, activations, strict=True)
+        return [(weights[weight], weights[bias], name) for (weight, bias), name in pairs]
+
     def backward(self, weights: Weights, outputs: list[Array], slope: Array) -> Weights:
         """The gradient of a loss, given its slope at the last of `outputs`."""
         gradient: Weights = {}

@@ -10,6 +10,7 @@ from cosimbridge.envs.handle import ClaimHandle
 from cosimbridge.envs.proxy import Proxy
 from cosimbridge.errors import InvalidAction, ScenarioError, UsageError
 from cosimbridge.policies import weights as stored
+from cosimbridge.policies.export import describe
 from cosimbridge.policies.interface import Decision, Transition
 from cosimbridge.policies.loading import check_call, load_policy
 from cosimbridge.policies.user import UserCodeError, UserErrors
@@ -24,6 +25,7 @@ _OPTIONAL = (
     "set_proximal",
     "save",
     "load",
+    "dense_network",
 )
 
 
@@ -175,6 +177,10 @@ class PolicyCaller:
     def set_proximal(self, mu: float) -> None:
         with UserErrors(self._who):
             self._policy.set_proximal(mu)
+
+    def dense_network(self) -> bytes:
+        with UserErrors(self._who):
+            return describe(self._policy).SerializeToString()
 
     def save(self, folder: str) -> None:
         path = Path(folder)

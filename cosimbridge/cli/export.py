@@ -1,0 +1,43 @@
+"""cosim export"""
+
+from typing import Any
+
+import click
+
+from cosimbridge.analysis.terminal import print_table
+from cosimbridge.cli import _options as shared
+from cosimbridge.run.export import ExportArguments, ExportEntry
+from cosimbridge.text import listed, printable
+
+
+@click.command()
+@click.argument("run", type=shared.PATH)
+@click.option("--out", type=shared.PATH, required=True, help="The file. For ONNX, also a folder.")
+@click.option(
+    "--format", type=click.Choice(["cosim", "onnx"]), help="Default: cosim, unless --out is *.onnx."
+)
+@click.option("--nodes", metavar="PATTERN", help="Export only the policies of these nodes.")
+@click.option("--scenario", type=shared.PATH, help="A scenario file in place of the run's own.")
+@shared.overrides
+@click.option("--overwrite", is_flag=True, help="Replace what --out names.")
+def command(**arguments: Any) -> None:
+    """Write a run's policies to a file that a simulator can use with no Python.
+
+    RUN is a run folder, or one of its checkpoints. The policies are those that
+    `cosim run --test` takes from it.
+    """
+    entries, others = ExportArguments(**arguments).export()
+    print_table("Exported", ["agent", "nodes", "layers", "file"], map(_row, entries), labels=4)
+    if others:
+        click.echo(f"\nThese nodes use the model's own rule: {printable(listed(others))}")
+
+
+def _row(entry: ExportEntry) -> list[str]:
+    layers = entry.policy.layers
+    widths = [len(layers[0][0]), *(len(bias) for _, bias, _ in layers)]
+    return [
+        listed(entry.agents),
+        listed(entry.nodes),
+        " > ".join(map(str, widths)),
+        str(entry.path),
+    ]

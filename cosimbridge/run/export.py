@@ -1,0 +1,271 @@
+"""Restores a run's policies as its test does, and writes them to files that need no Python."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cosimbridge.core.seeds import testing_seed
+from cosimbridge.envs.backend import backend_of
+from cosimbridge.envs.handle import read_pattern, select
+from cosimbridge.envs.master import MasterEnv
+from cosimbridge.errors import ScenarioError, UsageError
+from cosimbridge.extras import require
+from cosimbridge.nodes import Pattern, natural_key
+from cosimbridge.policies.export import check_agreement
+from cosimbridge.policies.interface import Decision
+from cosimbridge.policies.onnx_model import write_onnx
+from cosimbridge.run import saving
+from cosimbridge.run.arguments import open_scenario
+from cosimbridge.run.assignments import Assignment, PolicyMap
+from cosimbridge.run.runner import check_policies
+from cosimbridge.run.units import PolicyUnit
+from cosimbridge.scenario import Scenario
+from cosimbridge.store import checkpoints
+from cosimbridge.store.folder import RECORD, read_record, safe_name, stored_scenario
+from cosimbridge.store.tables import naming
+from cosimbridge.text import listed
+from cosimbridge.wire import policy_pb2 as pb
+from cosimbridge.wire.catalog import Catalog
+from cosimbridge.wire.policy_file import DensePolicy, PolicyFile, write_policy_file
+from cosimbridge.wire.spaces import write_space
+
+log = logging.getLogger("cosimbridge")
+
+
+@dataclass(frozen=True)
+class ExportEntry:
+    """One network, the policies that it stands for, and its file."""
+
+    assignments: list[Assignment]
+    policy: DensePolicy
+    path: Path
+
+    @property
+    def agents(self) -> list[str]:
+        return list(dict.fromkeys(each.agent.name for each in self.assignments))
+
+    @property
+    def nodes(self) -> list[str]:
+        return [node for each in self.assignments for node in (*each.fixed, *each.open_ended)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportArguments:
+    """The arguments of `cosim export`."""
+
+    run: Path
+    out: Path
+    format: str | None = None
+    nodes: str | None = None
+    scenario: Path | None = None
+    overrides: Sequence[str] = ()
+    overwrite: bool = False
+
+    def export(self) -> tuple[list[ExportEntry], list[str]]:
+        """Also returns the declared nodes that are left to the model's own rule."""
+        as_onnx = self._is_onnx()
+        folder, checkpoint = self._find()
+        scenario = self._scenario(folder)
+        check_policies(scenario)
+        # As in `cosim run`, a scenario file takes the place of all that the run was told.
+        record = {} if self.scenario else read_record(folder)
+        nodes, seed = self.nodes or record.get("nodes"), record.get("seed", scenario.run.seed or 0)
+        only = read_pattern(nodes) if nodes else None
+        catalog = _ask_simulator(scenario, seed)
+        if only:
+            select(catalog, only)
+        policy_map = PolicyMap(scenario.agents, catalog, only)
+        networks = _restore(policy_map, scenario, seed, checkpoint)
+        message, groups = _gather(networks)
+        _add_rules(message, policy_map, scenario, only, groups)
+        try:
+            policies = PolicyFile(message).policies
+            files = {} if as_onnx else {self.out: write_policy_file(message)}
+        except ValueError as error:
+            raise UsageError(f"{error}; export some of the nodes at a time, with --nodes") from None
+        paths = self._onnx_paths(groups) if as_onnx else [self.out] * len(groups)
+        entries = list(map(ExportEntry, groups, policies, paths))
+        for entry in entries if as_onnx else ():
+            files[entry.path] = write_onnx(entry.policy, nodes=entry.nodes, agents=entry.agents)
+        for path, data in files.items():
+            _write(path, data)
+        if checkpoint:
+            log.info("the policies are those of %s", os.path.relpath(checkpoint))
+        named = {node for entry in entries for node in entry.nodes}
+        return entries, [n for n in [*catalog.nodes, *catalog.open_ended] if n not in named]
+
+    def _is_onnx(self) -> bool:
+        """It also refuses what can be refused before the simulator starts."""
+        suffix = self.out.suffix.removeprefix(".")
+        if self.format and suffix in ("cosim", "onnx") and suffix != self.format:
+            raise UsageError(f"--format {self.format} does not go with the name {self.out}")
+        if as_onnx := (self.format or suffix) == "onnx":
+            require("onnx", "onnx")
+        wants_folder = as_onnx and suffix != "onnx"
+        if self.out.exists() and self.out.is_dir() != wants_folder:
+            kind = "a folder, or a file that ends in .onnx" if wants_folder else "a file"
+            raise UsageError(f"--out must name {kind}, and {self.out} is none")
+        taken = any(self.out.glob("*.onnx")) if wants_folder else self.out.exists()
+        if taken and not self.overwrite:
+            what = "holds ONNX files" if wants_folder else "exists"
+            raise UsageError(f"{self.out} {what} already; add --overwrite, or name another")
+        return as_onnx
+
+    def _find(self) -> tuple[Path, Path | None]:
+        """The run's folder, and the checkpoint that its test takes or took."""
+        run = self.run
+        if not (run / RECORD).is_file():
+            if seeds := sorted((p.parent for p in run.glob(f"seed-*/{RECORD}")), key=str):
+                raise UsageError(f"{run} holds several runs; name one, such as {seeds[0]}")
+            checkpoint = checkpoints.find(run, best=True)
+            return checkpoint.parent.parent, checkpoint
+        record = read_record(run)
+        if record["mode"] != "test":
+            return run, checkpoints.find(run, best=True)
+        source = record["source"]
+        return run, checkpoints.find(run / source, best=True) if source else None
+
+    def _scenario(self, folder: Path) -> Scenario:
+        if self.scenario:
+            scenario = open_scenario(self.scenario, self.overrides)
+        else:
+            try:
+                scenario = stored_scenario(folder)
+            except UsageError as error:
+                raise UsageError(f"{error} (--scenario FILE takes its place)") from None
+            scenario = scenario._with(self.overrides)
+        given = scenario.to_dict()["simulator"]
+        return scenario._with({f"simulator.{k}": "no" for k in ("echo", "record") if k in given})
+
+    def _onnx_paths(self, groups: Sequence[Sequence[Assignment]]) -> list[Path]:
+        if self.out.suffix != ".onnx":
+            names = [f"{safe_name(a.agent.name)}-{safe_name(a.name)}.onnx" for a, *_ in groups]
+            return [self.out / name for name in names]
+        if len(groups) > 1:
+            raise UsageError(
+                f"an ONNX file holds one network, and there is one for each of "
+                f"{listed([group[0].name for group in groups])}; name a folder, as with "
+                f"--format onnx --out {self.out.stem}, or choose one with --nodes"
+            )
+        return [self.out]
+
+
+def _ask_simulator(scenario: Scenario, seed: int) -> Catalog:
+    """Only the model knows all its nodes, and the order of its open-ended patterns."""
+    with MasterEnv(scenario, testing_seed(seed, 0)) as master:
+        if master.address:
+            log.info("waiting for a simulator; start it with COSIM_ADDRESS=%s", master.address)
+        return backend_of(master).catalog()
+
+
+def _refusal(assignment: Assignment, why: object) -> ScenarioError:
+    agent = assignment.agent
+    return ScenarioError(
+        f"the policy {agent.policy} of {assignment.name} cannot be exported: {why}. To export the "
+        f"others, leave the nodes of [agent.{agent.name}] out with --nodes"
+    )
+
+
+def _restore(
+    policy_map: PolicyMap, scenario: Scenario, seed: int, checkpoint: Path | None
+) -> dict[Assignment, pb.ExportedPolicy]:
+    wanted = [each for each in policy_map.assignments if each.agent.policy != "simulator"]
+    if not wanted:
+        raise UsageError("there is nothing to export, since all these nodes use their own rule")
+    with contextlib.ExitStack() as stack:
+        units = []
+        for assignment in wanted:
+            if assignment.agent.policy == "remote":
+                raise _refusal(assignment, "it belongs to another process's run")
+            if assignment.agent.control == "joint":
+                raise _refusal(assignment, "it has control = joint, and a file decides by node")
+            units.append(PolicyUnit(assignment, scenario.folder, seed))
+            stack.callback(units[-1].close)
+        for unit in units:
+            unit.find()
+            if not unit.is_class:
+                raise _refusal(unit.assignment, "it is a function, which owns its loop")
+            unit.build()
+            if "dense_network" not in unit.methods:
+                raise _refusal(unit.assignment, "its class has no method dense_network")
+        if checkpoint:
+            saving.load_units(checkpoint, units, prefer_global=True)
+        return {unit.assignment: _network_of(unit) for unit in units}
+
+
+def _network_of(unit: PolicyUnit) -> pb.ExportedPolicy:
+    assignment = unit.assignment
+    nodes = [*assignment.fixed, *(term.replace("*", "0") for term in assignment.open_ended)]
+
+    def act(decisions: list[Decision]) -> list[object]:
+        return list(unit.handle.call("exchange", [], decisions, False)[0])
+
+    try:
+        message = pb.ExportedPolicy.FromString(unit.handle.call("dense_network"))
+        # The unit's spaces have their keys in the order of its training.
+        message.observation_space.CopyFrom(write_space(unit.spaces.observation_space))
+        message.action_space.CopyFrom(write_space(unit.spaces.action_space))
+        check_agreement(DensePolicy(message), act, nodes)
+    except (ScenarioError, ValueError) as error:
+        raise _refusal(assignment, error) from None
+    return message
+
+
+def _gather(
+    networks: Mapping[Assignment, pb.ExportedPolicy],
+) -> tuple[pb.PolicyFile, list[list[Assignment]]]:
+    """Equal networks, such as those of a federation's clients, are stored once."""
+    groups: dict[bytes, list[Assignment]] = {}
+    for assignment, network in networks.items():
+        groups.setdefault(network.SerializeToString(deterministic=True), []).append(assignment)
+    message = pb.PolicyFile()
+    for data, group in groups.items():
+        policy = message.policies.add()
+        policy.MergeFromString(data)
+        policy.name = listed([each.name for each in group])
+        policy.nodes.extend(node for each in group for node in each.fixed)
+    return message, list(groups.values())
+
+
+def _add_rules(
+    message: pb.PolicyFile,
+    policy_map: PolicyMap,
+    scenario: Scenario,
+    only: Pattern | None,
+    groups: Sequence[Sequence[Assignment]],
+) -> None:
+    """They give a node that is not fixed to the policy that `assignment_of` gives it to."""
+
+    def add(place: int | None, *patterns: Pattern | None) -> None:
+        rule = message.rules.add(policy=place)
+        for pattern in filter(None, patterns):
+            terms = [*sorted(pattern.names, key=natural_key), *pattern.wildcards]
+            rule.patterns.add(terms=terms, left_out=pattern.left_out)
+
+    for agent in scenario.agents:
+        places = {a: i for i, group in enumerate(groups) for a in group if a.agent is agent}
+        by_term = {term: place for a, place in places.items() for term in a.open_ended}
+        pattern = Pattern(agent.nodes)
+        if agent.share and places:
+            add(next(iter(places.values())), only, pattern)
+            continue
+        for term in policy_map.catalog.open_ended if by_term else ():
+            add(by_term.get(term), only, pattern, Pattern(term))
+        add(None, pattern)
+    while message.rules and not message.rules[-1].HasField("policy"):
+        del message.rules[-1]
+
+
+def _write(path: Path, data: bytes) -> None:
+    """A simulator that starts meanwhile reads the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        with naming(path):
+            draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
