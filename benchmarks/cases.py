@@ -75,11 +75,16 @@ def floor(steps: int = 60_000) -> float:
 
 @contextlib.contextmanager
 def _veins_gym_scenario() -> Iterator[str]:
-    """The folder of a simulator that speaks veins-gym's dialect, and repeats one request."""
+    """The folder of a simulator that speaks veins-gym's dialect, and repeats one request.
+
+    Its spaces are those of the public scenario serpentine-env.
+    """
     first, message = veins.Request(id=1), veins.Request(id=1)
-    first.init.observation_space_code = "gym.spaces.Box(0, 1, (16,))"
-    first.init.action_space_code = "gym.spaces.Discrete(4)"
-    message.step.observation.box.values.extend([0.5] * 16)
+    first.init.observation_space_code = (
+        "gym.spaces.Box(np.array([-np.inf] * 2 + [-1] * 2), np.array([np.inf] * 2 + [1] * 2))"
+    )
+    first.init.action_space_code = "gym.spaces.Discrete(8)"
+    message.step.observation.box.values.extend([0.04, 0.01, -0.9, -0.002])
     message.step.reward.box.values.append(1)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "first").write_bytes(first.SerializeToString())
