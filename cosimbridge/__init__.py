@@ -1,11 +1,11 @@
 """A bridge between network simulators and multi-agent reinforcement learning."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 import gymnasium
 
 from cosimbridge._version import __version__
-from cosimbridge.envs.group import Group
-from cosimbridge.envs.master import MasterEnv
-from cosimbridge.envs.proxy import Proxy
 from cosimbridge.errors import (
     AgentTimeout,
     ConnectionLost,
@@ -18,11 +18,39 @@ from cosimbridge.errors import (
     UsageError,
 )
 from cosimbridge.messages import Transfer
-from cosimbridge.policies.interface import Decision, DenseNetwork, Policy, Transition
-from cosimbridge.remote.client import RemoteMaster, connect, connect_group
-from cosimbridge.remote.server import serve
-from cosimbridge.scenario import Scenario
-from cosimbridge.store.loading import load_run
+
+# A simulator runs this file too, at each launch. So the agents' side is loaded at its first use.
+_LOADED_LATER = {
+    "envs.group": ["Group"],
+    "envs.master": ["MasterEnv"],
+    "envs.proxy": ["Proxy"],
+    "policies.interface": ["Decision", "DenseNetwork", "Policy", "Transition"],
+    "remote.client": ["RemoteMaster", "connect", "connect_group"],
+    "remote.server": ["serve"],
+    "scenario": ["Scenario"],
+    "store.loading": ["load_run"],
+}
+
+if TYPE_CHECKING:
+    from cosimbridge.envs.group import Group
+    from cosimbridge.envs.master import MasterEnv
+    from cosimbridge.envs.proxy import Proxy
+    from cosimbridge.policies.interface import Decision, DenseNetwork, Policy, Transition
+    from cosimbridge.remote.client import RemoteMaster, connect, connect_group
+    from cosimbridge.remote.server import serve
+    from cosimbridge.scenario import Scenario
+    from cosimbridge.store.loading import load_run
+else:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _LOADED_LATER.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "AgentTimeout",

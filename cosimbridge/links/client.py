@@ -187,6 +187,17 @@ class ZmqClient:
         except zmq.Again:
             return
 
+    def call(self, request: bytes) -> bytes:
+        """Sends, and waits in this thread for the reply."""
+
+        def reply() -> Steps[bytes]:
+            while (data := self.receive()) is None:
+                yield self.fd
+            return data
+
+        self.send(request)
+        return run(reply())
+
     def receive(self) -> bytes | None:
         """After None, wait on `fd`."""
         events: int = self._socket.get(_EVENTS)  # type: ignore[assignment]

@@ -6,8 +6,6 @@ import weakref
 
 from cosimbridge.errors import ConnectionLost
 from cosimbridge.links.address import check_address
-from cosimbridge.links.client import Steps, open_client, run
-from cosimbridge.links.keys import key_to_connect
 from cosimbridge.links.stream import Stream
 
 
@@ -24,6 +22,10 @@ class MasterLink:
             with contextlib.suppress(OSError):
                 self._stream = Stream.connect(os.environ["COSIM_LOCAL_ADDRESS"])
         if not self._stream:
+            # ZeroMQ takes long to import, and most launches never need it.
+            from cosimbridge.links.client import open_client, run
+            from cosimbridge.links.keys import key_to_connect
+
             address = check_address(address)
             key = key_to_connect(address, None, False)
             # No heartbeats: a master that stands still in a debugger must keep its simulator.
@@ -37,15 +39,9 @@ class MasterLink:
                 stream.spin()
                 return stream.next_message()
             if self.close.alive:
-                self._client.send(request)
-                return run(self._reply())
+                return self._client.call(request)
         except (ConnectionError, ConnectionLost):
             pass
         if self.close.alive:
             raise ConnectionLost(f"the master at {self._address} is gone")
         raise ConnectionLost("the connection to the master is closed")
-
-    def _reply(self) -> Steps[bytes]:
-        while (reply := self._client.receive()) is None:
-            yield self._client.fd
-        return reply

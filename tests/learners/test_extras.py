@@ -14,10 +14,17 @@ def python(*words):
 
 
 def test_the_package_and_its_command_load_no_extra():
-    result = python("-c", "import sys, cosimbridge, cosimbridge.cli; print(*sys.modules)")
+    code = "from cosimbridge import *; import sys, cosimbridge.cli; print(*sys.modules)"
+    result = python("-c", code)
     loaded = set(result.stdout.split())
     assert "cosimbridge.cli" in loaded, result.stderr
     assert not loaded & {*LIBRARIES, "tensorboardX", "onnx", "onnxruntime"}
+
+
+def test_a_simulator_loads_neither_the_master_nor_zeromq():
+    loaded = python("-c", "import sys, cosimbridge.sim; print(*sys.modules)").stdout.split()
+    assert "cosimbridge.sim" in loaded
+    assert not {"cosimbridge.envs", "zmq"}.intersection(loaded)
 
 
 @pytest.mark.parametrize(
