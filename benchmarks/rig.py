@@ -1,5 +1,6 @@
 """Builds the C++ peers of the benchmarks and the soak, under build/."""
 
+import compileall
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ BUILD = HERE.parent / "build" / "benchmarks"
 
 def build() -> None:
     BUILD.mkdir(parents=True, exist_ok=True)
+    compileall.compile_dir(cb.__path__[0], quiet=1)  # As an install does.
     sdk = build_sdk()
     libraries = {"idle": f"{compile_flags(sdk)} {link_flags(sdk)}", "parrot": "-lzmq"}
     for name, flags in libraries.items():

@@ -1,3 +1,4 @@
+import compileall
 import contextlib
 import sys
 import uuid
@@ -12,6 +13,11 @@ import cosimbridge as cb
 
 # Python's multiprocessing keeps these until the interpreter exits.
 _HELPERS = ("resource_tracker", "forkserver")
+
+
+def pytest_configure():
+    # Under PYTHONDONTWRITEBYTECODE, each launch would compile the package again.
+    compileall.compile_dir(cb.__path__[0], quiet=1)
 
 
 @pytest.fixture(autouse=True)

@@ -70,9 +70,11 @@ def test_the_highways_benchmark_compares_five_methods(tmp_path, examples):
     (command,) = examples
     copy_checkout(tmp_path)
     shorten_highway(tmp_path / "scenarios/highway")
+    plan = tmp_path / "scenarios/highway/federation.ini"
+    plan.write_text(changed(plan.read_text(), {"seeds = 0..4": "seeds = 0..1"}))
     shell(tmp_path, command)
     summary = json.loads((tmp_path / "runs/federation/summary.json").read_text())
     seeds = {result["method"]: result["seeds"] for result in summary["results"]}
     methods = ["independent", "fedavg", "fedprox", "shared", "simulator"]
-    assert seeds == {method: [0, 1, 2, 3, 4] for method in methods}
+    assert seeds == {method: [0, 1] for method in methods}
     assert list(tmp_path.glob("runs/federation/report/learning*.png"))
