@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.agents import eventually
 from support.cli import ROOT
 from support.confined import run_confined
 from support.pages import changed, examples_of
@@ -41,6 +42,13 @@ rule = unseen_return("*", lambda *_: None)
 print(f"learned {learned.mean():.0f}, random {chance.mean():.0f}, own rule {rule.mean():.0f}")
 assert (learned > chance).all(), (learned, chance)
 """
+
+
+@pytest.fixture(autouse=True)
+def _ray_has_ended(leftovers):
+    """Its workers go a moment after the program that started them."""
+    yield
+    eventually(lambda: not leftovers())
 
 
 def run(code, folder, timeout):
