@@ -9,6 +9,7 @@ from gymnasium import spaces
 from cosimbridge.envs.flat import FlatActions
 from cosimbridge.messages import StepResult
 from cosimbridge.wire.catalog import Spaces
+from cosimbridge.wire.elements import flatten
 
 
 class JointSpaces:
@@ -41,7 +42,7 @@ class JointView:
         places, space = self._joint.places, self._joint.one.observation_space
         nodes = [node for node in result.observations if node in places]
         for node in nodes:
-            self._rows[places[node]] = spaces.flatten(space, result.observations[node])
+            self._rows[places[node]] = flatten(space, result.observations[node])
         self.due = [node for node in result.due if node in places]
         return nodes
 

@@ -13,6 +13,7 @@ from cosimbridge.envs.handle import read_pattern, select
 from cosimbridge.envs.master import MasterEnv, ScenarioLike
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.messages import StepResult
+from cosimbridge.wire.elements import flatten
 from cosimbridge.wire.spaces import Space
 
 
@@ -84,5 +85,5 @@ class TeamEnv(gymnasium.Env[Any, Any]):
 def unnested(space: Space) -> tuple[Space, Callable[[Any], Any]]:
     """A Dict or Tuple as one flat Box, any other space as it is, and how values get there."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        return spaces.flatten_space(space), lambda value: spaces.flatten(space, value)
+        return spaces.flatten_space(space), lambda value: flatten(space, value)
     return copy.deepcopy(space), lambda value: value

@@ -17,6 +17,20 @@ def leaf_values(space: Any, value: Any) -> Iterator[Any]:
         yield np.ravel(value)
 
 
+def flatten(space: Space, observation: Any) -> Any:
+    """As Gymnasium's. An observation may be out of bounds, and such a choice is all zeros."""
+    if isinstance(space, spaces.Dict):
+        return np.concatenate([flatten(part, observation[key]) for key, part in space.items()])
+    if isinstance(space, spaces.Tuple):
+        return np.concatenate(list(map(flatten, space.spaces, observation)))
+    if isinstance(space, spaces.Discrete):
+        return (np.arange(space.n) == observation - space.start).astype(space.dtype)
+    if isinstance(space, spaces.MultiDiscrete):
+        pairs = zip(space.nvec.flat, np.ravel(observation - space.start), strict=True)
+        return np.concatenate([np.arange(n) == taken for n, taken in pairs]).astype(space.dtype)
+    return spaces.flatten(space, observation)
+
+
 def leaves(space: Space) -> Iterator[Space]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for part in space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces:

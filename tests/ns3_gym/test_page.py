@@ -29,10 +29,11 @@ def test_the_scenario_files_for_ns3_gym_train(simulation, ns3_script, examples):
     assert [float(row["return"]) for row in rows(folder / "one")] == [7.5] * 2
 
     ports = [simulation.reserve_port() for _ in range(2)]
+    # As ns3-gym's own example does, it sends more than its Discrete holds.
     simulation.write(f"""
         both = [Interface(5, port=port) for port in {ports}]
         for n in range(70):
-            [gym.step(n % 5, 1) for gym in both]
+            [gym.step(n % 11, 1) for gym in both]
         [gym.end(0, 1) for gym in both]
     """)
     (folder / "scenario.ini").write_text(changed(several, {"5555, 5556": str(ports)[1:-1]}))

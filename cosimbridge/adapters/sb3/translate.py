@@ -12,6 +12,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from cosimbridge.envs.flat import FlatActions
 from cosimbridge.policies.interface import flat_mask
+from cosimbridge.wire.elements import flatten
 from cosimbridge.wire.spaces import Space
 
 # In place of minus infinity, which would turn entropies into NaN.
@@ -46,7 +47,7 @@ class Translator(gymnasium.Env[Any, Any]):
 
     def row(self, observation: Any, info: Mapping[str, Any]) -> NDArray[np.float32]:
         row = np.ones(self.features + self.choices + 1, np.float32)
-        row[: self.features] = np.asarray(spaces.flatten(self._observed, observation))
+        row[: self.features] = np.asarray(flatten(self._observed, observation))
         if (mask := flat_mask(info)) is not None:
             row[self.features : -1] = mask
         return row

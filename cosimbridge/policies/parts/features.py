@@ -8,6 +8,7 @@ from gymnasium import spaces
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.normalizer import NORMALIZER, Moments
 from cosimbridge.policies.parts.network import Array
+from cosimbridge.wire.elements import flatten
 from cosimbridge.wire.spaces import Space
 
 # Observations may be infinite, and sums of their squares must not be.
@@ -27,7 +28,7 @@ class Features:
 
     def raw(self, observation: Any) -> Array:
         if not isinstance(self._space, spaces.Box):
-            observation = spaces.flatten(self._space, observation)
+            observation = flatten(self._space, observation)
         vector = np.array(observation, np.float64).ravel()
         return np.maximum(np.minimum(vector, _LARGEST), -_LARGEST)
 
