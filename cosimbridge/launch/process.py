@@ -22,8 +22,10 @@ from cosimbridge import limits
 _GUARDIAN = str(Path(__file__).with_name("guardian.py"))
 _LOCKED = str(Path(__file__).with_name("locked.py"))
 _TAIL_LINES = 15
-# How OMNeT++, ns-3, compilers and sanitizers begin to tell of a fatal error.
-_CAUSE = re.compile(r'^<!> |^(assert failed|aborted)\. |^msg="|: (fatal )?error: |^==\d+==ERROR')
+# How OMNeT++, ns-3, compilers, sanitizers and our client begin to tell of a fatal error.
+_CAUSE = re.compile(
+    r'^<!> |^(assert failed|aborted)\. |^msg="|: (fatal )?error: |^==\d+==ERROR|two protobufs'
+)
 # The guardian needs 2 s at the most. Longer means that it is stopped, or a process is unkillable.
 _CLOSE_SECONDS = 10.0
 

@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import shutil
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -76,7 +77,11 @@ def _cmake(arguments: Sequence[str | Path], work: Path) -> None:
 
 
 def compile_flags(prefix: Path) -> str:
-    return f"-std=c++17 -I{prefix}/include"
+    """A standard would beat the model's own, so only a compiler that needs one is given it."""
+    ask = [*os.environ.get("CXX", "c++").split(), "-E", "-P", "-x", "c++", "-"]
+    year = subprocess.run(ask, input="__cplusplus", capture_output=True, text=True).stdout
+    behind = year.strip().startswith(("199", "2011", "2014"))
+    return f"{'-std=c++17 ' * behind}-I{prefix}/include"
 
 
 def link_flags(prefix: Path) -> str:

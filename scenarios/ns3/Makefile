@@ -6,8 +6,9 @@ $(if $(SDK),,$(error `$(COSIM) sdk` has failed; see `cosim doctor`))
 NS3 := $(shell pkg-config --cflags --libs ns3-core ns3-network ns3-mobility ns3-wifi)
 $(if $(NS3),,$(error pkg-config does not find ns-3; see `cosim doctor`))
 
-# ns-3 3.37 needs C++17; from 3.41 on, say STANDARD=c++20.
-STANDARD ?= c++17
+# ns-3 needs C++23 from 3.46 on, and C++20 from 3.41 on. 3.37 compiles only as C++17.
+FROM = $(shell pkg-config --atleast-version=$1 ns3-core && echo $2)
+STANDARD ?= $(or $(call FROM,3.46,c++23),$(call FROM,3.41,c++20),c++17)
 
 build/wifi: wifi.cc $(SDK)/lib/libcosimbridge.so
 	mkdir -p build

@@ -32,6 +32,7 @@ add_library(cosimbridge SHARED
     src/numbers.cc
     src/outbox.cc
     src/policy_file.cc
+    src/second_protobuf.cc
     src/signals.cc
     src/space.cc
     src/transfer_queue.cc
@@ -44,7 +45,7 @@ target_compile_options(cosimbridge PRIVATE -Wall -Wextra -Wpedantic -Wshadow)
 target_include_directories(cosimbridge PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_include_directories(cosimbridge SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(cosimbridge PRIVATE PkgConfig::Wire Threads::Threads)
+target_link_libraries(cosimbridge PRIVATE PkgConfig::Wire Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(cosimbridge PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 install(TARGETS cosimbridge EXPORT cosimbridge LIBRARY DESTINATION lib)
