@@ -29,6 +29,10 @@ class Series:
     edited: tuple[str, ...]
     runs: dict[int, StoredRun] = field(default_factory=dict)
 
+    @property
+    def has_transfers(self) -> bool:
+        return any(e.network.fates for run in self.runs.values() for e in run.of_phase("train"))
+
 
 def compare(paths: Sequence[Path], reference: str | None) -> "Comparison":
     """All runs in these folders. A benchmark's folder knows its reference."""
@@ -79,6 +83,19 @@ class Comparison:
     def untested(self) -> list[Result]:
         """The results as they were before a benchmark's test."""
         return _results(self.series, tested=False)
+
+    def network_costs(self) -> Iterator[Result]:
+        """For each method with transfers, the network's figures in all episodes of training."""
+        for series in filter(lambda series: series.has_transfers, self.series):
+            result = Result(
+                Point(series.scenario, series.values, "train"), series.method, False, ""
+            )
+            for seed, run in series.runs.items():
+                episodes = run.of_phase("train")
+                result.episodes[seed] = {
+                    (e.seed, e.condition): e.network.figures() for e in episodes
+                }
+            yield result
 
     def _read(self, folders: Sequence[Path]) -> list[StoredRun]:
         records, by_scenario = list(map(read_record, folders)), defaultdict(list)

@@ -8,6 +8,7 @@ from typing import Any
 from cosimbridge.analysis.comparison import Comparison
 from cosimbridge.analysis.estimates import Estimate, estimate
 from cosimbridge.analysis.naming import Naming
+from cosimbridge.analysis.network_cost import FIGURES
 from cosimbridge.analysis.results import Result
 from cosimbridge.text import listed, plural
 
@@ -29,7 +30,7 @@ def over(comparison: Comparison) -> str:
 
 
 def tables(comparison: Comparison, naming: Naming) -> Iterator[TextTable]:
-    """The means, and then the paired differences if there are any."""
+    """The means; then the paired differences and the network's cost, if there are any."""
     unit, how = over(comparison), {"over_episodes": comparison.over_episodes}
     title = f"Means over {unit}, with 95% intervals"
     yield _table(comparison, naming, title, lambda result: result.figures(**how))
@@ -38,6 +39,9 @@ def tables(comparison: Comparison, naming: Naming) -> Iterator[TextTable]:
     paired = _table(comparison, naming, title, lambda result: result.differences(**how))
     if paired.rows:
         yield paired
+    if costs := list(comparison.network_costs()):
+        title = f"The network in an episode of training: means over {unit}, with 95% intervals"
+        yield _table(comparison, naming, title, lambda r: r.figures(**how), costs, FIGURES)
 
 
 def _table(
@@ -45,8 +49,12 @@ def _table(
     naming: Naming,
     title: str,
     read: Callable[[Result], Mapping[str, Estimate]],
+    results: Sequence[Result] = (),
+    names: Sequence[str] = (),
 ) -> TextTable:
-    points = [result.point for result in comparison.results]
+    """By default of the comparison's results, and of the figures that `naming` has chosen."""
+    results, names = results or comparison.results, names or naming.figures
+    points = [result.point for result in results]
     columns: dict[str, Callable[[Result], str]] = {}
     if len({point.scenario for point in points}) > 1:
         columns["scenario"] = lambda r: naming.label(r.point.scenario)
@@ -57,14 +65,14 @@ def _table(
     if any(point.condition for point in points):
         columns["condition"] = lambda r: naming.label(r.point.condition) or "all"
     columns["method"] = lambda r: naming.label(r.name)
-    rows, place = [], len(naming.figures) if comparison.over_episodes else 0
-    for result in comparison.results:
+    rows, place = [], len(names) if comparison.over_episodes else 0
+    for result in results:
         if found := read(result):
             count = max(one.count for one in found.values())
-            figures = [estimate(naming.scaled(name, found.get(name))) for name in naming.figures]
+            figures = [estimate(naming.scaled(name, found.get(name))) for name in names]
             figures.insert(place, str(count))
             rows.append([*(cell(result) for cell in columns.values()), *figures])
-    header = list(map(naming.heading, naming.figures))
+    header = list(map(naming.heading, names))
     header.insert(place, over(comparison))
     return TextTable(title, [*columns, *header], rows, len(columns))
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cosimbridge.analysis.network_cost import NetworkCost
 from cosimbridge.errors import ScenarioError
 from cosimbridge.settings import values
 from cosimbridge.store.checkpoints import is_tested
@@ -41,6 +42,7 @@ class StoredEpisode:
     team_return: float = 0.0
     #: By declared node; "" has the whole network's metrics.
     shares: dict[str, NodeTotals] = field(default_factory=lambda: defaultdict(NodeTotals))
+    network: NetworkCost = field(default_factory=NetworkCost)
 
     def figures(self) -> dict[str, float]:
         """The team's return, and each metric's mean: over the network, or else over all nodes."""
@@ -112,6 +114,12 @@ class StoredRun:
                 entry = share.metrics.setdefault(row["name"], [0.0, 0.0])
                 entry[0] += float(row["sum"])
                 entry[1] += int(row["count"])
+        for row in read_rows(self.folder, "transfers"):
+            if found := episodes.get(int(row["episode"])):
+                found.network.add_transfer(row)
+        for row in read_rows(self.folder, "rounds"):
+            if row["staleness"] and (found := episodes.get(int(row["episode"]))):
+                found.network.staleness[int(row["staleness"])] += 1
         return episodes
 
     def of_phase(self, phase: str) -> list[StoredEpisode]:
@@ -125,6 +133,11 @@ class StoredRun:
             return [episode for episode in episodes if episode.trained == self.trained]
         count = max(len(episodes) // 10, 5, len({episode.condition for episode in episodes}))
         return episodes[-count:]
+
+    def bytes_until(self, trained: int) -> int:
+        """Of the transfers in so many episodes of training, also in those that were cut short."""
+        episodes = [*self.episodes, *self.cut_short]
+        return sum(e.network.bytes_sent for e in episodes if e.trained <= trained)
 
     def baselines(self) -> dict[str, list[StoredEpisode]]:
         found = defaultdict(list)

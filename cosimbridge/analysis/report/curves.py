@@ -15,7 +15,7 @@ from cosimbridge.store.tables import read_rows
 from cosimbridge.text import printable
 
 _POINTS = 200
-_BANDS = "Lines are means over seeds, and bands their 95% intervals where there are several."
+BANDS = "Lines are means over seeds, and bands their 95% intervals where there are several."
 
 _Curve = dict[int, list[float]]
 
@@ -57,7 +57,7 @@ class CurveCharts:
                 for condition in dict.fromkeys(
                     e.condition for r in runs for e in r.of_phase(phase)
                 ):
-                    curve = _curve(runs, phase, self._team_return, condition)
+                    curve = training_curve(runs, phase, self._team_return, condition)
                     if len(curve) > 1:
                         where = Point(point.scenario, point.values, phase, condition)
                         panels[where][series.method] = curve
@@ -76,7 +76,7 @@ class CurveCharts:
                 canvas.name(result.name, panel.axhline(level, linewidth=1, **look))
                 grey = " Grey lines are baselines on the same seeds."
             panel.set(**self._axes("team return"))
-        caption = f"The team's summed return {how}. {_BANDS}{grey}{first_of(len(panels))}"
+        caption = f"The team's summed return {how}. {BANDS}{grey}{first_of(len(panels))}"
         yield canvas.finish(name, heading, caption)
 
     def _team_return(self, episode: StoredEpisode) -> float:
@@ -95,11 +95,11 @@ class CurveCharts:
                 return share.total / share.lives * self._factor if share and share.lives else None
 
             for series in methods:
-                if curve := _curve(series.runs.values(), "train", own):
+                if curve := training_curve(series.runs.values(), "train", own):
                     canvas.band(panel, series.method, curve)
             panel.set(**self._axes(RETURN))
         caption = "While exploring. Nodes that come and go are shown as the mean of their lives."
-        caption += f" {_BANDS}{first_of(len(nodes))}"
+        caption += f" {BANDS}{first_of(len(nodes))}"
         yield canvas.finish(f"nodes {title}", headed("Each node", title), caption)
 
     def _rounds(self, title: str, methods: Sequence[Series]) -> Iterator[Chart]:
@@ -117,25 +117,27 @@ class CurveCharts:
             panel.set_xlabel("round")
         canvas.panels[0].set_ylim(bottom=0)
         canvas.panels[0].yaxis.get_major_locator().set_params(integer=True)
-        caption = f"Drift is the clients' mean distance from the model they began with. {_BANDS}"
+        caption = f"Drift is the clients' mean distance from the model they began with. {BANDS}"
         yield canvas.finish(f"rounds {title}", headed("Federation rounds", title), caption)
 
     def _round_curves(self, runs: Iterable[StoredRun]) -> list[_Curve]:
         curves: list[_Curve] = [defaultdict(list) for _ in range(3)]
         for run in runs:
-            rounds, returns = defaultdict(list), _curve([run], "eval", self._team_return)
+            rounds, returns = defaultdict(list), training_curve([run], "eval", self._team_return)
             for row in read_rows(run.folder, "rounds"):
                 rounds[int(row["round"])].append(row)
+            # An evaluation tells only of the last round before it.
+            last = {int(rows[0]["trained"]): number for number, rows in sorted(rounds.items())}
+            for trained in last.keys() & returns.keys():
+                curves[2][last[trained]] += returns[trained]
             for number, rows in rounds.items():
                 curves[0][number].append(sum(row["status"] == "merged" for row in rows))
                 if drifts := [float(row["drift"]) for row in rows if row["drift"]]:
                     curves[1][number].append(float(np.mean(drifts)))
-                if evaluated := returns.get(int(rows[0]["trained"])):
-                    curves[2][number] += evaluated
         return curves
 
 
-def _curve(
+def training_curve(
     runs: Iterable[StoredRun],
     phase: str,
     value: Callable[[StoredEpisode], float | None],
