@@ -3,7 +3,7 @@ COSIM ?= cosim
 SDK := $(shell $(COSIM) sdk --prefix)
 $(if $(SDK),,$(error `$(COSIM) sdk` has failed; see `cosim doctor`))
 
-NS3 := $(shell pkg-config --cflags --libs ns3-core ns3-network ns3-mobility ns3-wifi)
+NS3 := $(shell pkg-config --cflags --libs ns3-core ns3-network ns3-mobility ns3-wifi ns3-internet)
 $(if $(NS3),,$(error pkg-config does not find ns-3; see `cosim doctor`))
 
 # ns-3 needs C++23 from 3.46 on, and C++20 from 3.41 on. 3.37 compiles only as C++17.

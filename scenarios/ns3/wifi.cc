@@ -1,6 +1,8 @@
 // Saturated 802.11a stations send to one receiver. Some have an agent, which sets their contention
 // window for each interval. The others follow the standard, and go on and off.
 #include <ns3/core-module.h>
+#include <ns3/internet-stack-helper.h>
+#include <ns3/ipv4-address-helper.h>
 #include <ns3/mobility-helper.h>
 #include <ns3/network-module.h>
 #include <ns3/txop.h>
@@ -14,12 +16,14 @@
 #include <deque>
 
 #include "cosimbridge/ns3/GymConnection.h"
+#include "cosimbridge/ns3/SocketCarrier.h"
 
 using namespace ns3;
 
 namespace {
 
 constexpr uint32_t frameBytes = 1000, windows[] = {3, 7, 15, 31, 63, 127, 255, 511};
+constexpr uint16_t ownTraffic = 1;        // The EtherType, which tells it from transfers.
 constexpr double interval = 0.05;         // Seconds between decisions.
 constexpr double framesPerInterval = 100; // About what the channel carries.
 
@@ -37,7 +41,7 @@ public:
     void refill()
     {
         while (sending && device->GetMac()->GetTxop()->GetWifiMacQueue()->GetNPackets() < 4)
-            device->Send(Create<Packet>(frameBytes), sink, 1);
+            device->Send(Create<Packet>(frameBytes), sink, ownTraffic);
     }
 
     /// Without a choice, it doubles its window after each failure, as the standard says.
@@ -56,9 +60,11 @@ public:
     double delivered = 0, failed = 0;
 
 private:
-    void onAck(Ptr<const WifiMpdu>)
+    void onAck(Ptr<const WifiMpdu> frame)
     {
-        ++delivered;
+        LlcSnapHeader header;
+        frame->GetPacket()->PeekHeader(header);
+        delivered += header.GetType() == ownTraffic;
         Simulator::ScheduleNow(&Station::refill, this);
     }
 
@@ -164,6 +170,12 @@ int main(int argc, char* argv[])
         gym.declare(gym.nodeId(nodes.Get(i)), cosim::Space::box(0, 1, {4}),
                     cosim::Space::discrete(std::size(windows)));
     }
+
+    // For `network = simulator` in [federation]: updates go to the receiver over TCP.
+    InternetStackHelper().Install(nodes);
+    Ipv4AddressHelper("10.0.0.0", "255.255.0.0").Assign(devices);
+    Names::Add("cloud", nodes.Get(agents + others));
+    cosim::ns::SocketCarrier carrier(gym);
 
     Simulator::ScheduleNow(&Network::tick, &network);
     Simulator::Stop(Seconds(duration + interval / 100));

@@ -7,6 +7,9 @@ COPTS += $(COSIM_STANDARD)
 INCLUDE_PATH += -I$(COSIM_SDK)/include
 LIBS += -L$(COSIM_SDK)/lib -Wl,-rpath,$(COSIM_SDK)/lib -lcosimbridge
 
+# Added here, so that a project gets it without writing its makefrag again.
+COSIM_PARTS += $(if $(filter veins/%,$(COSIM_PARTS)),veins/VeinsCarrier)
+
 # The folder is named after the SDK, so that another one is compiled anew.
 COSIM_OUT = $O/cosimbridge-$(notdir $(COSIM_SDK))
 OBJS += $(COSIM_PARTS:%=$(COSIM_OUT)/%.o)

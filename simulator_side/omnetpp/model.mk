@@ -28,7 +28,7 @@ VEINS := $(abspath $(VEINS_ROOT))/src
 ifeq ($(wildcard $(VEINS)/libveins$D.*),)
 $(error set VEINS_ROOT to the folder of a Veins 5 that is built for MODE=$(MODE))
 endif
-OBJECTS += build/VeinsGymConnection.o
+OBJECTS += build/VeinsGymConnection.o build/VeinsCarrier.o
 FLAGS += -isystem $(VEINS) -DVEINS_IMPORT
 MSGFLAGS += -I$(VEINS)
 LINKED += -L$(VEINS) -Wl,-rpath,$(VEINS) -lveins$D

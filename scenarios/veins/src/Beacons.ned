@@ -5,6 +5,7 @@ import org.car2x.veins.base.modules.IBaseApplLayer;
 import org.car2x.veins.modules.mobility.traci.TraCIScenarioManagerForker;
 import org.car2x.veins.nodes.Car;
 import org.car2x.veins.nodes.RSU;
+import org.cosimbridge.VeinsCarrier;
 import org.cosimbridge.VeinsGymConnection;
 
 // Tells the vehicles on its stretch how often to send beacons.
@@ -30,6 +31,10 @@ network Beacons
 {
     submodules:
         gym: VeinsGymConnection;
+        // For `network = simulator` in [federation]. All hosts send beacons, so none needs hellos.
+        carrier: VeinsCarrier {
+            helloInterval = default(0s);
+        }
         world: BaseWorldUtility;
         connectionManager: ConnectionManager;
         manager: TraCIScenarioManagerForker;

@@ -1,0 +1,189 @@
+// Carries the master's transfers between the nodes of a model in ns-3. It needs ns3-internet.
+#pragma once
+
+#include <ns3/inet-socket-address.h>
+#include <ns3/ipv4.h>
+#include <ns3/node-list.h>
+#include <ns3/packet.h>
+#include <ns3/socket.h>
+#include <ns3/tcp-socket-factory.h>
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "cosimbridge/ns3/GymConnection.h"
+
+namespace cosim::ns {
+
+/// Sends each transfer over a TCP connection of its own. Make one before Simulator::Run, and keep
+/// it until that has returned.
+///
+/// A node is found by its `nodeId`, and reached at the first address of its first IPv4 interface.
+class SocketCarrier {
+public:
+    /// A transfer is lost when TCP gives up, or when no byte of it has arrived for `timeout`.
+    explicit SocketCarrier(GymConnection& gym, ::ns3::Time timeout = ::ns3::Seconds(10))
+        : gym_(gym), timeout_(timeout)
+    {
+        if (!timeout.IsStrictlyPositive())
+            throw UsageError("the timeout of a SocketCarrier must be above 0");
+        gym.onTransfer([this](const Transfer& transfer) { start(transfer); });
+    }
+
+    SocketCarrier(const SocketCarrier&) = delete;
+    SocketCarrier& operator=(const SocketCarrier&) = delete;
+
+private:
+    using NodePtr = ::ns3::Ptr<::ns3::Node>;
+    using SocketPtr = ::ns3::Ptr<::ns3::Socket>;
+
+    /// One transfer with its sockets.
+    struct Stream {
+        SocketCarrier& carrier;
+        const Transfer transfer;
+        std::uint64_t written = 0, arrived = 0;
+        SocketPtr listener = {}, sender = {}, receiver = {};
+        ::ns3::EventId deadline = {};
+        bool isOver = false;
+
+        void listen(NodePtr source, NodePtr destination, ::ns3::Ipv4Address address)
+        {
+            listener = newSocket(destination);
+            ::ns3::Address bound;
+            if (listener->Bind() || listener->Listen() || listener->GetSockName(bound))
+                return end(false);
+            listener->SetAcceptCallback(::ns3::MakeNullCallback<bool, SocketPtr, Peer>(),
+                                        ::ns3::MakeCallback(&Stream::accept, this));
+            const std::uint16_t port = ::ns3::InetSocketAddress::ConvertFrom(bound).GetPort();
+            ::ns3::Simulator::ScheduleWithContext(source->GetId(), ::ns3::Time(0), &Stream::connect,
+                                                  this, source,
+                                                  ::ns3::InetSocketAddress(address, port));
+        }
+
+        void connect(NodePtr source, ::ns3::InetSocketAddress address)
+        {
+            sender = newSocket(source);
+            const auto failed = ::ns3::MakeCallback(&Stream::fail, this);
+            sender->SetConnectCallback(::ns3::MakeCallback(&Stream::write, this), failed);
+            sender->SetCloseCallbacks({}, failed);
+            sender->SetSendCallback(::ns3::MakeCallback(&Stream::onRoom, this));
+            renewDeadline();
+            if (sender->Bind() || sender->Connect(address)) end(false);
+        }
+
+        void onRoom(SocketPtr socket, std::uint32_t) { write(socket); }
+
+        void write(SocketPtr socket)
+        {
+            const std::uint64_t room = socket->GetTxAvailable();
+            const std::uint64_t bytes = std::min(transfer.size - written, room);
+            if (bytes && socket->Send(::ns3::Create<::ns3::Packet>(bytes)) > 0) written += bytes;
+        }
+
+        using Peer = const ::ns3::Address&;
+
+        void accept(SocketPtr socket, Peer)
+        {
+            receiver = socket;
+            receiver->SetRecvCallback(::ns3::MakeCallback(&Stream::read, this));
+        }
+
+        void read(SocketPtr socket)
+        {
+            while (const auto packet = socket->Recv()) {
+                if (packet->GetSize() == 0) break;
+                arrived += packet->GetSize();
+            }
+            arrived == transfer.size ? end(true) : renewDeadline();
+        }
+
+        void renewDeadline()
+        {
+            // A cancelled event would still hold the simulation up until its time.
+            ::ns3::Simulator::Remove(deadline);
+            if (!isOver)
+                deadline = ::ns3::Simulator::Schedule(carrier.timeout_, &Stream::end, this, false);
+        }
+
+        void fail(SocketPtr) { end(false); }
+
+        void end(bool delivered)
+        {
+            if (std::exchange(isOver, true)) return;
+            ::ns3::Simulator::Remove(deadline);
+            // Not from within a socket's callback.
+            ::ns3::Simulator::ScheduleNow(&SocketCarrier::finish, &carrier, this, delivered);
+        }
+    };
+
+    static SocketPtr newSocket(NodePtr node)
+    {
+        return ::ns3::Socket::CreateSocket(node, ::ns3::TcpSocketFactory::GetTypeId());
+    }
+
+    static void close(SocketPtr socket)
+    {
+        socket->SetConnectCallback({}, {});
+        socket->SetAcceptCallback({}, {});
+        socket->SetCloseCallbacks({}, {});
+        socket->SetSendCallback({});
+        socket->SetRecvCallback({});
+        ::ns3::Simulator::ScheduleWithContext(socket->GetNode()->GetId(), ::ns3::Time(0),
+                                              &::ns3::Socket::Close, socket);
+    }
+
+    void start(const Transfer& transfer)
+    {
+        const NodePtr source = find(transfer.source), destination = find(transfer.destination);
+        const ::ns3::Ipv4Address address = addressOf(destination);
+        addressOf(source);
+        Stream& stream = streams_.emplace(transfer.id, Stream{*this, transfer}).first->second;
+        ::ns3::Simulator::ScheduleWithContext(destination->GetId(), ::ns3::Time(0), &Stream::listen,
+                                              &stream, source, destination, address);
+    }
+
+    void finish(Stream* stream, bool delivered)
+    {
+        for (const SocketPtr& socket : {stream->listener, stream->sender, stream->receiver}) {
+            if (socket) close(socket);
+        }
+        const Transfer transfer = stream->transfer;
+        streams_.erase(transfer.id);
+        delivered ? gym_.delivered(transfer) : gym_.lost(transfer);
+    }
+
+    NodePtr find(const std::string& id)
+    {
+        // Nodes may be made and named at any time.
+        if (!nodes_.count(id)) {
+            for (auto it = ::ns3::NodeList::Begin(); it != ::ns3::NodeList::End(); ++it)
+                nodes_[GymConnection::nodeId(*it)] = (*it)->GetId();
+        }
+        if (!nodes_.count(id)) {
+            throw UsageError("a transfer names " + id + ", but no node has that id; give one " +
+                             "the name with Names::Add");
+        }
+        return ::ns3::NodeList::GetNode(nodes_[id]);
+    }
+
+    static ::ns3::Ipv4Address addressOf(NodePtr node)
+    {
+        const auto ip = node->GetObject<::ns3::Ipv4>();
+        for (std::uint32_t i = 0; ip && i < ip->GetNInterfaces(); ++i) {
+            if (ip->GetNAddresses(i) && !ip->GetAddress(i, 0).GetLocal().IsLocalhost())
+                return ip->GetAddress(i, 0).GetLocal();
+        }
+        throw UsageError("a transfer names " + GymConnection::nodeId(node) + ", which has no " +
+                         "IPv4 address; use InternetStackHelper and Ipv4AddressHelper");
+    }
+
+    GymConnection& gym_;
+    const ::ns3::Time timeout_;
+    std::map<std::string, std::uint32_t> nodes_;
+    std::map<std::uint64_t, Stream> streams_;
+};
+
+} // namespace cosim::ns

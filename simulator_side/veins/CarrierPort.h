@@ -1,0 +1,398 @@
+// Moves bytes over one 802.11p hop. Only VeinsCarrier.cc includes this.
+#pragma once
+
+#include <algorithm>
+#include <bitset>
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "veins/base/phyLayer/PhyToMacControlInfo.h"
+#include "veins/modules/mac/ieee80211p/Mac1609_4.h"
+#include "veins/modules/phy/DeciderResult80211.h"
+
+namespace cosim::opp {
+
+using MacAddress = veins::LAddress::L2Type;
+using omnetpp::simtime_t;
+
+/// How many fragments an acknowledgement can tell of, from the first that is missing.
+constexpr std::size_t ackSpan = 64;
+
+/// What all ports share: the parameters that VeinsCarrier.ned explains, and the counters.
+struct CarrierRadio {
+    bool onServiceChannel = false;
+    int priority = 0, ackPriority = 0, fragmentSize = 0, headerSize = 0, window = 0, retries = 0;
+    simtime_t ackTimeout, accessTimeout;
+    /// Called when a host's application sends.
+    std::function<void()> onTraffic;
+    /// Of the frames that a MAC has put on the air, by the names of their scalars.
+    std::map<std::string, double> sent = {
+        {"fragments", 0}, {"repeats", 0}, {"acks", 0}, {"hellos", 0}, {"bytesOnAir", 0}};
+};
+
+/// The fragments that one side knows to have arrived.
+class FragmentSet {
+public:
+    explicit FragmentSet(std::size_t count) : marks_(count) {}
+
+    /// True if it is new.
+    bool add(std::size_t fragment)
+    {
+        if (has(fragment)) return false;
+        marks_[fragment] = true;
+        while (!isWhole() && marks_[firstMissing_])
+            ++firstMissing_;
+        return true;
+    }
+
+    /// Those past the end are never missing.
+    bool has(std::size_t fragment) const { return fragment >= marks_.size() || marks_[fragment]; }
+    bool isWhole() const { return firstMissing_ == marks_.size(); }
+    std::size_t firstMissing() const { return firstMissing_; }
+
+private:
+    std::vector<bool> marks_;
+    std::size_t firstMissing_ = 0;
+};
+
+/// A transfer on its way between two radios. Each side learns of the other's part only by frames.
+struct RadioHop {
+    RadioHop(std::uint64_t bytes, std::size_t fragments)
+        : size(bytes), received(fragments), aired(fragments), acknowledged(fragments)
+    {
+    }
+
+    /// Only the first call counts: a sender may give up on what has arrived.
+    void end(bool arrived)
+    {
+        if (const auto tell = std::exchange(onEnd, nullptr)) tell(arrived);
+    }
+
+    std::uint64_t size;
+    MacAddress sender = 0, receiver = 0;
+    std::function<void(bool)> onEnd;
+    /// The receiver's part. All that follows is the sender's.
+    FragmentSet received;
+    FragmentSet aired, acknowledged;
+    /// Still to be sent. The last of them asks for an acknowledgement.
+    std::deque<std::size_t> burst;
+    /// Set while the sender waits for that.
+    std::optional<simtime_t> deadline;
+    int retries = 0;
+};
+
+/// A fragment, an acknowledgement or a hello.
+class CarrierFrame : public veins::BaseFrame1609_4 {
+public:
+    enum class Role { Fragment, Ack, Hello };
+
+    /// What the frame's header would hold.
+    struct Header {
+        Role role;
+        std::shared_ptr<RadioHop> hop = {};
+        /// In an acknowledgement: the first that is missing, and which from there on have arrived.
+        std::size_t fragment = 0;
+        std::bitset<ackSpan> arrived = {};
+        bool wantsAck = false;
+    };
+
+    CarrierFrame(const char* name, Header content)
+        : BaseFrame1609_4(name), header(std::move(content))
+    {
+    }
+    CarrierFrame(const CarrierFrame& other) : BaseFrame1609_4(other), header(other.header) {}
+    CarrierFrame* dup() const override { return new CarrierFrame(*this); }
+
+    /// The MAC sends copies, and deletes this one when it is done with it. It gives no other sign.
+    ~CarrierFrame() override
+    {
+        if (const auto tell = onRelease.lock()) (*tell)(header);
+    }
+
+    const Header header;
+    std::weak_ptr<std::function<void(const Header&)>> onRelease;
+};
+
+/// Stands between a host's MAC and its application, and passes the application's frames on.
+///
+/// It does not rely on the MAC's acknowledgements, which Veins lacks on a service channel.
+class CarrierPort : public omnetpp::cSimpleModule, public omnetpp::cListener {
+public:
+    /// The last frame that came from another host.
+    struct Reception {
+        simtime_t time;
+        double power; // In dBm.
+    };
+
+    ~CarrierPort() override { cancelAndDelete(timer_); }
+
+    /// The MAC must be initialised.
+    static CarrierPort& insertAbove(veins::Mac1609_4& mac, CarrierRadio& radio)
+    {
+        omnetpp::cModule* made = omnetpp::cModuleType::get("org.cosimbridge.CarrierPort")
+                                     ->create("carrierPort", mac.getParentModule());
+        made->finalizeParameters();
+        made->buildInside();
+        splice(mac.gate("upperLayerOut"), made->gate("fromMac"), made->gate("toApplication"));
+        splice(mac.gate("upperLayerIn")->getPreviousGate(), made->gate("fromApplication"),
+               made->gate("toMac"));
+        made->callInitialize();
+        auto& port = *omnetpp::check_and_cast<CarrierPort*>(made);
+        port.attach(mac, radio);
+        return port;
+    }
+
+    MacAddress address() const { return address_; }
+    simtime_t lastBroadcast() const { return lastBroadcast_; }
+
+    /// `onEnd` is called once: when the receiver has all, or when the sender gives up or goes.
+    void carry(std::uint64_t size, MacAddress receiver, std::function<void(bool)> onEnd)
+    {
+        Enter_Method_Silent();
+        const auto hop = std::make_shared<RadioHop>(size, (size - 1) / radio_->fragmentSize + 1);
+        hop->sender = address_;
+        hop->receiver = receiver;
+        hop->onEnd = std::move(onEnd);
+        planBurst(*hop, radio_->window);
+        hops_.push_back(hop);
+        setTimer(omnetpp::simTime());
+    }
+
+    /// At a random moment within that time, since many hosts may be asked at once.
+    void sendHello(simtime_t within)
+    {
+        Enter_Method_Silent();
+        lastBroadcast_ = omnetpp::simTime();
+        auto* hello = newFrame("hello", {Role::Hello}, 0, veins::LAddress::L2BROADCAST());
+        sendDelayed(hello, uniform(SIMTIME_ZERO, within), "toMac");
+    }
+
+    /// Its host is about to be deleted.
+    void retire()
+    {
+        onRelease_.reset();
+        mac_->unsubscribe(veins::Mac1609_4::sigSentPacket, this);
+        giveUpAll();
+    }
+
+    /// By the sender's address.
+    std::map<MacAddress, Reception> heard;
+
+protected:
+    using cListener::finish;
+    using cListener::receiveSignal;
+    using cSimpleModule::finish;
+
+    void handleMessage(omnetpp::cMessage* message) override
+    {
+        if (message == timer_) return advance();
+        if (message->arrivedOn("fromMac")) return takeFromMac(message);
+        const auto* frame = dynamic_cast<veins::BaseFrame1609_4*>(message);
+        if (frame && frame->getRecipientAddress() == veins::LAddress::L2BROADCAST())
+            lastBroadcast_ = omnetpp::simTime();
+        send(message, "toMac");
+        radio_->onTraffic();
+    }
+
+    /// The MAC has put a frame on the air.
+    void receiveSignal(omnetpp::cComponent*, omnetpp::simsignal_t, bool, omnetpp::cObject*) override
+    {
+        const auto* frame = dynamic_cast<const CarrierFrame*>(LastFrameOf::in(*mac_));
+        if (!frame) return;
+        const Header& header = frame->header;
+        if (header.role == Role::Fragment)
+            ++radio_->sent[header.hop->aired.add(header.fragment) ? "fragments" : "repeats"];
+        else
+            ++radio_->sent[header.role == Role::Ack ? "acks" : "hellos"];
+        radio_->sent["bytesOnAir"] += frame->getByteLength();
+    }
+
+private:
+    using Header = CarrierFrame::Header;
+    using Role = CarrierFrame::Role;
+
+    /// The MAC's signal does not say which frame it has sent; only derived classes may look.
+    struct LastFrameOf : veins::Mac1609_4 {
+        static const veins::BaseFrame1609_4* in(const veins::Mac1609_4& mac)
+        {
+            return mac.*&LastFrameOf::lastWSM;
+        }
+    };
+
+    /// What left by `start` now goes to `in`, and `out` leads where `start` led.
+    static void splice(omnetpp::cGate* start, omnetpp::cGate* in, omnetpp::cGate* out)
+    {
+        if (!start || !start->getNextGate() || start->getChannel()) {
+            throw omnetpp::cRuntimeError(
+                "The VeinsCarrier needs plain connections on the upper "
+                "gates of the MAC in %s",
+                in->getOwnerModule()->getParentModule()->getFullPath().c_str());
+        }
+        omnetpp::cGate* end = start->getNextGate();
+        start->disconnect();
+        start->connectTo(in);
+        out->connectTo(end);
+    }
+
+    void attach(veins::Mac1609_4& mac, CarrierRadio& radio)
+    {
+        Enter_Method_Silent();
+        mac_ = &mac;
+        radio_ = &radio;
+        address_ = static_cast<veins::BaseMacLayer&>(mac).getMACAddress();
+        lastBroadcast_ = omnetpp::simTime();
+        timer_ = new omnetpp::cMessage("carrier");
+        onRelease_ = std::make_shared<std::function<void(const Header&)>>(
+            [this](const Header& header) { released(header); });
+        mac.subscribe(veins::Mac1609_4::sigSentPacket, this);
+    }
+
+    CarrierFrame* newFrame(const char* name, const Header& header, int bytes, MacAddress receiver)
+    {
+        auto* frame = new CarrierFrame(name, header);
+        const bool service = radio_->onServiceChannel && header.role != Role::Hello;
+        // The MAC puts its own service channel in place of any.
+        frame->setChannelNumber(int(service ? veins::Channel::sch1 : veins::Channel::cch));
+        frame->setUserPriority(header.role == Role::Fragment ? radio_->priority
+                                                             : radio_->ackPriority);
+        frame->setRecipientAddress(receiver);
+        frame->setByteLength(radio_->headerSize + bytes);
+        return frame;
+    }
+
+    void takeFromMac(omnetpp::cMessage* message)
+    {
+        auto* info = dynamic_cast<veins::PhyToMacControlInfo*>(message->getControlInfo());
+        auto* result =
+            info ? dynamic_cast<veins::DeciderResult80211*>(info->getDeciderResult()) : nullptr;
+        if (result)
+            heard[info->getSourceAddress()] = {omnetpp::simTime(), result->getRecvPower_dBm()};
+        const auto* frame = dynamic_cast<CarrierFrame*>(message);
+        if (!frame) {
+            send(message, "toApplication");
+            return;
+        }
+        if (frame->header.role == Role::Fragment) takeFragment(frame->header);
+        if (frame->header.role == Role::Ack) takeAck(frame->header);
+        delete message;
+    }
+
+    void takeFragment(const Header& header)
+    {
+        FragmentSet& received = header.hop->received;
+        received.add(header.fragment);
+        if (header.wantsAck) {
+            Header ack{Role::Ack, header.hop, received.firstMissing()};
+            for (std::size_t i = 0; i < ackSpan; ++i)
+                ack.arrived[i] = received.has(ack.fragment + i);
+            send(newFrame("ack", ack, ackSpan / 8, header.hop->sender), "toMac");
+        }
+        if (received.isWhole()) header.hop->end(true);
+    }
+
+    void takeAck(const Header& ack)
+    {
+        RadioHop& hop = *ack.hop;
+        bool news = false;
+        for (std::size_t i = hop.acknowledged.firstMissing(); i < ack.fragment + ackSpan; ++i) {
+            if (i < ack.fragment || ack.arrived[i - ack.fragment]) news |= hop.acknowledged.add(i);
+        }
+        if (!news) return;
+        hop.retries = 0;
+        if (hop.acknowledged.isWhole()) hops_.remove(ack.hop);
+        if (hop.deadline) planBurst(hop, radio_->window);
+        advance();
+    }
+
+    static void planBurst(RadioHop& hop, std::size_t most)
+    {
+        hop.deadline.reset();
+        const std::size_t first = hop.acknowledged.firstMissing();
+        for (std::size_t i = first; i < first + ackSpan && hop.burst.size() < most; ++i) {
+            if (!hop.acknowledged.has(i)) hop.burst.push_back(i);
+        }
+    }
+
+    /// Handles what has timed out, and gives the MAC the next fragment.
+    void advance()
+    {
+        const simtime_t now = omnetpp::simTime();
+        if (inMacSince_ && now >= *inMacSince_ + radio_->accessTimeout) giveUpAll();
+        hops_.remove_if([&](const std::shared_ptr<RadioHop>& hop) {
+            if (!hop->deadline || *hop->deadline > now) return false;
+            const bool isOver = ++hop->retries > radio_->retries;
+            // One fragment is enough to ask again, and the receiver may be out of reach.
+            isOver ? hop->end(false) : planBurst(*hop, 1);
+            return isOver;
+        });
+        cancelEvent(timer_);
+        for (const auto& hop : hops_) {
+            // One at a time, so that the MAC's queue has room for the application's frames.
+            if (!inMacSince_ && !hop->burst.empty()) sendFragment(hop);
+            if (hop->deadline) setTimer(*hop->deadline);
+            if (inMacSince_) setTimer(*inMacSince_ + radio_->accessTimeout);
+        }
+    }
+
+    void sendFragment(const std::shared_ptr<RadioHop>& hop)
+    {
+        Header header{Role::Fragment, hop, hop->burst.front()};
+        hop->burst.pop_front();
+        header.wantsAck = hop->burst.empty();
+        const std::uint64_t full = radio_->fragmentSize;
+        const int bytes = std::min(full, hop->size - header.fragment * full);
+        CarrierFrame* frame = newFrame("fragment", header, bytes, hop->receiver);
+        frame->onRelease = onRelease_;
+        inMacSince_ = omnetpp::simTime();
+        send(frame, "toMac");
+    }
+
+    /// The MAC has sent the fragment, or has dropped it.
+    void released(const Header& header)
+    {
+        Enter_Method_Silent();
+        inMacSince_.reset();
+        if (header.wantsAck) {
+            // Random, or two senders that cannot hear each other would collide every time.
+            const double factor = (1 << std::min(header.hop->retries, 4)) * uniform(1, 2);
+            simtime_t wait = radio_->ackTimeout * factor;
+            // The answer may have to wait for the channel's next turn.
+            if (mac_->isChannelSwitchingActive())
+                wait += mac_->getSwitchingInterval() + veins::GUARD_INTERVAL_11P;
+            header.hop->deadline = omnetpp::simTime() + wait;
+        }
+        setTimer(omnetpp::simTime());
+    }
+
+    void giveUpAll()
+    {
+        for (const auto& hop : std::exchange(hops_, {}))
+            hop->end(false);
+    }
+
+    /// Unless it is set for an earlier time.
+    void setTimer(simtime_t time)
+    {
+        if (timer_->isScheduled() && timer_->getArrivalTime() <= time) return;
+        scheduleAt(time, cancelEvent(timer_));
+    }
+
+    veins::Mac1609_4* mac_ = nullptr;
+    CarrierRadio* radio_ = nullptr;
+    MacAddress address_ = 0;
+    omnetpp::cMessage* timer_ = nullptr;
+    /// Those that it sends. The oldest goes first, so that some arrive even on a full channel.
+    std::list<std::shared_ptr<RadioHop>> hops_;
+    std::shared_ptr<std::function<void(const Header&)>> onRelease_;
+    std::optional<simtime_t> inMacSince_;
+    simtime_t lastBroadcast_;
+};
+
+} // namespace cosim::opp
