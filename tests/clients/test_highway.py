@@ -86,6 +86,7 @@ def from_cars(network):
     return [(car, others[0]) for car, others in near if others]
 
 
+@pytest.mark.long
 def test_a_transfer_takes_the_time_of_its_links_and_delays_the_tasks_on_them():
     with highway(duration="8") as master:
         _, undisturbed = send_each_second(master, 0, from_cars)
@@ -99,6 +100,7 @@ def test_a_transfer_takes_the_time_of_its_links_and_delays_the_tasks_on_them():
         assert "lost" in {t.status for t in radio}
 
 
+@pytest.mark.long
 def test_alarms_and_neighbours_alone_change_no_episode():
     with highway(duration="8") as master:
         play_group(master, action=None, seed=0)

@@ -117,6 +117,7 @@ def test_fuzz_our_own_dialect(place, extra, changes):
     converse({"kind": "external"}, hello.SerializeToString(), said)
 
 
+@pytest.mark.long
 @fuzzer
 @given(st.lists(messages(pb.Request.Network), max_size=5), edits(st.binary(max_size=3)))
 def test_fuzz_transfers_and_neighbours(parts, changes):

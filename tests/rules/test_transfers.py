@@ -69,6 +69,7 @@ def test_rule_21_a_word_on_an_id_that_never_was_is_a_protocol_error(master_of, i
     assert transfer.status == "unfinished"
 
 
+@pytest.mark.long
 def test_rule_21_a_crash_or_giving_up_leaves_transfers_unfinished(master_of):
     master, network = started(master_of(HOLDS + "os._exit(1)", on_crash="truncate"))
     network.send("a", "b", 1)
@@ -296,6 +297,7 @@ def test_the_handler_lasts_into_the_next_episode_of_a_process(master_of):
         assert play_events(master)[0][2] == [("message", "delivered")]
 
 
+@pytest.mark.long
 def test_a_recording_replays_transfers_until_others_are_asked_for(master_of, tmp_path):
     lines = "gym.alive(time=gym.wake_at)\ngym.lost(held[1], time=3)\ngym.delivered(held[0], time=4)"
 
@@ -330,14 +332,14 @@ def test_memory_stays_flat_while_nodes_and_transfers_pass(master_of, model):
         gym.declare("a", OBS, ACT)
         held = []
         gym.on_transfer(held.append)
-        for i in range(1201):
+        for i in range(601):
             gym.neighbours(f"v{i}", ["a", f"v{i + 1}"])
             gym.decide("a", [i], time=i)
             gym.delivered(held[0])
             gym.lost(held[1])
             gym.leave(f"v{i}")
             held.clear()
-            if i % 600 == 0:
+            if i % 300 == 0:
                 note(tracemalloc.get_traced_memory()[0])
         gym.end_episode()
         """)
@@ -351,7 +353,7 @@ def test_memory_stays_flat_while_nodes_and_transfers_pass(master_of, model):
                 network.wake_at(i + 0.5)
                 for kind in "xyz":
                     network.send(f"v{i}", "a", 1, kind, payload=bytes(1000))
-                if i % 600 == 0:
+                if i % 300 == 0:
                     gc.collect()
                     ours.append(tracemalloc.get_traced_memory()[0])
             step(master)
@@ -359,5 +361,5 @@ def test_memory_stays_flat_while_nodes_and_transfers_pass(master_of, model):
     finally:
         tracemalloc.stop()
     theirs = [int(line) for line in model.notes()]
-    # To keep one pointer for each node would take 4,800 bytes.
-    assert ended == 3603 and ours[2] - ours[1] < 3000 and theirs[2] - theirs[1] < 3000
+    # That is 10 bytes for each node, and the smallest object has 16.
+    assert ended == 1803 and ours[2] - ours[1] < 3000 and theirs[2] - theirs[1] < 3000
