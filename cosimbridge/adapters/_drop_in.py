@@ -21,7 +21,7 @@ from cosimbridge.wire.spaces import Space
 Launcher = TypeVar("Launcher", bound=Kind)
 
 # The keys of [simulator] that these envs have as arguments. Their users have no scenario file.
-_ARGUMENTS = ("timeout", "command", "action_as = double")
+_ARGUMENTS = ("timeout", "command", "on_crash", "action_as = double")
 # By fixed port, the env that has used it last.
 _holders: "weakref.WeakValueDictionary[int, DropInEnv[Any]]" = weakref.WeakValueDictionary()
 

@@ -297,7 +297,7 @@ class SimulatorSession:
             if self.stage is Stage.CONNECTING and not process.error:
                 raise self._crash(f"{process.fate()} before it connected to the master")
             what = process.fate() if process.error else f"{process.fate()} in mid-episode"
-            raise self._crash(what + self._advice(late=False))
+            raise self._crash(what + self._advice(process.status))
         elif not process and quiet and self.stage is _TALKING and self._peer and self._peer.closed:
             if not winding_up:
                 raise self._crash("hung up in mid-episode")
@@ -305,11 +305,11 @@ class SimulatorSession:
         elif late and self._unheard:
             self.close()
         elif late:
-            advice = "" if winding_up else self._advice(late=True)
+            advice = "" if winding_up else self._advice(None)
             raise self._crash(self._lateness(winding_up) + advice)
 
-    def _advice(self, *, late: bool) -> str:
-        advice = self._workspace.kinds[self.plan.condition].advice(self.dialect, late=late)
+    def _advice(self, status: int | None) -> str:
+        advice = self._workspace.kinds[self.plan.condition].advice(self.dialect, status)
         return f"\n{advice}" if advice else ""
 
     def _lateness(self, winding_up: bool) -> str:

@@ -157,7 +157,7 @@ def _ask_simulator(scenario: Scenario, seed: int) -> Catalog:
     """Only the model knows all its nodes, and the order of its open-ended patterns."""
     with MasterEnv(scenario, testing_seed(seed, 0)) as master:
         if master.address:
-            log.info("waiting for a simulator; start it with COSIM_ADDRESS=%s", master.address)
+            log.info("%s", scenario.simulator.waiting_at(master.address))
         return backend_of(master).catalog()
 
 

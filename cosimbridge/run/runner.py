@@ -211,7 +211,7 @@ class _RunSetup:
         )
         stack.callback(self._keep_warnings, masters)
         if masters[0].address:
-            log.info("waiting for a simulator; start it with COSIM_ADDRESS=%s", masters[0].address)
+            log.info("%s", self.scenario.simulator.waiting_at(masters[0].address))
         return masters
 
     def _keep_warnings(self, masters: Sequence[MasterEnv]) -> None:

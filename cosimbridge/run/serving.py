@@ -36,7 +36,7 @@ def serve_scenario(
             limit_episodes(master, episodes)
         # Agents must not get in before the barrier knows whom it waits for.
         if master.address:
-            _say(f"waiting for a simulator; start it with COSIM_ADDRESS={master.address}")
+            _say(scenario.simulator.waiting_at(master.address))
         catalog = backend_of(master).catalog()
         if wait_for:
             master.expect(wait_for)

@@ -32,6 +32,8 @@ def _never(scenario: Scenario, use: str) -> Iterator[tuple[tuple[str, ...], str]
         yield ("simulator.max_crashes",), "on_crash is not truncate"
     if simulator.insecure and not simulator.address:
         yield ("simulator.insecure",), "there is no address"
+    if not getattr(simulator, "launch", True):
+        yield ("simulator.parameters.", "simulator.command", *_LAUNCH), "launch is no"
     if use == "serve":
         if scenario.federation and scenario.federation.period:
             yield ("federation.period",), "served agents and Flower have no rounds in an episode"

@@ -43,6 +43,10 @@ class SimulatorSettings:
         """Whether its ports are fixed, so that no two simulations can run side by side."""
         return False
 
+    def waiting_at(self, address: str) -> str:
+        """What to tell someone who starts the simulator."""
+        return f"waiting for a simulator; start it with COSIM_ADDRESS={address}"
+
     def check(self, section: Section) -> None:
         """Raises ScenarioError for keys that do not go together."""
         if self.kind in ("python", "command", "ns3") and not self.command:

@@ -8,6 +8,7 @@ from support.agents import play, play_group
 import cosimbridge as cb
 from cosimbridge.launch.kinds import load_kind
 from cosimbridge.launch.kinds.base import Launch
+from cosimbridge.run.unused import unused_keys
 from cosimbridge.wire.dialect import Terms
 
 
@@ -171,9 +172,23 @@ def test_a_crash_is_reported_at_once_with_its_signal_and_output(simulation):
         played(simulation, body, timeout="none")
 
 
+def test_an_exit_with_no_last_message_names_what_is_missing(simulation):
+    with pytest.raises(cb.SimulatorError, match=r"(?s)status 0.*must call NotifySimulationEnd"):
+        played(simulation, "Interface().step([0])")
+
+
+def test_what_cannot_reach_a_simulation_that_is_started_by_hand_is_warned_about(simulation):
+    scenario = simulation.scenario(launch="no", parameters={"simTime": 1})
+    assert [text.split()[0] for text in unused_keys(scenario, [], "train")] == [
+        "simulator.command",
+        "simulator.parameters.simTime",
+    ]
+
+
+@pytest.mark.long
 def test_a_silent_simulation_is_ended_and_ports_is_named(simulation):
-    master = simulation.master("Interface().step([0])\ntime.sleep(99)", timeout="2s")
-    with pytest.raises(cb.SimulatorError, match=r"(?s)silent for 2 s.*list all its ports"):
+    master = simulation.master("Interface().step([0])\ntime.sleep(99)", timeout="4s")
+    with pytest.raises(cb.SimulatorError, match=r"(?s)silent for 4 s.*list all its ports"):
         play(master.proxy("node"))
 
 

@@ -81,9 +81,10 @@ def test_it_waits_for_a_simulation_that_is_started_by_hand(simulation, caplog):
     with Ns3Env(port=port, startSim=False) as env:
         for _ in range(2):
             process = simulation.start(f"--openGymPort={port}")
+            assert env.action_space.n == 8
             env.reset()
             assert (len(play(env)), process.wait(60)) == (4, 0)
-    assert caplog.text.count(f"waiting at port {port}") == 2
+    assert caplog.text.count(f"waiting for a simulator at port {port}") == 2
 
 
 def test_what_cannot_work_is_named(simulation):

@@ -100,6 +100,7 @@ def test_simulations_that_are_started_by_hand_take_turns_and_have_one_pair_of_sp
         play_group(group)
 
 
+@pytest.mark.long
 def test_it_can_be_recorded_and_replayed(simulation, tmp_path):
     def run(scenario, action):
         with cb.MasterEnv(scenario, 0, output=tmp_path / scenario.simulator.kind) as master:

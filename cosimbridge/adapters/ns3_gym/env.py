@@ -112,7 +112,8 @@ class Ns3Env(DropInEnv[_LenientLauncher]):
             self._folder, command = _find_ns3(self._folder)
         if startSim and command is not None:
             self._keys["command"] = command if isinstance(command, str) else shlex.join(command)
-        self._used_seed, self._warned = 0, False
+        self._used_seed = 0
+        self._warned = self._is_awaited = False
         super().__init__(self._make_launcher())
 
     def _make_launcher(self) -> _LenientLauncher:
@@ -128,12 +129,14 @@ class Ns3Env(DropInEnv[_LenientLauncher]):
         return self._asked_seed or None
 
     def _read_spaces(self, master: MasterEnv) -> tuple[Space, Space]:
-        if not self.startSim and master.episode_over:
+        if master.episode_over:
             self._say_waiting()
         return master.observation_space(NODE), self._launcher.declared_actions
 
     def _say_waiting(self) -> None:
-        log.warning("waiting at port %s for the simulation; start it now", self.bound_port)
+        if not self.startSim and not self._is_awaited:
+            self._is_awaited = True
+            log.warning("%s", self._launcher.settings.waiting_at(f":{self.bound_port}"))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -145,8 +148,9 @@ class Ns3Env(DropInEnv[_LenientLauncher]):
         if seed is None and self._asked_seed != self._used_seed:
             seed = self._asked_seed or None
         self._used_seed = self._asked_seed
-        if not self.startSim and self._start is None:
+        if self._start is None:
             self._say_waiting()
+        self._is_awaited = False
         # Scripts for ns3-gym often reset twice, and only the first launches.
         return self._reset(seed, options, again=seed is not None and self.startSim)
 

@@ -115,8 +115,8 @@ class Kind:
         """A new one for each episode."""
         return NativeDialect(warn)
 
-    def advice(self, dialect: Dialect | None, *, late: bool) -> str:
-        """A likely cause of an exit, or of silence. Without `dialect`, it never connected."""
+    def advice(self, dialect: Dialect | None, status: int | None) -> str:
+        """A likely cause of an exit with `status`, or of silence. `dialect` if it connected."""
         return ""
 
     def check_build(self, process: Process) -> None:

@@ -44,14 +44,19 @@ class Ns3GymLauncher(ns3.Ns3Launcher):
     def dialect(self, warn: WarnOnce) -> Dialect:
         return Ns3GymDialect(self.settings, warn, self.openings)
 
-    def advice(self, dialect: Dialect | None, *, late: bool) -> str:
+    def advice(self, dialect: Dialect | None, status: int | None) -> str:
         steps = dialect.situations if isinstance(dialect, Ns3GymDialect) else 0
-        if late and steps <= len(self.port_offsets):
+        if status is None and steps <= len(self.port_offsets):
             return (
                 "If it waits at another port, list all its ports with ports in [simulator], or "
                 "count those from --openGymPort on with port_count."
             )
-        if not late and steps == 1:
+        if status == 0:
+            return (
+                "After Simulator::Run, its C++ must call NotifySimulationEnd for each port. To "
+                "do without the last step, set on_crash in [simulator] to truncate."
+            )
+        if status and steps == 1:
             return (
                 "That was after its first action. A Box goes as the declared integers, or else as "
                 "floats; if the C++ casts it to doubles, say action_as = double in [simulator]."

@@ -127,8 +127,8 @@ class OmnetppLauncher(Kind):
             raise ScenarioError(f"{about} matches no run{process.last_output()}")
         return runs
 
-    def advice(self, dialect: Dialect | None, *, late: bool) -> str:
-        if late and dialect is None:
+    def advice(self, dialect: Dialect | None, status: int | None) -> str:
+        if status is None and dialect is None:
             return "If the model was written for veins-gym, say kind = veins-gym in [simulator]."
         return ""
 

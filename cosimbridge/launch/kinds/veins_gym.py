@@ -66,9 +66,9 @@ class VeinsGymLauncher(Kind):
     def dialect(self, warn: WarnOnce) -> Dialect:
         return VeinsGymDialect(self.settings, warn)
 
-    def advice(self, dialect: Dialect | None, *, late: bool) -> str:
+    def advice(self, dialect: Dialect | None, status: int | None) -> str:
         first = isinstance(dialect, VeinsGymDialect) and dialect.steps == 1
-        if first and not late and not self.settings.action_as:
+        if first and status and not self.settings.action_as:
             return (
                 "That was after its first action. If it reads another kind of action than it "
                 "declares, it needs action_as in [simulator], or VeinsEnv's action_serializer."

@@ -24,6 +24,9 @@ class ForeignSettings(SimulatorSettings):
     reward_for: str = key(values.choice("asking", "previous"), "asking")
     default_action: Any = key(values.option, None)  # noqa: RUF009
 
+    def waiting_at(self, address: str) -> str:
+        return f"waiting for a simulator at port {address.rpartition(':')[2]}; start it now"
+
     def check(self, section: Section) -> None:
         refuse = section.refusal
         if self.address and not self.address.startswith("tcp://"):
