@@ -22,6 +22,7 @@ import cosimbridge as cb
 from cosimbridge.adapters.veins_gym import VeinsEnv
 from cosimbridge.core.seeds import episode_seed
 from cosimbridge.run.episode_runner import TimeSpent
+from cosimbridge.run.export import ExportArguments
 from cosimbridge.run.job import EpisodeOutcome, Job, Watcher
 from cosimbridge.run.runner import run
 from cosimbridge.wire import simulator_pb2 as pb
@@ -124,6 +125,24 @@ def traffic(steps: int = 20_000, link: str = "auto") -> float:
     """The main case: one loop for eight nodes, each of which asks by itself."""
     with cb.MasterEnv(idle({"link": link}, messages=ENDLESS), 0) as master:
         return _timed_group(master.group("n[*]"), steps)
+
+
+def exported(steps: int = 300_000) -> float:
+    """The traffic of the main case with no master, by the default network from a policy file."""
+    sections = idle(messages=100).to_dict() | {
+        "agent.all": {"nodes": "*", "policy": "actor-critic"},
+        "run": {"episodes": "1", "seed": "0"},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        trained, file = Path(folder, "run"), Path(folder, "policy.cosim")
+        run(Job(scenario=cb.Scenario.from_dict(sections, BUILD), out=trained))
+        ExportArguments(run=trained, out=file).export()
+        alone = os.environ | {"COSIM_POLICY": str(file), "messages": str(steps)}
+        began = time.perf_counter()
+        said = subprocess.check_output([BUILD / "idle"], env=alone, stderr=subprocess.STDOUT)
+        seconds = time.perf_counter() - began
+    assert b"took %d of %d decisions" % (steps, steps) in said, said
+    return seconds / steps
 
 
 def batches(nodes: int, decisions: int = 200_000) -> float:

@@ -5,7 +5,9 @@
 //   passing=1  each node is a new vehicle, which leaves after its decision
 //   pause=MS   it sleeps before each message
 //   fresh=1    it exits after one episode
+// With no master, they come from environment variables of these names.
 #include <chrono>
+#include <cstdlib>
 #include <random>
 #include <string>
 #include <thread>
@@ -17,6 +19,7 @@ namespace {
 
 long parameter(const cosim::GymConnection& gym, const char* name, long otherwise)
 {
+    if (!gym.hasMaster() && std::getenv(name)) return std::stol(std::getenv(name));
     const auto found = gym.terms().parameters.find(name);
     return found == gym.terms().parameters.end() ? otherwise : std::stol(found->second);
 }

@@ -25,6 +25,7 @@ DECISIONS: Cases = {
     "floor": cases.floor,
     "real traffic": cases.traffic,
     "cosim run": cases.runner,
+    "a policy file": cases.exported,
     "100 nodes a message": lambda: cases.batches(100),
     "1,000 nodes a message": lambda: cases.batches(1000),
     "10,000 nodes a message": lambda: cases.batches(10_000),
@@ -64,6 +65,7 @@ MEMORY: Cases = {
 #: The first over the second is to be at most the third.
 TARGETS = [
     ("real traffic", "floor", 3),
+    ("a policy file", "floor", 1),
     ("8 proxies in threads", "floor", 9),
     ("highway, 2 simulators", "highway, 1 simulator", 1 / 1.2),
     ("Veins, 2 simulators", "Veins, 1 simulator", 1),

@@ -85,11 +85,10 @@ class Evaluator:
         if not len(listed):
             return numbers
         taken = numbers[listed] - table.low[listed]
-        if ((taken < 0) | (taken >= table.choices[listed])).any():
-            raise ValueError("the observation holds a choice that its space lacks")
+        known = (taken >= 0) & (taken < table.choices[listed])
         inputs = np.zeros(self._width)
         inputs[table.places] = np.where(table.choices, 0, numbers)
-        inputs[table.places[listed] + taken.astype(int)] = 1
+        inputs[table.places[listed][known] + taken[known].astype(int)] = 1
         return inputs
 
     def _action(self, outputs: Numbers, mask: NDArray[Any] | None) -> Any:

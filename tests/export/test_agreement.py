@@ -62,9 +62,10 @@ KINDS = [
 
 
 def cases(kind, options, actions):
-    """Each of its actions and each observation, at least once."""
+    """Each of its actions and, unless it only varies another kind, each observation."""
     seen, taken = list(OBSERVATIONS), list(actions)
-    for i in range(max(len(seen), len(taken))):
+    first = next(given for name, given, _ in KINDS if name == kind)
+    for i in range(max(len(seen) if options is first else 0, len(taken))):
         yield kind, options, seen[i % len(seen)], taken[i % len(taken)]
 
 
@@ -156,5 +157,5 @@ def test_all_evaluators_agree_in_each_space(tmp_path, cpp_player):
 @pytest.mark.slow
 @pytest.mark.timeout(1500)
 @pytest.mark.parametrize("place", range(len(KINDS)))
-def test_all_evaluators_agree_on_ten_thousand_observations(tmp_path, cpp_player, place):
-    compare(tmp_path, cpp_player, list(cases(*KINDS[place])), 10_000)
+def test_all_evaluators_agree_on_ten_thousand_observations(tmp_path, fast_player, place):
+    compare(tmp_path, fast_player, list(cases(*KINDS[place])), 10_000)

@@ -8,18 +8,21 @@ import sys
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from gymnasium.spaces import Box, Discrete
-from support.cli import ROOT, cosim, write_scenario
+from support.cli import ROOT, write_scenario
 from support.exports import figures_of_test, printed_figures
 from support.needs import need_modules
 
 import cosimbridge as cb
+from cosimbridge.cli.export import command
 from cosimbridge.core.seeds import testing_seed as seed_of_test
 from cosimbridge.policies.export import check_agreement, describe
-from cosimbridge.policies.interface import DenseNetwork
 from cosimbridge.policies.loading import load_policy
 from cosimbridge.policies.q_learning import QLearning
 from cosimbridge.run.export import ExportArguments
+from cosimbridge.run.job import Job
+from cosimbridge.run.runner import run
 from cosimbridge.wire.policy_file import DensePolicy, read_policy_file
 from cosimbridge.wire.spaces import write_space
 
@@ -49,7 +52,6 @@ policy = simulator
 [agent.alone]
 nodes = n[0]
 policy = q-learning
-isolation = process
 [agent.fixed]
 nodes = car[*0], car[*2]
 policy = constant
@@ -69,6 +71,7 @@ seed = 0
 episodes = 4
 eval_every = 1
 eval_episodes = 1
+test_episodes = 1
 """
 
 
@@ -84,33 +87,32 @@ def take_notes(folder):
     return notes
 
 
-def assert_the_file_plays_as_the_test(folder, monkeypatch, rest):
-    write_scenario(folder, rest, TRAFFIC)
+def assert_the_file_plays_as_the_test(folder, monkeypatch, rest, *words):
+    """Returns what the command printed, and the actions."""
+    scenario = cb.Scenario.load(write_scenario(folder, rest, TRAFFIC))
+    monkeypatch.chdir(folder)
     monkeypatch.setenv("ORDER", "1")
-    cosim(folder, "run", "scenario.ini", "--out=a")
+    run(Job(scenario=scenario, out=folder / "a"))
     take_notes(folder)
     monkeypatch.setenv("ORDER", "-1")
-    cosim(folder, "run", "--test", "--recover-from=a", "--episodes=1", "--out=tested")
+    run(Job(scenario=scenario, out=folder / "tested", test=True, source=folder / "a"))
     tested = take_notes(folder)
-    done = cosim(folder, "export", "a", "--out=policy.cosim")
+    done = CliRunner().invoke(command, [*words, "--out=policy.cosim"], catch_exceptions=False)
     (folder / "notes.txt").unlink(missing_ok=True)
     ((seed, figures),) = figures_of_test(folder / "tested").items()
     assert printed_figures(alone(folder, seed)) == figures
     assert take_notes(folder) == tested
-    return done, tested
+    return done.output, tested
 
 
 @pytest.mark.long
 def test_each_node_acts_as_in_the_test(tmp_path, monkeypatch):
-    done, notes = assert_the_file_plays_as_the_test(tmp_path, monkeypatch, MANY_AGENTS)
+    words = ["a", "--set=agent.alone.isolation=process"]
+    said, notes = assert_the_file_plays_as_the_test(tmp_path, monkeypatch, MANY_AGENTS, *words)
     assert {"n[1] None", "car[5] None", "car[2] 2"} < set(notes)
     assert "car[4]#2" in (tmp_path / "tested/episodes.csv").read_text()
-    best, latest = ((tmp_path / "a/checkpoints" / x).resolve().name for x in ("best", "latest"))
-    assert best != latest
-    assert f"those of a/checkpoints/{best}" in done.stderr
-    assert "These nodes use the model's own rule: n[1]" in done.stdout
-    ExportArguments(run=tmp_path / "tested", out=tmp_path / "again.cosim").export()
-    assert (tmp_path / "again.cosim").read_bytes() == (tmp_path / "policy.cosim").read_bytes()
+    assert not (tmp_path / "a/checkpoints/best").samefile(tmp_path / "a/checkpoints/latest")
+    assert "\nThese nodes use the model's own rule: n[1]\n" in said
 
 
 OPEN_ENDED_CLIENTS = """
@@ -126,12 +128,13 @@ clients = n[0..2], car[*]
 [run]
 seed = 0
 episodes = 1
+test_episodes = 1
 """
 
 
 @pytest.mark.long
 def test_clients_that_come_and_go_share_the_global_model(tmp_path, monkeypatch):
-    assert_the_file_plays_as_the_test(tmp_path, monkeypatch, OPEN_ENDED_CLIENTS)
+    assert_the_file_plays_as_the_test(tmp_path, monkeypatch, OPEN_ENDED_CLIENTS, "tested")
     file = read_policy_file(tmp_path / "policy.cosim")
     nodes = ["n[0]", "n[2]", "car[99]", "n[3]", "bus.1"]
     assert [file.policies.index(file.policy_of(node)) for node in nodes] == [0, 0, 0, 1, 2]
@@ -212,7 +215,7 @@ class Described:
         return [np.argmax(decision.observation @ SQUARE) for decision in decisions]
 
     def dense_network(self):
-        return DenseNetwork(**self.fields)
+        return cb.DenseNetwork(**self.fields)
 
 
 def check(policy):

@@ -4,6 +4,7 @@ import copy
 import random
 import struct
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from support import needs
 from support.cli import ROOT
 from support.exports import file_of, play_in_python
 
-from cosimbridge import limits
+from cosimbridge import DenseNetwork, limits
 from cosimbridge.policies.actor_critic import ActorCritic
 from cosimbridge.wire import policy_pb2 as pb
 from cosimbridge.wire.policy_file import write_policy_file
@@ -128,10 +129,13 @@ def test_masks_and_forced_actions_hold_and_other_nodes_use_their_own_rule(player
     assert player(lines)[2:] == [[0, 2], [1, 0], [1, 1], [], [], []]
 
 
-def test_a_choice_that_the_space_lacks_is_an_error(player, opened):
-    lines = [opened(good()), ["declare", "n", SEEN, TAKEN]]
-    said = player([*lines, ["decide", "n", VALUE | {"a": (3, [0])}, {}]])[-1]
-    assert said == "for n, the observation holds a choice that its space lacks"
+def test_a_choice_that_the_space_lacks_sets_no_input(player, opened):
+    seen, taken = MultiDiscrete([2, 2]), Box(0, 15, (1,))
+    network = DenseNetwork(layers=[([[1], [2], [4], [8]], [0], "identity")])
+    message = file_of(SimpleNamespace(dense_network=lambda: network), seen, taken)
+    lines = [opened(message), ["declare", "n", seen, taken]]
+    lines += [["decide", "n", value, {}] for value in ([1, 0], [2, 1], [0, -1], [-9, 99])]
+    assert player(lines)[2:] == [[6], [8], [1], [0]]
 
 
 def test_a_file_of_version_1_gives_the_actions_that_it_gave(player):

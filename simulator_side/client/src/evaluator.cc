@@ -123,11 +123,10 @@ void Evaluator::readInputs(const char* observation)
                 continue;
             }
             const long double choice = number - space->starts[i];
-            if (choice < 0 || choice >= space->choices[i])
-                throw Misfit("the observation holds a choice that its space lacks");
             const std::size_t first = values_.size();
             values_.resize(first + static_cast<std::size_t>(space->choices[i]));
-            values_[first + static_cast<std::size_t>(choice)] = 1;
+            if (choice >= 0 && choice < space->choices[i])
+                values_[first + static_cast<std::size_t>(choice)] = 1;
         }
     }
     for (std::size_t i = 0; i < policy_.mean.size(); ++i) {
