@@ -87,6 +87,11 @@ def _master(context: Context) -> RemoteMaster:
     given = context.node_config
     for name in {"master", "node"} - given.keys():
         raise ScenarioError(f"the SuperNode's --node-config has no {name}")
+    if "*" in str(given["node"]):
+        raise ScenarioError(
+            f"a Flower client plays one node, not {given['node']}; for nodes that come and go, "
+            "use `cosim run` with a period in [federation]"
+        )
     key = str(given["key"]) if "key" in given else None
     return RemoteMaster(str(given["master"]), key=key, insecure=given.get("insecure") is True)
 

@@ -81,6 +81,9 @@ class TimedFederation(BaseFederation):
         self.wake_at = math.inf
         #: The rows of rounds.csv that have come about. The caller takes them away.
         self.rows: list[dict[str, Any]] = []
+        if self._server.asynchronous and ":" in settings.strategy:
+            for word in sorted(settings.given & {"deadline", "late", "staleness"}):
+                self._warn_once(f"{word} has no effect, since the strategy is asynchronous")
 
     # What a topology says
 
@@ -177,6 +180,13 @@ class TimedFederation(BaseFederation):
         self._living.clear()
         if self._exchanges and self._statuses:
             self._warn_if_in_vain(f"episode {number}", self._statuses, self._changed_any)
+
+    def review_model(self) -> None:
+        """Before an evaluation."""
+        if self._exchanges and self.rounds and not self._centre.count:
+            self._warn_once(
+                "the global model is evaluated before any update has reached it; see rounds.csv"
+            )
 
     def forget(self, name: str) -> None:
         """The client has been started anew, so it will join as a newcomer."""

@@ -94,8 +94,11 @@ class Rounds(Generic[_Kind]):
                 saving.load_units(checkpoint, [unit])
             self._federations[unit.agent.name].install(unit.name)
 
+    def global_model(self) -> contextlib.AbstractContextManager[None]:
+        return self._lending()
+
     @contextlib.contextmanager
-    def global_model(self) -> Iterator[None]:
+    def _lending(self) -> Iterator[None]:
         """An exception ends the run, so then no call goes to a policy that may be stuck."""
         kept: dict[str, dict[str, Weights]] = {agent: {} for agent in self._federations}
         for agent, federation in self._federations.items():

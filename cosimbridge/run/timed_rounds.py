@@ -117,6 +117,11 @@ class TimedRounds(Rounds[TimedFederation]):
             unit.may_fail = False
         return []
 
+    def global_model(self) -> contextlib.AbstractContextManager[None]:
+        for federation in self._federations.values():
+            federation.review_model()
+        return super().global_model()
+
     def _fail(self, unit: PolicyUnit, reason: str) -> None:
         if unit not in self._failed:
             self._failed.append(unit)

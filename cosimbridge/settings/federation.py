@@ -17,19 +17,12 @@ _STRATEGIES = ("none", "fedavg", "fedprox", "median", *_WITH_OPTIONS)
 _OF_TOPOLOGY = ("topology", "server", "aggregators", "server_every")
 _OF_EXCHANGES = ("personal", "loss", "bandwidth", "deadline", "late", "staleness", "compress")
 # Seconds. Times are compared to a nanosecond.
-_SHORTEST_PERIOD = 1e-6
+_SHORTEST = 1e-6
 
 
 def _strategy(value: str) -> str:
     name = values.code(value)
     return name if ":" in name else values.choice(*_STRATEGIES)(name)
-
-
-def _period(value: str) -> float | None:
-    seconds = values.duration(value)
-    if seconds and seconds < _SHORTEST_PERIOD:
-        raise ValueError("expected at least a microsecond")
-    return seconds
 
 
 def _delay(value: str) -> float:
@@ -73,7 +66,7 @@ class FederationSettings:
     staleness: float = key(values.number(0), 1.0)
     compress: str = key(compression, "none")
     clients: str | None = key(values.pattern, None)
-    period: float | None = key(_period, None)
+    period: float | None = key(values.duration, None)
     network: str = key(values.choice("formula", "simulator"), "formula")
     topology: str = key(values.choice("star", "hierarchy", "gossip"), "star")
     server: str = key(_node, "cloud")
@@ -142,6 +135,9 @@ class FederationSettings:
             yield "topology", "a hierarchy needs aggregators, such as aggregators = rsu[*]"
         if self.topology == "gossip" and self.strategy in _WITH_OPTIONS:
             yield "strategy", f"{self.strategy} needs a server, and gossip has none"
+        for word in ("period", "deadline", "compute_time"):
+            if 0 < (getattr(self, word) or 0) < _SHORTEST:
+                yield word, "expected at least a microsecond"
         waits = self.late == "drop" and self.strategy not in _ASYNCHRONOUS
         if waits and self.compute_time >= min(self.deadline or self.period, self.period):
             yield "compute_time", "no update would be ready before its round is over"

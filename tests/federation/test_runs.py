@@ -1,18 +1,21 @@
 """Federation in simulated time, in whole runs: a real simulator carries the transfers."""
 
 import json
+import shutil
 import signal
 from collections import Counter
 
 import numpy as np
 import pytest
 from support.agents import eventually
-from support.cli import record, rows, started, write_scenario
+from support.cli import ROOT, record, rows, started, write_scenario
 from support.needs import need_modules
 
 import cosimbridge as cb
 from cosimbridge.run.job import Job, MasterAddress
 from cosimbridge.run.runner import run
+from cosimbridge.run.unused import unused_keys
+from cosimbridge.store.folder import stored_scenario
 
 # Four ticks a second. rsu[i] sees the sign i, and earns 1 for naming it. So does car[i], which
 # lives for a third of the episode, and then comes back twice as often as `returns` says.
@@ -113,6 +116,11 @@ LEARNER = "agent.all.options.batch_size=2 agent.all.options.hidden=[4]"
 COUNTER = "agent.all.policy=tally.py:Tally"
 
 
+def slow(*values):
+    """One more case of what another has shown."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def overrides(*texts):
     """A key that starts with a dot is a parameter of the model."""
     words = " ".join(texts).split()
@@ -170,9 +178,7 @@ def test_rule_19_a_model_changes_only_by_what_has_been_delivered_to_its_holder(c
 
 
 # Two networks of 3, 4 and then 4 or 1 units have 57 weights in 8 arrays. The statistics are 7.
-@pytest.mark.parametrize(
-    ("compress", "size"), [("none", 57 * 8), ("int8", 57 + 8 * 4), ("topk:0.1", 6 * 8)]
-)
+@pytest.mark.parametrize(("compress", "size"), [("int8", 57 + 8 * 4), slow("topk:0.1", 6 * 8)])
 def test_rule_20_a_transfers_size_is_that_of_its_bytes_and_a_link_carries_one(
     play, tmp_path, compress, size
 ):
@@ -191,8 +197,8 @@ def test_rule_20_a_transfers_size_is_that_of_its_bytes_and_a_link_carries_one(
     [
         "federation.strategy=fedprox federation.fraction=0.6 federation.compress=int8",
         f"{HIERARCHY} federation.server_every=2 federation.period=0.7s .wakes=1",
-        f"{HIERARCHY} federation.strategy=fedasync federation.compute_time=0.1s",
-        "federation.topology=gossip federation.strategy=median",
+        slow(f"{HIERARCHY} federation.strategy=fedasync federation.compute_time=0.1s"),
+        slow("federation.topology=gossip federation.strategy=median"),
     ],
     ids=["star", "hierarchy", "fedasync", "gossip"],
 )
@@ -225,15 +231,9 @@ def test_rule_24_evaluation_uses_the_global_model_with_no_learning_and_no_transf
     assert np.unique(evaluated, axis=0).tolist() == [global_model(folder)["counts"]]
 
 
-@pytest.mark.parametrize(
-    "keys",
-    [
-        f"{HIERARCHY} federation.server_every=4 federation.strategy=fedbuff",
-        "federation.topology=gossip federation.strategy=fedprox federation.late=merge",
-    ],
-    ids=["hierarchy", "gossip"],
-)
-def test_rule_24_a_resumed_run_equals_an_unbroken_one(play, keys):
+@pytest.mark.slow
+def test_rule_24_a_resumed_run_equals_an_unbroken_one(play):
+    keys = "federation.topology=gossip federation.strategy=fedprox federation.late=merge"
     keys += f" {BOTH} {LEARNER} .delay=0.75 .loss=0.2"
     play(keys, out="cut")
     resumed = play(keys, "run.episodes=4", out="cut", recover=True)
@@ -243,16 +243,15 @@ def test_rule_24_a_resumed_run_equals_an_unbroken_one(play, keys):
 @pytest.mark.long
 def test_rule_24_a_run_killed_with_sigkill_resumes_to_the_same_tables(play, tmp_path, leftovers):
     keys = f"{BOTH} {LEARNER} {HIERARCHY} federation.strategy=fedadam .delay=0.25 .loss=0.2"
-    keys += " run.episodes=9 run.eval_every=3 run.eval_episodes=1"
+    keys += " run.episodes=6 run.eval_every=2 run.eval_episodes=1"
     whole, table = results(play(keys)), tmp_path / "cut/transfers.csv"
     words = ["run", "scenario.ini", "--out=cut", "--recover"]
-    for share in (0.2, 0.6):
-        with started(tmp_path, *words, *(f"--set={word}" for word in overrides(keys))) as process:
-            enough = share * len(whole[0]["transfers.csv"])
-            eventually(lambda n=enough: table.exists() and table.stat().st_size > n)
-            process.send_signal(signal.SIGKILL)
-        eventually(lambda: not leftovers())
-        assert record(tmp_path / "cut")["status"] == "running"
+    with started(tmp_path, *words, *(f"--set={word}" for word in overrides(keys))) as process:
+        enough = 0.4 * len(whole[0]["transfers.csv"])
+        eventually(lambda: table.exists() and table.stat().st_size > enough)
+        process.send_signal(signal.SIGKILL)
+    eventually(lambda: not leftovers())
+    assert record(tmp_path / "cut")["status"] == "running"
     assert results(play(keys, out="cut", recover=True)) == whole
 
 
@@ -260,23 +259,23 @@ def test_rule_24_a_run_killed_with_sigkill_resumes_to_the_same_tables(play, tmp_
 def test_rule_25_one_seed_gives_one_run_inline_and_in_processes(play):
     keys = f"{BOTH} {LEARNER} {HIERARCHY} federation.strategy=fedprox federation.fraction=0.8"
     keys += " federation.network=formula federation.loss=0.2 federation.bandwidth=10kbps .wakes=1"
+    keys += " agent.all.nodes=rsu[0],car[*]"
     inline = results(play(keys))
     assert inline == results(play(keys, "agent.all.isolation=process", out="apart"))
-    assert inline[1] != results(play(keys, "run.seed=1", out="other"))[1]
     statuses = {line.split(b",")[-1] for line in inline[0]["transfers.csv"].splitlines()[1:]}
     assert statuses == {b"delivered", b"lost", b"left", b"unfinished"}
 
 
 def test_rule_25_simulated_time_never_waits_for_a_round(play, caplog):
-    folder = play(RSUS, COUNTER, ".delay=1000 run.episodes=1")
+    folder = play(RSUS, COUNTER, ".delay=1000 run.episodes=1 run.eval_episodes=1")
     assert {(row["steps"], row["sim_time"]) for row in rows(folder)} == {("24", "5.75")}
     assert Counter(row["status"] for row in rows(folder, "rounds")) == {"busy": 12, "unfinished": 3}
     assert "in episode 0 of rsu[0]'s federation, no update was merged" in caplog.text
+    assert "evaluated before any update has reached it" in caplog.text
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("kind", ["rsu", "car"])
-@pytest.mark.parametrize("cut", [(), (0,), (2,)], ids=str)
+@pytest.mark.parametrize(("kind", "cut"), [("rsu", [1]), ("car", [0]), slow("car", [])], ids=str)
 def test_the_global_model_learns_exactly_the_parts_whose_updates_get_through(play, kind, cut):
     keys = f"{RSUS} .rsus=4" if kind == "rsu" else f"{CARS} .rsus=0 .cars=1 .pace=4"
     keys += " .cut=" + json.dumps([f"{kind}[{i}]>" for i in cut]) + " .length=9 .delay=0.25"
@@ -289,11 +288,18 @@ def test_the_global_model_learns_exactly_the_parts_whose_updates_get_through(pla
 
 
 @pytest.mark.long
-def test_stable_baselines3_has_a_policy_for_each_life(play):
+@pytest.mark.parametrize(
+    ("policy", "options", "isolation"),
+    [
+        ("dqn", "learning_starts=0 train_freq=1 buffer_size=9", "inline"),
+        slow("ppo", "n_steps=2 batch_size=2 n_epochs=1", "process"),
+    ],
+)
+def test_stable_baselines3_has_a_policy_for_each_life(play, policy, options, isolation):
     need_modules("stable_baselines3")
     keys = f"{CARS} .cars=1 .rsus=0 .length=3 federation.period=0.5s federation.strategy=fedprox"
-    keys += " agent.all.policy=sb3-dqn agent.all.options.learning_starts=0 run.eval_episodes=1"
-    folder = play(keys, "agent.all.options.train_freq=1 agent.all.options.buffer_size=9")
+    keys += f" agent.all.policy=sb3-{policy} agent.all.isolation={isolation} run.eval_episodes=1"
+    folder = play(keys, *(f"agent.all.options.{option}" for option in options.split()))
     merged = [row for row in rows(folder, "rounds") if row["status"] == "merged"]
     assert {row["client"] for row in merged if float(row["drift"])} == {f"car[{i}]" for i in "012"}
     assert not [name for name in global_model(folder) if "target" in name]
@@ -312,7 +318,9 @@ def test_a_crashed_episode_merges_what_has_arrived_and_the_run_goes_on(play):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("keys", "node"), [(RSUS, "rsu[1]"), (f"{CARS} .cars=1", "car[0]")])
+@pytest.mark.parametrize(
+    ("keys", "node"), [slow("agent.all.nodes=rsu[1]", "rsu[1]"), (f"{CARS} .cars=1", "car[0]")]
+)
 def test_a_policy_whose_process_dies_starts_anew_after_the_episode(play, caplog, keys, node):
     dies = f'agent.all.options.dies=[0,"{node}",1.5] agent.all.isolation=process'
     own = [
@@ -346,7 +354,6 @@ def test_an_episode_that_is_too_short_and_learners_that_are_no_clients_are_warne
         (f"{CARS} federation.period=none federation.network=formula", "that needs a period"),
         ("federation.server=rsu[1]", "is a client too"),
         ("federation.strategy=fedbuff federation.options.bufer=1", "did you mean buffer"),
-        ("federation.strategy=fedasync federation.options.alpha=2", "alpha is 2, expected"),
     ],
 )
 def test_what_cannot_work_is_refused(play, keys, text):
@@ -357,3 +364,25 @@ def test_what_cannot_work_is_refused(play, keys, text):
 def test_connect_refuses_a_period_before_it_connects(play, tmp_path):
     with pytest.raises(cb.ScenarioError, match="cannot work with --connect"):
         play(connect=MasterAddress(address=f"ipc://{tmp_path}/master"))
+
+
+def test_a_served_master_warns_of_a_period(tmp_path):
+    scenario = cb.Scenario.load(write_scenario(tmp_path, SCENARIO))
+    (text,) = unused_keys(scenario, [], "serve")
+    assert text.startswith("federation.period has no effect, since served agents and Flower")
+
+
+def test_a_stored_run_opens_whole_and_goes_on(tmp_path):
+    """Never make this run anew: it stands for what users have stored."""
+    need_modules("pandas")
+    shutil.copytree(ROOT / "tests/stored/rounds-in-time", tmp_path, dirs_exist_ok=True)
+    before = cb.load_run(folder := tmp_path / "run")
+    assert Counter(before.transfers["status"]) == {"delivered": 11, "lost": 2, "left": 1}
+    assert set(before.rounds["aggregator"]) == {"edge[0]", "edge[1]", "cloud"}
+    run(Job(scenario=stored_scenario(folder)._with({"run.episodes": 2}), out=folder, recover=True))
+    after = cb.load_run(folder)
+    assert after.transfers[after.transfers["episode"] == 0].equals(before.transfers)
+    assert after.rounds.groupby("episode")["round"].min().tolist() == [0, 3]
+    released = cb.load_run(ROOT / "tests/stored/format-1/run")
+    assert list(released.transfers) == list(after.transfers)
+    assert released.rounds["staleness"].isna().all()

@@ -46,6 +46,11 @@ def test_fedasync_by_hand():
     assert FedAsync(0.25, staleness=0.5).aggregate(w(2, 2), [stale])["w"].tolist() == [3, 1.75]
 
 
+def test_an_option_out_of_range_is_refused():
+    with pytest.raises(ScenarioError, match="alpha is 2, expected a number from 0 to 1"):
+        FedAsync(alpha=2)
+
+
 def test_fedbuff_by_hand():
     buffered = FedBuff(buffer=2)
     for _ in range(2):
@@ -55,12 +60,14 @@ def test_fedbuff_by_hand():
 
 
 @pytest.mark.long
-def test_fedadam_and_the_median_match_flowers():
+def test_fedadam_and_the_median_match_flowers_whose_client_refuses_vehicles():
     need_modules("flwr")
     arrays, samples = np.random.default_rng(0).normal(size=(3, 4, 5)), [7, 1, 12, 3]
     code = f"""
 import numpy as np
-from flwr.app import Array, ArrayRecord, Message, Metadata, MetricRecord, RecordDict
+from cosimbridge import ScenarioError
+from cosimbridge.adapters.flower import _master
+from flwr.app import Array, ArrayRecord, Context, Message, Metadata, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedAdam, FedMedian
 
 def reply(w, n):
@@ -76,7 +83,12 @@ for strategy in (FedAdam(), FedMedian()):
         strategy.current_arrays = {{"w": model}}
         arrays, _ = strategy.aggregate_train(number, list(map(reply, weights, {samples})))
         found.append((model := arrays["w"].numpy()).tolist())
-print(found)
+
+try:
+    _master(Context(1, 1, dict(master="", node="car[*]"), RecordDict(), dict()))
+except ScenarioError as error:
+    assert "plays one node" in str(error)
+    print(found)
 """
     theirs, ours = json.loads(run_confined([sys.executable, "-c", code]).splitlines()[-1]), []
     for strategy in (FedAdam(), Median()):

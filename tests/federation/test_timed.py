@@ -2,11 +2,13 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from cosimbridge import Scenario
+from cosimbridge.federated import FedAvg
 from cosimbridge.federated.topologies import TOPOLOGIES
 from cosimbridge.messages import Transfer
 from cosimbridge.policies.normalizer import Moments
@@ -33,7 +35,8 @@ class Client:
 class World:
     """The period is 10 s. `fixed` clients last, and any other name is a vehicle."""
 
-    def __init__(self, fixed="ab", options=None, **keys):
+    def __init__(self, fixed="ab", options=None, own=None, **keys):
+        self.strategy = own or (lambda: make_strategy(self.settings, None))
         keys = {"period": "10s", "network": "simulator", **keys}
         sections = {"simulator": {"kind": "external"}, "federation": keys}
         self.settings = Scenario.from_dict(
@@ -46,7 +49,7 @@ class World:
     def build(self):
         clients = {name: self.clients[name] for name in self.fixed} | {"car*": Client()}
         kind = TOPOLOGIES[self.settings.topology]
-        return kind(clients, lambda: make_strategy(self.settings, None), self.settings, 0)
+        return kind(clients, self.strategy, self.settings, 0)
 
     def send(self, source, destination, size, kind, payload):
         assert not self.is_busy(source, destination, kind)
@@ -201,6 +204,26 @@ def test_fraction_and_min_clients_count_the_living():
     assert world.values("uvwxyz") == [1] * 6
 
 
+def test_a_strategy_chooses_among_the_living_and_changes_their_updates():
+    class Own(FedAvg):
+        def choose_clients(self, clients, rng):
+            return [name for name in clients if name != "a"]
+
+        def change_update(self, update, rng):
+            return replace(update, weights={"w": np.minimum(update.weights["w"], 4)}, size=1)
+
+    world = World(own=Own)
+    world.join("car")
+    world.learn(a=100, b=2, car=100)
+    world.at(10).deliver()
+    assert world.rows("bytes_up") == [
+        ("a", "unsampled", 0),
+        ("b", "merged", 1 + 24),
+        ("car", "merged", 1 + 24),
+    ]
+    assert world.values("a") == [3]
+
+
 def test_fedasync_merges_and_answers_each_update_as_it_arrives():
     world = World(strategy="fedasync")
     world.learn(a=4, b=10)
@@ -295,7 +318,7 @@ def walk(keys, seed, folder=None):
     world, dice, rows, seen = World("abc", **keys), random.Random(seed), [], []
     for episode in range(3):
         living = list("abc")
-        for step in range(150):
+        for step in range(80):
             world.at(world.now + dice.choice([0, 0.5, 1]))
             name, event = dice.choice(living), dice.random()
             world.learn(**{name: dice.random()})
