@@ -24,9 +24,9 @@ def flatten(space: Space, observation: Any) -> Any:
     if isinstance(space, spaces.Tuple):
         return np.concatenate(list(map(flatten, space.spaces, observation)))
     if isinstance(space, spaces.Discrete):
-        return (np.arange(space.n) == observation - space.start).astype(space.dtype)
+        return (np.arange(int(space.n)) == observation - space.start).astype(space.dtype)
     if isinstance(space, spaces.MultiDiscrete):
-        pairs = zip(space.nvec.ravel().tolist(), np.ravel(observation - space.start), strict=True)
+        pairs = zip(space.nvec.flat, np.ravel(observation - space.start), strict=True)
         return np.concatenate([np.arange(n) == taken for n, taken in pairs]).astype(space.dtype)
     return spaces.flatten(space, observation)
 
