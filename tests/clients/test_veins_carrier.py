@@ -12,6 +12,7 @@ from support import native
 from support.cli import COSIM, ROOT, rows
 from support.confined import run_confined
 from support.needs import need_modules
+from support.pages import SHELL, changed
 
 import cosimbridge as cb
 
@@ -230,3 +231,16 @@ def test_the_carriers_line_and_keys_are_all_that_a_model_needs(veins, tmp_path, 
     # With nothing to carry, the template's carrier changes nothing.
     formula = "--set=federation.network=formula"
     assert run(r"\g<0>", "with", formula) == run("", "without", formula) != []
+
+
+def test_the_study_finds_that_updates_hurt_the_beacons(airtime, tmp_path, examples):
+    """At one point of its sweep, and with two seeds."""
+    (command,) = examples
+    sweep = shutil.copytree(airtime, tmp_path / "scenarios/airtime", symlinks=True) / "sweep.ini"
+    fewer = {"10..13": "10..11", "[8], [16, 16], [32, 32], [64, 64]": "[16, 16]", "1s, 4s": "1s"}
+    sweep.write_text(changed(sweep.read_text(), fewer))
+    run_confined([*SHELL, command], cwd=tmp_path, timeout=500)
+    results = json.loads((tmp_path / "runs/airtime/summary.json").read_text())["results"]
+    lost = {one["method"]: one["figures"]["beacons lost"]["by_seed"] for one in results}
+    for seed in ("10", "11"):
+        assert 2 * lost["free"][seed] < lost["int8"][seed] < 0.8 * lost["plain"][seed]

@@ -96,6 +96,8 @@ class Canvas:
             for side in (-1, 1)
         )
         panel.fill_between(xs, low, high, color=look["color"], alpha=0.13, linewidth=0)
+        if len(xs) == 1:  # The band has no width.
+            panel.vlines(xs, low, high, color=look["color"], linewidth=0.8)
         panel.xaxis.get_major_locator().set_params(integer=True)
 
     def finish(self, name: str, title: str, caption: str) -> Chart:
