@@ -1,5 +1,7 @@
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(Wire REQUIRED IMPORTED_TARGET libzmq>=4.3 protobuf>=3.15)
+# One by one, or CMake would take a protobuf that lies beside libzmq for the one that was asked for.
+pkg_check_modules(Protobuf REQUIRED IMPORTED_TARGET protobuf>=3.15)
+pkg_check_modules(Zmq REQUIRED IMPORTED_TARGET libzmq>=4.3)
 find_package(Threads REQUIRED)
 find_program(PROTOC protoc REQUIRED)
 
@@ -45,7 +47,8 @@ target_compile_options(cosimbridge PRIVATE -Wall -Wextra -Wpedantic -Wshadow)
 target_include_directories(cosimbridge PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_include_directories(cosimbridge SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(cosimbridge PRIVATE PkgConfig::Wire Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(cosimbridge PRIVATE
+    PkgConfig::Protobuf PkgConfig::Zmq Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(cosimbridge PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 install(TARGETS cosimbridge EXPORT cosimbridge LIBRARY DESTINATION lib)

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.cli import rows
+from support.cli import ROOT, rows
 from support.pages import shell
 
 import cosimbridge as cb
@@ -42,6 +42,19 @@ def test_a_crash_with_a_second_protobuf_names_both(ns3, case, tmp_path, monkeypa
         with pytest.warns(cb.CosimWarning, match="two protobufs"):
             master.reset()
     assert name in str(caught.value) and "/libprotobuf.so." in str(caught.value)
+
+
+@pytest.mark.long
+def test_the_client_links_the_protobuf_that_pkg_config_names(ns3_installed, tmp_path, monkeypatch):
+    (tmp_path / "libprotobuf.so").touch()
+    (tmp_path / "protobuf.pc").write_text(
+        f"Name: protobuf\nDescription: another\nVersion: 3.99\nLibs: -L{tmp_path} -lprotobuf\n"
+    )
+    monkeypatch.setenv("PKG_CONFIG_PATH", str(tmp_path))
+    words = ["cmake", "-S", ROOT / "simulator_side", "-B", "made", "-G", "Unix Makefiles"]
+    subprocess.run(words, cwd=tmp_path, check=True)
+    linked = (tmp_path / "made/client/CMakeFiles/cosimbridge.dir/link.txt").read_text()
+    assert f"-rpath,{tmp_path}" in linked
 
 
 @pytest.mark.slow
