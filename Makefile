@@ -4,13 +4,16 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 CXX_FILES = $(shell git ls-files '*.cc' '*.h')
 
-.PHONY: demo test test-slow extras lint proto bench soak chaos fuzz
+.PHONY: demo test test-long test-slow extras lint proto bench soak chaos fuzz
 
 demo: .venv/.base
 	$(BIN)/cosim run scenarios/highway/scenario.ini
 
 test: .venv/.test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not long and not slow'
+
+test-long: .venv/.test
+	$(BIN)/pytest -n 2 --dist worksteal -m 'long and not slow'
 
 test-slow: extras
 	$(BIN)/pytest -m slow -s
