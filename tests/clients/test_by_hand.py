@@ -17,7 +17,7 @@ from support.needs import examples
 import cosimbridge as cb
 from cosimbridge.wire import simulator_pb2 as pb
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(400)]
 
 
 def external(folder, **keys):

@@ -9,7 +9,7 @@ from support.agents import play, play_events, play_group
 import cosimbridge as cb
 from cosimbridge.envs.backend import backend_of
 
-pytestmark = pytest.mark.timeout(400)  # The first of each client builds it.
+pytestmark = [pytest.mark.long, pytest.mark.timeout(400)]  # The first of each client builds it.
 
 LAYERS = ["cpp", "ns3", "omnetpp"]
 every_client = pytest.mark.parametrize("client", ["python", *LAYERS])

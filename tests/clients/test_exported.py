@@ -16,7 +16,7 @@ from support.pages import SHELL, commands
 from cosimbridge.policies.simple import Constant
 from cosimbridge.wire.policy_file import write_policy_file
 
-pytestmark = [pytest.mark.timeout(900), pytest.mark.usefixtures("sdk_home")]
+pytestmark = [pytest.mark.long, pytest.mark.timeout(900), pytest.mark.usefixtures("sdk_home")]
 
 SHORT = ["--episodes=2", "--set=run.eval_episodes=0", "--set=run.baselines=none"]
 CARS = "[agent.cars]\nnodes = car[*]\npolicy = q-learning\n"
@@ -27,7 +27,6 @@ NAMING = {
 }
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("client", NAMING)
 def test_each_client_plays_the_file_unless_it_has_a_master(
     request, case, tmp_path, monkeypatch, client
@@ -76,7 +75,6 @@ def test_ns3_gives_the_figures_of_the_test(ns3_installed, tmp_path, examples):
         assert printed_figures(said).keys() == {"return", "throughput", "collisions"}
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("kind", ["omnetpp", "veins"])
 def test_opp_runall_gives_the_figures_of_the_test_with_no_python(request, tmp_path, kind, examples):
     config, command = examples

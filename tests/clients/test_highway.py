@@ -6,7 +6,7 @@ from support.cli import ROOT, cosim, rows
 
 import cosimbridge as cb
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
 # Vehicles with an even number compute their tasks themselves. All other tasks go to the cloud.
 AGENTS = """
@@ -86,7 +86,6 @@ def from_cars(network):
     return [(car, others[0]) for car, others in near if others]
 
 
-@pytest.mark.long
 def test_a_transfer_takes_the_time_of_its_links_and_delays_the_tasks_on_them():
     with highway(duration="8") as master:
         _, undisturbed = send_each_second(master, 0, from_cars)
@@ -100,7 +99,6 @@ def test_a_transfer_takes_the_time_of_its_links_and_delays_the_tasks_on_them():
         assert "lost" in {t.status for t in radio}
 
 
-@pytest.mark.long
 def test_alarms_and_neighbours_alone_change_no_episode():
     with highway(duration="8") as master:
         play_group(master, action=None, seed=0)

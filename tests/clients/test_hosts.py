@@ -7,7 +7,11 @@ from support.agents import play_group
 
 import cosimbridge as cb
 
-pytestmark = [pytest.mark.timeout(400), pytest.mark.filterwarnings("ignore:.*metric broken")]
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.timeout(400),
+    pytest.mark.filterwarnings("ignore:.*metric broken"),
+]
 
 ONE_AREA = {"*.area[1].**.asks": "false"}
 

@@ -12,7 +12,7 @@ from support.pages import shell
 import cosimbridge as cb
 from cosimbridge.onboarding.sdk import compile_flags
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
 
 @pytest.mark.parametrize(("compiler", "added"), [("c++", []), ("c++ -std=c++14", ["-std=c++17"])])
@@ -23,7 +23,6 @@ def test_a_standard_is_named_only_to_a_compiler_that_is_behind(compiler, added, 
     assert compile_flags(Path("/sdk")).split() == [*added, "-I/sdk/include"]
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("name", ["libprotobuf.so.99", "libwith-its-own-copy.so"])
 def test_a_crash_with_a_second_protobuf_names_both(ns3, case, tmp_path, monkeypatch, name):
     """It stands for a real one: it has the symbols of ours, and they do something else."""
@@ -44,7 +43,6 @@ def test_a_crash_with_a_second_protobuf_names_both(ns3, case, tmp_path, monkeypa
     assert name in str(caught.value) and "/libprotobuf.so." in str(caught.value)
 
 
-@pytest.mark.long
 def test_the_client_links_the_protobuf_that_pkg_config_names(ns3_installed, tmp_path, monkeypatch):
     (tmp_path / "libprotobuf.so").touch()
     (tmp_path / "protobuf.pc").write_text(

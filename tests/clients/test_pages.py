@@ -10,7 +10,7 @@ from support.cli import cosim, rows
 from support.confined import run_confined
 from support.pages import SHELL, changed, shell
 
-pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("sdk_home")]
+pytestmark = [pytest.mark.long, pytest.mark.timeout(600), pytest.mark.usefixtures("sdk_home")]
 
 # Runs a block of commands beside Veins' daemon.
 WITH_DAEMON = """

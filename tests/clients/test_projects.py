@@ -17,7 +17,7 @@ import cosimbridge as cb
 from cosimbridge.cli import doctor
 from cosimbridge.onboarding.sdk import write_makefrag
 
-pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("sdk_home")]
+pytestmark = [pytest.mark.long, pytest.mark.timeout(600), pytest.mark.usefixtures("sdk_home")]
 
 SHORT = ["--episodes=2", "--set=run.eval_episodes=0", "--set=run.baselines=none"]
 

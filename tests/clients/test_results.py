@@ -17,7 +17,7 @@ from support.results import assert_agreement
 import cosimbridge as cb
 from cosimbridge.store.result_labels import label_results
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(400)]
 
 STORED = Path(__file__).parents[1] / "stored"
 SQLITE = [

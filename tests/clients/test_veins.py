@@ -12,7 +12,7 @@ from support.results import assert_agreement
 
 import cosimbridge as cb
 
-pytestmark = [pytest.mark.timeout(600), pytest.mark.usefixtures("sdk_home")]
+pytestmark = [pytest.mark.long, pytest.mark.timeout(600), pytest.mark.usefixtures("sdk_home")]
 
 ONE_SHORT_EPISODE = [
     "--episodes=1",

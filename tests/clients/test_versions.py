@@ -12,7 +12,7 @@ from support.agents import play_events, play_group
 import cosimbridge as cb
 from cosimbridge.wire import native as dialect
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
 
 HERE = Path(__file__).parent
 RELEASE = "c33909c"
@@ -30,7 +30,6 @@ with cb.MasterEnv(scenario, 0) as master, master.group("n[0], car[*]") as group:
 """
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("client", ["python", "cpp", "ns3", "omnetpp"])
 def test_a_model_with_a_handler_runs_under_a_master_that_grants_no_transfers(
     case, client, monkeypatch

@@ -1,12 +1,15 @@
 """The quick check of a small array's bounds says what NumPy says."""
 
 import numpy as np
+import pytest
 from gymnasium.spaces import Box
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.needs import examples
 
 from cosimbridge.wire.codec import SpaceMismatch, make_codec, refuse
+
+pytestmark = pytest.mark.long
 
 EDGES = [-np.inf, -5, -1, -0.0, 0, 0.5, 1, 5, np.inf]
 

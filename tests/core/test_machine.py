@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -11,6 +12,8 @@ from cosimbridge.core.router import Phase, Router, Stop
 from cosimbridge.errors import SimulatorError
 from cosimbridge.messages import Answer, EpisodePlan, EpisodeResult, Report, Verb
 from cosimbridge.nodes import Pattern, base_id
+
+pytestmark = pytest.mark.long
 
 FIXED = ["a", "b", "c"]
 PATTERNS = ["a", "b, c", "car[*]"]

@@ -17,6 +17,8 @@ import cosimbridge as cb
 from cosimbridge import wire
 from cosimbridge.envs.backend import backend_of
 
+pytestmark = pytest.mark.long
+
 FAULTS = int(os.environ.get("COSIM_TEST_FAULTS", "30"))
 POINTS = ["start", "connected", "welcomed", "half sent", "asked", "answered", "ending", "ended"]
 OF_SIMULATORS = list(

@@ -107,6 +107,7 @@ def converse(keys, first, later):
                         dialect.go_on(command)
 
 
+@pytest.mark.long
 @fuzzer
 @given(st.integers(0, 5), messages(pb.Request), edits(st.binary(max_size=3)))
 def test_fuzz_our_own_dialect(place, extra, changes):
@@ -131,6 +132,7 @@ def test_fuzz_transfers_and_neighbours(parts, changes):
     converse({"kind": "external"}, hello.SerializeToString(), said)
 
 
+@pytest.mark.long
 @fuzzer
 @given(
     st.sampled_from(
@@ -169,6 +171,7 @@ NS3_SPACES = ns3_parts(
 NS3_VALUES = ns3_parts(messages(ns3.Array))
 
 
+@pytest.mark.long
 @fuzzer
 @given(
     NS3_SPACES,
@@ -182,6 +185,7 @@ def test_fuzz_the_spaces_of_ns3_gym(observations, actions, keys, values):
     converse({"kind": "ns3-gym", "launch": False, **keys}, first, later)
 
 
+@pytest.mark.long
 @fuzzer
 @given(st.integers(0, 9), messages(ns3.Situation), edits(st.binary(max_size=3)))
 def test_fuzz_the_dialect_of_ns3_gym(place, extra, changes):
@@ -244,6 +248,7 @@ def test_fuzz_checkpoints(changes):
         unpack(damaged(pack({"a": [1, (b"x", None)], "b": np.ones((2, 3))}), changes))
 
 
+@pytest.mark.long
 def test_fuzz_the_remote_protocol(master_of, caplog):
     opening = [
         remote.Call(hello=remote.Call.Hello(version=1)),
@@ -288,6 +293,7 @@ def nested(n):
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [

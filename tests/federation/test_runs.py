@@ -192,6 +192,7 @@ def test_rule_20_a_transfers_size_is_that_of_its_bytes_and_a_link_carries_one(
     assert own == [("1.0", "delivered"), ("4.0", "delivered"), ("7.0", "unfinished")]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "keys",
     [
@@ -305,6 +306,7 @@ def test_stable_baselines3_has_a_policy_for_each_life(play, policy, options, iso
     assert not [name for name in global_model(folder) if "target" in name]
 
 
+@pytest.mark.long
 def test_a_crashed_episode_merges_what_has_arrived_and_the_run_goes_on(play):
     keys = f"{BOTH} {COUNTER} simulator.on_crash=truncate .crash=2.25 .delay=0.5 run.episodes=4"
     with pytest.warns(cb.CosimWarning):
@@ -331,6 +333,7 @@ def test_a_policy_whose_process_dies_starts_anew_after_the_episode(play, caplog,
     assert "starts anew after episode 0" in caplog.text
 
 
+@pytest.mark.long
 def test_a_learner_that_is_no_client_keeps_its_own_model_in_a_test(play):
     keys = f"{RSUS} {COUNTER} federation.clients=rsu[0..1] federation.period=none"
     source = play(keys, "federation.network=formula")

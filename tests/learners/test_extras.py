@@ -39,6 +39,7 @@ def test_a_missing_extra_gives_the_install_command(extra, missing):
     assert f'".[{extra}]"' in error
 
 
+@pytest.mark.long
 def test_all_extras_fit_into_one_environment():
     if missing := [name for name in [*LIBRARIES, "pip"] if not importlib.util.find_spec(name)]:
         pytest.skip(f"not installed: {', '.join(missing)}")

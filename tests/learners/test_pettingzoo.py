@@ -33,6 +33,7 @@ def traffic(model):
     return model(TRAFFIC, restart=True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("keys", [{}, {"slots": 8}, {"nodes": "car[*]"}], ids=str)
 def test_its_own_checks_pass(traffic, keys):
     with aec_env(traffic, **keys) as turns, parallel_env(traffic, **keys) as padded:

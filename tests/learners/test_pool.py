@@ -50,6 +50,7 @@ def test_launched_masters_have_their_own_seeds_and_folders(model, tmp_path):
     assert all((tmp_path / "out" / i / "00000" / "simulator.log").exists() for i in "01")
 
 
+@pytest.mark.long
 def test_episodes_run_at_once_and_the_rest_wait_their_turn(tmp_path, start):
     with open_masters(external(tmp_path, max_concurrent=2), 2, seed=0) as masters:
         assert masters[0].address == masters[1].address
@@ -97,6 +98,7 @@ def test_a_death_reaches_only_its_own_master(tmp_path, start):
         assert len(play(first)) == 3
 
 
+@pytest.mark.long
 def test_the_timeout_runs_only_while_no_simulator_is_at_work(tmp_path):
     def simulate(address):
         with GymConnection(address) as gym:

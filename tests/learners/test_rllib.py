@@ -10,10 +10,13 @@ from support.cli import ROOT
 from support.confined import run_confined
 from support.pages import changed, examples_of
 
-pytestmark = pytest.mark.skipif(
-    not all(map(importlib.util.find_spec, ["ray", "torch", "tree"])),
-    reason="the extra rllib is not installed",
-)
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(
+        not all(map(importlib.util.find_spec, ["ray", "torch", "tree"])),
+        reason="the extra rllib is not installed",
+    ),
+]
 
 SAMPLERS = """
 def sampled(runner):

@@ -40,6 +40,7 @@ def test_check_env_on_one_env(model, name, nodes):
 
 
 # The library asks every env for pictures first.
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:.*initialised with render_mode")
 def test_make_vec_env(model):
     keys = {"scenario": model(ROUNDS, restart=True)}
@@ -51,12 +52,14 @@ def test_make_vec_env(model):
     assert len(learner.ep_info_buffer) >= 4
 
 
+@pytest.mark.long
 def test_four_learners_side_by_side_all_finish(run, examples):
     models = run(examples, 256)["models"]
     assert list(models) == [f"rsu[{i}]" for i in range(4)]
     assert [(m.num_timesteps, m._n_updates) for m in models.values()] == [(256, 10)] * 4
 
 
+@pytest.mark.long
 def test_one_learner_for_all_nodes(run, examples):
     assert run(examples, 256)["model"]._n_updates == 10
 

@@ -126,6 +126,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused(cls, tmp_path):
         make(cls).load(tmp_path)
 
 
+@pytest.mark.long
 @each
 def test_the_proximal_term_holds_the_weights(cls):
     moved = []
@@ -157,6 +158,7 @@ def test_advantages_follow_each_trajectory():
     assert policy.model.rollout_buffer.returns.ravel().tolist() == [2, 22, 202, 24, 2, 204]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("cls", [DQN, SAC])
 def test_off_policy_learners_learn_from_forced_actions(cls):
     policy, space = make(cls), ACTIONS[cls]

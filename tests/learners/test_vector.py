@@ -17,6 +17,7 @@ def make(name, scenario, count=2, **keys):
     return contextlib.closing(env)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "body", "nodes"),
     [("Turn-v0", TRAFFIC, "car[*]"), ("Joint-v0", ROUNDS, None)],
@@ -56,6 +57,7 @@ def test_the_simulators_work_at_the_same_time(model):
     assert not (model.folder / "3").exists()
 
 
+@pytest.mark.long
 def test_after_a_crash_the_batch_needs_a_reset(model):
     scenario = model("""
         gym.declare("a", OBS, ACT)

@@ -7,6 +7,8 @@ import pytest
 from support.cli import cosim, rows
 from support.pages import changed
 
+pytestmark = pytest.mark.long
+
 
 def test_a_script_for_ns3_gym_runs_as_the_diffs_leave_it(simulation, ns3_script, examples):
     lines = "".join(examples).splitlines()
@@ -19,7 +21,6 @@ def test_a_script_for_ns3_gym_runs_as_the_diffs_leave_it(simulation, ns3_script,
     assert run.startswith("run|mine|--no-build|--|") and run.endswith("|--simSeed=12|--simTime=20")
 
 
-@pytest.mark.long
 def test_the_scenario_files_for_ns3_gym_train(simulation, ns3_script, examples):
     one, several = (changed(code, {"../../ns3": "../ns3"}) for code in examples)
     ns3_script()

@@ -53,6 +53,7 @@ def test_the_game_over_of_one_port_leaves_the_others_playing(simulation):
     assert simulation.notes[2:] == [1, 1, 5, 1, 5, 1, 5, "quit"]
 
 
+@pytest.mark.long
 def test_fixed_ports_are_listed_and_run_alone(simulation):
     first, second = simulation.reserve_port(), simulation.reserve_port()
     body = PAIR.replace("actions=4", f"port={first}").replace("PORT + 1", str(second))

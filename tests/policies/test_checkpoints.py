@@ -11,6 +11,8 @@ from support.needs import need_modules
 from cosimbridge.federated import Federation, Uplink
 from cosimbridge.policies.actor_critic import ActorCritic
 
+pytestmark = pytest.mark.long
+
 STORED = ROOT / "tests/stored/checkpoints-1"
 RETURNS = json.loads((STORED / "returns.json").read_text())
 

@@ -10,6 +10,8 @@ from cosimbridge.policies.loading import load_policy
 from cosimbridge.run.episode_runner import PlannedEpisode
 from cosimbridge.run.single import NodeRunner
 
+pytestmark = pytest.mark.long
+
 MODEL = """
 gym.declare("a", OBS, Box(0, 9, (1,)))
 for t in range(4):

@@ -26,6 +26,7 @@ def numbers(action):
     return np.hstack([action["power"], *action["more"], action["lanes"]])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("forced", [False, True])
 def test_actor_critic_learns_each_part_of_a_nested_action(forced):
     policy = ActorCritic(Discrete(2), NESTED, seed=0, batch_size=32, learning_rate=0.01)

@@ -23,6 +23,7 @@ DIAGRAMS = ("mermaid", "text")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
+@pytest.mark.long
 @each_page
 @pytest.mark.timeout(400)
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):

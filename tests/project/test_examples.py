@@ -8,7 +8,7 @@ from support.cli import cosim, line_with, rows, started
 from support.needs import need_modules, need_program
 from support.pages import SHELL, changed, copy_checkout, shell, shorten_highway
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(400)]
 
 RSUS = [f"rsu[{i}]" for i in range(4)]
 
@@ -24,7 +24,7 @@ def test_make_demo_and_make_test_work_in_a_fresh_checkout(tmp_path, monkeypatch,
     copy_checkout(tmp_path)
     shorten_highway(tmp_path / "scenarios/highway")
     # All tests are collected there, with no extra installed. One can run, and one cannot.
-    chosen = "test_a_constant_that_is_masked or test_an_sb3_policy_trains_from_its_scenario"
+    chosen = "test_a_constant_that_is_masked or test_the_figures_show_fate_time"
     monkeypatch.setenv("PYTEST_ADDOPTS", f"-k '{chosen}'")
     for name in ("COSIM_TEST_COMPLETE", "MAKEFLAGS"):
         monkeypatch.delenv(name, raising=False)
@@ -32,7 +32,7 @@ def test_make_demo_and_make_test_work_in_a_fresh_checkout(tmp_path, monkeypatch,
     (run,) = tmp_path.glob("runs/*")
     assert sorted(set(trained(run, "actor-critic"))) == RSUS
     assert " 1 passed" in said
-    assert "not installed: stable_baselines3" in said
+    assert "not installed: matplotlib" in said
 
 
 def test_the_scenario_of_the_reference_runs(tmp_path, examples):

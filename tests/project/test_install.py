@@ -23,6 +23,7 @@ for name in ("Turn", "Joint"):
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("source", ["wheel and Gymnasium 1.2.2", "git and the newest Gymnasium"])
 def test_init_run_and_check_env_work(request, tmp_path, source):
     wanted = [f"git+{ROOT.as_uri()}"]

@@ -18,7 +18,7 @@ from support.cli import (
 )
 from support.needs import need_modules
 
-pytestmark = pytest.mark.timeout(400)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(400)]
 
 
 def test_other_libraries_on_another_host_over_curve_give_the_same_run(tmp_path, hosts, old_python):

@@ -40,6 +40,7 @@ def served(master_of, monkeypatch):
             yield server.address, other
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_an_agent_that_is_killed_or_frozen_goes_away_and_can_return(served, tmp_path, number):
     address, other = served
@@ -55,6 +56,7 @@ def test_an_agent_that_is_killed_or_frozen_goes_away_and_can_return(served, tmp_
         assert play(again)[0][4]["seed"] == episode.result(WAIT)[0][4]["seed"]
 
 
+@pytest.mark.long
 def test_thinking_for_longer_than_the_heartbeats_timeout_is_no_death(served):
     _, other = served
     other.reset()
@@ -107,6 +109,7 @@ def test_a_client_that_sends_nonsense_is_dropped(served, messages, complaint):
         assert whole(in_thread(play, other).result(WAIT))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_the_masters_death_is_a_lost_connection(tmp_path, monkeypatch, leftovers, number):
     monkeypatch.setenv("COSIM_HEARTBEAT_TIMEOUT", "2")
@@ -120,6 +123,7 @@ def test_the_masters_death_is_a_lost_connection(tmp_path, monkeypatch, leftovers
     eventually(lambda: not leftovers())
 
 
+@pytest.mark.long
 def test_keys(master_of, tmp_path):
     cosim(tmp_path, "keys", "ours", "--agent=three=n[3]", "--agent=zero=n[0]")
     cosim(tmp_path, "keys", "theirs")
@@ -140,6 +144,7 @@ def test_keys(master_of, tmp_path):
             assert party.nodes == list(eventually(backend_of(party).results)[0].nodes) == ["n[0]"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("backend", "count"), [("asyncio", 200), ("trio", 5)])
 def test_async_proxies_on_one_loop_finish_three_episodes_together(master_of, backend, count):
     body = f"""

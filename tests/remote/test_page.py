@@ -7,7 +7,7 @@ import pytest
 from support.cli import cosim, rows, started
 from support.pages import SHELL, changed, commands, shell, shorten_highway
 
-pytestmark = pytest.mark.timeout(300)
+pytestmark = [pytest.mark.long, pytest.mark.timeout(300)]
 
 
 def project(folder):

@@ -23,6 +23,7 @@ def waiting(function, *arguments, **keywords):
     return future
 
 
+@pytest.mark.long
 def test_rule_8_twenty_episodes_of_four_threads_and_no_launch_before_all_finish(
     master_of, claims, model
 ):
@@ -58,6 +59,7 @@ def test_rule_8_an_idle_claim_holds_the_barrier(master_of, claims):
     assert seed_of(play(b)) == seed_of(first.result(WAIT)) == 0
 
 
+@pytest.mark.long
 def test_rule_8_wait_for_and_expect_hold_it_for_agents_yet_to_come(master_of, claims):
     master = claims(master_of(ROUNDS, wait_for="n[0..1]"))
     a = master.proxy("n[0]")
@@ -92,6 +94,7 @@ def test_rule_9_giving_up_does_not_disturb_another(master_of, claims, way):
         assert (result[0][0], result[1]["seed"]) == (0, episode_seed(0, 1))
 
 
+@pytest.mark.long
 def test_rule_9_away_lasts_until_the_next_reset(master_of, claims):
     master = claims(master_of(ROUNDS))
     a, b = master.proxy("n[0]"), master.proxy("n[1]")
@@ -129,6 +132,7 @@ def test_rule_10_an_open_ended_group_plays_until_the_end(master_of, claims, mode
     assert len(model.notes()) == 50
 
 
+@pytest.mark.long
 def test_rule_10_a_simulator_that_does_not_stop_is_killed(master_of):
     master = master_of(
         ENDLESS,
@@ -222,6 +226,7 @@ def test_rule_12_a_slow_agent_is_waited_for_and_logged_ever_less_often(master_of
     assert episode.result(WAIT)[-1][2]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("what", ["decision", "next episode"])
 def test_rule_12_with_agent_timeout_a_claim_that_holds_up_goes_away(master_of, claims, what):
     master = claims(master_of(ROUNDS, agent_timeout=1))
@@ -291,6 +296,7 @@ def test_rule_13_with_no_seed_one_is_drawn(master_of):
     assert len(seeds) == 2
 
 
+@pytest.mark.long
 def test_rule_13_inline_and_threads_give_the_same_trajectories(master_of, claims):
     def plain(steps):
         return [(o.tolist(), r or 0.0, *rest) for o, r, *rest in steps]

@@ -27,6 +27,7 @@ CRASHING = """
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [
@@ -74,6 +75,7 @@ def test_rule_14_a_death_while_the_agent_thinks(master_of, claims, model):
         env.step(0)
 
 
+@pytest.mark.long
 def test_rule_14_alive_keeps_a_busy_simulator_from_timing_out(master_of):
     body = CRASHING.format("[(time.sleep(0.1), gym.alive()) for _ in range(40)]")
     assert play_group(master_of(body, timeout=3))["a"][-1][2]
@@ -88,6 +90,7 @@ def test_rule_14_on_crash_truncate(master_of):
     assert "crashed" not in play_group(master)["a"][-1][4]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("crashes", [2, 3])
 def test_rule_14_a_crash_before_any_decision_is_relaunched(master_of, model, crashes):
     before = f"""
@@ -129,6 +132,7 @@ STUBBORN = """
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("way", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_rule_15_nothing_outlives_a_master_that_is_signalled(model, leftovers, tmp_path, way):
     (temporary := tmp_path / "t").mkdir()
@@ -149,6 +153,7 @@ def test_rule_15_nothing_outlives_a_master_that_is_signalled(model, leftovers, t
     assert not list(temporary.iterdir())
 
 
+@pytest.mark.long
 def test_rule_15_close_twice_and_from_another_thread(master_of, model, leftovers):
     master = master_of(STUBBORN)
     call = in_thread(play, master.proxy("a"))
@@ -161,6 +166,7 @@ def test_rule_15_close_twice_and_from_another_thread(master_of, model, leftovers
         master.reset()
 
 
+@pytest.mark.long
 def test_rule_15_close_from_a_signal_handler(model):
     body = """
         master = cb.MasterEnv(scenario)
@@ -199,6 +205,7 @@ def test_rule_15_the_library_installs_no_handler_and_starts_no_thread(master_of)
     assert seen()[1] <= before[1]
 
 
+@pytest.mark.long
 def test_a_master_can_be_used_again_after_ctrl_c(model):
     body = """
         with cb.MasterEnv(scenario, seed=0) as master:
@@ -215,6 +222,7 @@ def test_a_master_can_be_used_again_after_ctrl_c(model):
     assert run_program(scenario, body).endswith("{'a': 5.0, 'b': 0.0}\n")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("address", [{}, {"address": "tcp://127.0.0.1:0"}])
 def test_rule_16_masters_run_side_by_side(master_of, address):
     masters = [master_of(ROUNDS, seed=seed, **address) for seed in range(5)]

@@ -4,6 +4,7 @@ import os
 import signal
 
 import psutil
+import pytest
 from support.agents import eventually, play
 from support.models import ROUNDS
 from support.processes import is_gone
@@ -21,6 +22,7 @@ gym.end_episode()
 """
 
 
+@pytest.mark.long
 def test_trajectories_are_the_same_with_it_and_over_both_links(master_of):
     def episodes(**keys):
         env = master_of(ROUNDS, **keys).proxy("n[1]")
@@ -29,6 +31,7 @@ def test_trajectories_are_the_same_with_it_and_over_both_links(master_of):
     assert episodes(standby="yes") == episodes() == episodes(link="zmq")
 
 
+@pytest.mark.long
 def test_it_serves_the_next_episode_unless_that_turns_out_different_or_it_has_died(
     master_of, model
 ):

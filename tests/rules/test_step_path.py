@@ -88,6 +88,7 @@ def test_a_decision_of_a_local_group_runs_through_the_eight_files_of_the_docs(
     assert [name for name in usual if f"`{name}`" not in page] == []
 
 
+@pytest.mark.long
 def test_steps_and_results_are_the_same_on_both_links(master_of, model):
     chosen = [None if t % 97 == 50 else t % 4 for t in range(900)]
 
@@ -184,6 +185,7 @@ def test_a_metric_belongs_to_the_life_in_which_it_was_taken(master_of):
     assert seen == {("car[0]", "trip"): 1, ("car[0]#2", "trip"): 2, ("", "load"): 3}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("link", ["auto", "zmq"])
 def test_one_thread_keeps_several_simulators_going(master_of, link):
     """Each gets past its first decision only after the other has made many without an agent."""
@@ -238,6 +240,7 @@ def test_many_nodes_in_one_message_are_checked_as_one_is(master_of):
             play_group(master)
 
 
+@pytest.mark.long
 def test_each_class_says_what_it_is_for_and_has_a_name_of_its_own():
     trees = [ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")]
     classes = [node for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]

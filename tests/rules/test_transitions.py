@@ -114,6 +114,7 @@ def test_rule_3_a_repeated_observation_is_the_simulators_not_the_agents(master_o
     assert env.step(0)[0][0] == 7
 
 
+@pytest.mark.long
 def test_rule_4_info(master_of, claims, model):
     master = master_of("""
         gym.declare("a", OBS, ACT)

@@ -13,6 +13,8 @@ from support.needs import need_modules, need_program
 
 import cosimbridge as cb
 
+pytestmark = pytest.mark.long
+
 SWEEP = """
 [benchmark]
 scenarios = scenario.ini

@@ -7,6 +7,8 @@ import pytest
 from support.cli import LEARNERS, SIGNS, cosim, record, rows, write_scenario
 from support.needs import need_modules
 
+pytestmark = pytest.mark.long
+
 # Two nodes each lose `cost` a step, whatever they do.
 LOSING = """
 gym.declare("n[0..1]", OBS, ACT)

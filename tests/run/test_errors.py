@@ -5,6 +5,8 @@ import signal
 import pytest
 from support.cli import SIGNS, cosim, line_with, record, rows, started, write_scenario
 
+pytestmark = pytest.mark.long
+
 MINE = """
 import os
 

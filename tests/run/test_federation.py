@@ -95,6 +95,7 @@ print(aggregate_arrayrecords(records, "n")["w"].numpy().tolist())
 RUN = "[run]\nepisodes = 6\nseed = 0\neval_every = 2\neval_episodes = 1\n[federation]\n"
 
 
+@pytest.mark.long
 def test_fedprox_with_mu_0_is_fedavg_wherever_the_clients_run(tmp_path):
     scenario = write_scenario(tmp_path, LEARNERS + RUN + "episodes_per_round = 2\nfraction = 0.6")
     ways = {
@@ -124,6 +125,7 @@ def test_fedprox_with_mu_0_is_fedavg_wherever_the_clients_run(tmp_path):
     assert all(row["eval_return"] for row in plain)
 
 
+@pytest.mark.long
 def test_the_federated_model_handles_situations_that_a_node_has_never_seen(tmp_path):
     # In training node i sees only the signs i and 3; a test shows all to all.
     sign = 'int(random.integers(4) if "all" in gym.parameters else random.choice([i, 3]))'
@@ -180,6 +182,7 @@ class Largest:
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGSTOP", "nan", "shape"])
 def test_a_client_that_goes_wrong_misses_one_round(tmp_path, monkeypatch, how):
     monkeypatch.setenv("COSIM_HEARTBEAT_TIMEOUT", "1")
@@ -209,6 +212,7 @@ def test_a_client_that_goes_wrong_misses_one_round(tmp_path, monkeypatch, how):
         assert model["w"].tolist() == [3 * 112]
 
 
+@pytest.mark.long
 def test_stable_baselines3_is_federated_checkpointed_and_evaluated(tmp_path):
     need_modules("stable_baselines3")
     agents = LEARNERS.replace("actor-critic", "sb3-ppo") + "n_steps = 8\nn_epochs = 1\n"
@@ -222,6 +226,7 @@ def test_stable_baselines3_is_federated_checkpointed_and_evaluated(tmp_path):
     assert suffixes == {".npz", ".json"}
 
 
+@pytest.mark.long
 def test_keys_and_sections_on_which_nothing_depends_are_warned_about(tmp_path):
     rest = LEARNERS + "capacity = 9\n[agent.cars]\nnodes = car[*]\npolicy = actor-critic\n"
     rest += "[federation]\nmu = 0.1\nbandwidth = 1kbps\nlate = merge"

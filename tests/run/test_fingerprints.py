@@ -135,6 +135,7 @@ def fingerprint(value):
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", CASES)
 def test_a_seeded_run_has_its_stored_fingerprint(tmp_path, case):
     expected, settings = CASES[case]

@@ -18,6 +18,7 @@ def trained(tmp_path):
     return tmp_path
 
 
+@pytest.mark.long
 def test_flags_take_effect_on_a_stored_scenario(trained):
     test = ["run", "--test", "--recover-from=a", "--episodes=1"]
     assert "has no key config" in cosim(trained, *test, "--config=Dense", status=1).stderr
@@ -29,6 +30,7 @@ def test_flags_take_effect_on_a_stored_scenario(trained):
     assert "--overwrite has no effect" in said
 
 
+@pytest.mark.long
 def test_resuming_says_what_it_cannot_do(trained):
     cosim(trained, "run", "scenario.ini", "--out=other", "--episodes=0")
     with (trained / "model.py").open("a") as file:
@@ -41,6 +43,7 @@ def test_resuming_says_what_it_cannot_do(trained):
     assert record(trained / "a")["scenario"]["run"]["episodes"] == "2"
 
 
+@pytest.mark.long
 def test_a_repeated_test_takes_each_seeds_own_run(tmp_path):
     words = ["run", write_scenario(tmp_path), "--repeat=2", "--episodes=1"]
     cosim(tmp_path, *words)

@@ -11,6 +11,8 @@ from support.cli import ROOT, write_scenario
 from support.confined import run_confined
 from support.needs import need_modules
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.timeout(500)
 def test_three_rounds_in_which_the_sampled_half_share_their_episodes(tmp_path, leftovers, examples):

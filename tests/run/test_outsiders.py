@@ -6,6 +6,8 @@ from support.cli import cosim, line_with, rows, started, write_scenario
 
 import cosimbridge as cb
 
+pytestmark = pytest.mark.long
+
 MINE = """
 def train(env, episodes):
     for _ in range(episodes + (env.node == "n[1]")):

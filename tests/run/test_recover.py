@@ -13,6 +13,8 @@ from support.needs import need_modules
 
 import cosimbridge as cb
 
+pytestmark = pytest.mark.long
+
 RUN = "[run]\nepisodes = 40\nseed = 1\neval_every = 8\neval_episodes = 2\nbaselines = random\n"
 LOSSY = "[federation]\nepisodes_per_round = 2\nfraction = 0.6\nloss = 0.2\nbandwidth = 1kbps\n"
 LATE = "deadline = 20s\nlate = merge\nstrategy = fedprox\n"

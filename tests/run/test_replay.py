@@ -12,6 +12,7 @@ def replay(recording, **keys):
     return cb.MasterEnv(cb.Scenario.from_dict({"simulator": simulator}), 0)
 
 
+@pytest.mark.long
 def test_a_learning_run_replays_with_no_simulator_until_its_actions_differ(tmp_path):
     scenario = write_scenario(tmp_path, LEARNERS + "[run]\nepisodes = 3\nseed = 4")
     cosim(tmp_path, "run", scenario, "--out=live", "--record")

@@ -20,6 +20,8 @@ from support.models import source
 from support.needs import need_modules
 from support.traffic import LIVES, TRAFFIC
 
+pytestmark = pytest.mark.long
+
 SPY = """
 import json
 import numpy as np

@@ -3,6 +3,8 @@
 import pytest
 from support.cli import cosim, rows, write_scenario
 
+pytestmark = pytest.mark.long
+
 EXPLORER = """
 import numpy as np
 

@@ -10,6 +10,8 @@ import cosimbridge as cb
 from cosimbridge.onboarding import check_progress
 from cosimbridge.onboarding.check import check
 
+pytestmark = pytest.mark.long
+
 BODY = """
 gym.declare("a", OBS, ACT)
 gym.decide("a", [0])

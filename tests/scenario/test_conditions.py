@@ -94,6 +94,7 @@ def test_a_simulator_that_nothing_reaches_has_no_conditions():
         cb.Scenario.from_dict(sections)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("restart", [False, True])
 def test_episodes_take_turns_unless_reset_picks_one(load, model, restart):
     with cb.MasterEnv(load("run.train_on=low, mid", restart=restart), 0) as master:
@@ -125,6 +126,7 @@ def test_a_served_env_picks_one_and_hears_it_in_the_result(load):
             assert [result.condition for result in backend_of(remote).results()] == ["mid"]
 
 
+@pytest.mark.long
 def test_the_standby_is_started_under_the_next_condition(load, model):
     with cb.MasterEnv(load("simulator.standby=yes"), 0) as master:
         env = master.proxy("a")
@@ -134,6 +136,7 @@ def test_the_standby_is_started_under_the_next_condition(load, model):
     assert [line[0] for line in model.notes()] == ["1", "2", "3", "1"]
 
 
+@pytest.mark.long
 def test_a_replay_finds_the_recording_of_the_seed_and_the_condition(load, tmp_path):
     with cb.MasterEnv(load("simulator.record=yes"), 0, output=tmp_path / "out") as master:
         env = master.proxy("a")
@@ -147,6 +150,7 @@ def test_a_replay_finds_the_recording_of_the_seed_and_the_condition(load, tmp_pa
                 play(env, "0.9")
 
 
+@pytest.mark.long
 def test_a_replay_needs_no_recording_of_another_phase(load, tmp_path):
     phases = "run.train_on=low", "run.test_on=mid"
     with cb.MasterEnv(load(*phases, "simulator.record=yes"), 0, output=tmp_path / "out") as master:
@@ -157,6 +161,7 @@ def test_a_replay_needs_no_recording_of_another_phase(load, tmp_path):
             assert (master.conditions("test"), play(master.proxy("a"), "mid")) == (("mid",), 2)
 
 
+@pytest.mark.long
 def test_several_simulators_take_the_option(load):
     envs = gymnasium.make_vec("cosimbridge/Turn-v0", 2, scenario=load())
     observations, _ = envs.reset(options={"condition": "mid"})
@@ -170,6 +175,7 @@ def test_a_condition_with_more_nodes_than_the_first_is_named(load):
         master.reset()
 
 
+@pytest.mark.long
 def test_the_page_works(examples, tmp_path):
     scenario, script = examples
     shutil.copy(ROOT / "scenarios/highway/highway.py", tmp_path)

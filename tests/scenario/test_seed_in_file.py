@@ -8,6 +8,8 @@ from support.needs import need_modules
 
 import cosimbridge as cb
 
+pytestmark = pytest.mark.long
+
 TURN = "cosimbridge/Turn-v0"
 
 

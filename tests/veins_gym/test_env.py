@@ -28,6 +28,7 @@ def test_it_launches_as_veins_gym_does(simulation):
     assert simulation.notes[0][5:] == ["--sim-time-limit=30s", '--*.node[*].name="a b"', "--*.n=3"]
 
 
+@pytest.mark.long
 def test_spaces_are_known_before_reset_so_gymnasium_accepts_it(simulation):
     entry = "cosimbridge.adapters.veins_gym:VeinsEnv"
     spec = gymnasium.envs.registration.EnvSpec("veins-v1", entry)
@@ -173,6 +174,7 @@ def test_a_simulator_started_by_hand_connects_before_or_after_the_agent(simulati
         assert process.wait(60) == 0
 
 
+@pytest.mark.long
 def test_the_silence_of_a_simulator_started_by_hand_is_a_clear_error(simulation):
     simulation.write("init()\nstep([0])\ntime.sleep(100)")
     with VeinsEnv(run_veins=False, port=0, timeout=1) as env:
@@ -225,6 +227,7 @@ def test_a_simulator_that_looks_at_sigterm_between_events_winds_up_in_order(simu
     assert simulation.notes.count("finished") == 2
 
 
+@pytest.mark.long
 def test_a_simulator_that_ignores_sigterm_is_ended_all_the_same(simulation, leftovers):
     body = "signal.signal(signal.SIGTERM, signal.SIG_IGN)\ninit()\nwhile True: step([0])"
     master = simulation.master(body, stop_timeout="200ms")

@@ -22,6 +22,7 @@ def test_the_script_runs_as_the_diffs_leave_it(simulation, examples):
     assert len(simulation.notes) >= 4
 
 
+@pytest.mark.long
 def test_cosim_run_gives_each_node_an_agent(simulation, examples):
     (scenario,) = examples
     folder = simulation.write("""

@@ -111,6 +111,7 @@ def compound(parts):
     )
 
 
+@pytest.mark.long
 @settings(max_examples=examples(300), derandomize=True, deadline=None, database=None)
 @given(st.recursive(st.sampled_from(ATOMS), compound, max_leaves=6))
 def test_fuzz_any_mix_of_allowed_parts_gives_a_space_or_a_value_error(source):
