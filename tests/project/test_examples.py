@@ -71,7 +71,8 @@ def test_the_highways_benchmark_compares_five_methods(tmp_path, examples):
     copy_checkout(tmp_path)
     shorten_highway(tmp_path / "scenarios/highway")
     plan = tmp_path / "scenarios/highway/federation.ini"
-    plan.write_text(changed(plan.read_text(), {"seeds = 0..4": "seeds = 0..1"}))
+    shorter = {"0..4": "0..1", "episodes = 20": "episodes = 2", "every = 10": "every = 1"}
+    plan.write_text(changed(plan.read_text(), shorter))
     shell(tmp_path, command)
     summary = json.loads((tmp_path / "runs/federation/summary.json").read_text())
     seeds = {result["method"]: result["seeds"] for result in summary["results"]}

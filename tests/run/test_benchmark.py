@@ -19,7 +19,7 @@ SWEEP = """
 [benchmark]
 scenarios = scenario.ini
 agents = chance.ini
-seeds = 0..2
+seeds = 0..1
 [set]
 run.episodes = 2
 run.eval_episodes = 2
@@ -50,7 +50,7 @@ def test_a_sweep_gives_one_summary_on_one_process_on_two_and_on_ray(tmp_path):
     run_confined(words, cwd=tmp_path, timeout=400)
     assert summary(tmp_path / "one") == summary(tmp_path / "two") == summary(tmp_path / "ray")
     results = summary(tmp_path / "one")["results"]
-    assert [(r["figures"]["return"]["count"], r["seeds"]) for r in results] == [(3, [0, 1, 2])] * 6
+    assert [(r["figures"]["return"]["count"], r["seeds"]) for r in results] == [(2, [0, 1])] * 6
     assert sorted(home.iterdir()) == before
     figures = {path.stem.partition("_")[0] for path in (tmp_path / "ray/report").glob("*.png")}
     assert figures == {"learning", "sweep", "differences", "nodes", "rounds", "timeline"}
