@@ -195,7 +195,10 @@ class BaseFederation:
         """`changed` says whether any update differed from its start, and is None without any."""
         what = when.split()[0]
         if changed is False:
-            why = "no client has changed its weights; a round may be too short to fill a batch"
+            why = (
+                "no client has changed its weights; a round may be too short to fill a batch, "
+                "or the steps may still wait for late rewards (credit_window)"
+            )
         elif not statuses.keys() & {"merged", "late"} and (what != "round" or not statuses["busy"]):
             listed = ", ".join(f"{count} {status}" for status, count in statuses.items())
             why = f"no update was merged ({listed})"

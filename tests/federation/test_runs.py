@@ -232,7 +232,7 @@ def test_rule_24_evaluation_uses_the_global_model_with_no_learning_and_no_transf
     assert np.unique(evaluated, axis=0).tolist() == [global_model(folder)["counts"]]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_rule_24_a_resumed_run_equals_an_unbroken_one(play):
     keys = "federation.topology=gossip federation.strategy=fedprox federation.late=merge"
     keys += f" {BOTH} {LEARNER} .delay=0.75 .loss=0.2"
