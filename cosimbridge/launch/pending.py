@@ -66,12 +66,17 @@ class PendingSimulators:
             send(found[0], found[1].stop())
 
     def dismiss_all(self) -> None:
-        """As `dismiss`, but also for those that are about to greet."""
+        """As `dismiss`, but also for those that are about to greet.
+
+        It waits until they have hung up. A client's ZeroMQ may drop a reply that it has not read
+        when the connection ends, and the simulator would take that for a crash of the master.
+        """
         deadline = time.monotonic() + _GRACE
-        while self.listener.connections > len(self.waiting) and time.monotonic() < deadline:
+        self.dismiss()
+        while self.listener.connections and time.monotonic() < deadline:
             if message := self.listener.receive():
                 with contextlib.suppress(ProtocolError):
                     self.admit(*message, ignore_warning)
             else:
                 time.sleep(0.005)
-        self.dismiss()
+            self.dismiss()

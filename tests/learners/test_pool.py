@@ -72,6 +72,22 @@ def test_episodes_run_at_once_and_the_rest_wait_their_turn(tmp_path, start):
     assert [simulator.wait(WAIT) for simulator in simulators] == [0] * 4
 
 
+def test_a_simulator_hears_that_no_episode_follows_however_soon_the_master_closes(tmp_path):
+    def simulate(address):
+        with GymConnection(address) as gym:
+            for episode in gym.episodes():
+                with episode:
+                    gym.declare("a", Discrete(2), Discrete(2))
+                    gym.decide("a", 0)
+                    gym.end_episode()
+
+    for _ in range(20):
+        with cb.MasterEnv(external(tmp_path)) as master:
+            simulator = in_thread(simulate, master.address)
+            play(master.proxy("a"))
+        simulator.result(WAIT)
+
+
 def test_a_simulator_that_greets_again_goes_to_whoever_waits(tmp_path, start):
     with open_masters(external(tmp_path), 3, seed=0) as masters:
         simulator = start(masters[0].address, restart=True)
