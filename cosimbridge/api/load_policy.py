@@ -143,7 +143,7 @@ def _evaluated(run: Path, checkpoint: Path) -> Path:
 
 def _from_checkpoint(checkpoint: Path, agent: AgentSettings, node: str) -> Assignment | None:
     """Needs no simulator. None if the checkpoint does not hold the agent's spaces."""
-    home = saving.agent_folder(checkpoint, agent.name)
+    home = checkpoints.agent_folder(checkpoint, agent.name)
     origins = [each for place, each in read_origins(checkpoint).items() if place.parent == home]
     if not origins:
         return None

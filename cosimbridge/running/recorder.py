@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from cosimbridge.federated.run_rounds import round_row
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import natural_key
 from cosimbridge.running.assignments import PolicyMap
 from cosimbridge.running.datasets import DatasetWriter
 from cosimbridge.running.episode_runner import EpisodeRecord
 from cosimbridge.running.job import EpisodeOutcome, Watcher
-from cosimbridge.running.rounds import round_row
 from cosimbridge.running.units import PolicyUnit
 from cosimbridge.store.checkpoints import Progress
 from cosimbridge.store.folder import RunFolder

@@ -16,6 +16,8 @@ from cosimbridge.envs.handle import read_pattern, select
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.envs.pool import open_masters, share_catalog
 from cosimbridge.errors import ScenarioError, UsageError, naming_cures
+from cosimbridge.federated.run_rounds import Rounds, RoundsBetweenEpisodes
+from cosimbridge.federated.timed_rounds import TimedRounds
 from cosimbridge.launch.conditions import condition_names
 from cosimbridge.launch.process import Process
 from cosimbridge.links.address import private_folder
@@ -30,8 +32,6 @@ from cosimbridge.running.job import Job, MasterAddress, Watcher
 from cosimbridge.running.own_loop import OwnLoopAgents
 from cosimbridge.running.recorder import Recorder
 from cosimbridge.running.resume import check_same, rewind
-from cosimbridge.running.rounds import Rounds, RoundsBetweenEpisodes
-from cosimbridge.running.timed_rounds import TimedRounds
 from cosimbridge.running.trainer import Trainer
 from cosimbridge.running.units import PolicyUnit
 from cosimbridge.scenario import Scenario

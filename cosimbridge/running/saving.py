@@ -6,19 +6,17 @@ from pathlib import Path
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.federated.base import GLOBAL_MODEL, local_names
+from cosimbridge.federated.members import FederationClient, warn_of_borrowing
 from cosimbridge.nodes import natural_key
 from cosimbridge.policies import weights as stored
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.key_order import key_order
 from cosimbridge.running.origins import PolicyOrigin, read_origins, write_origins
-from cosimbridge.running.units import FederationClient, PolicyUnit
+from cosimbridge.running.units import PolicyUnit
+from cosimbridge.store.checkpoints import agent_folder
 from cosimbridge.store.folder import safe_name
 
 log = logging.getLogger("cosimbridge")
-
-
-def agent_folder(checkpoint: Path, agent: str) -> Path:
-    return checkpoint / "agents" / safe_name(agent.lower())
 
 
 def unit_folder(checkpoint: Path, unit: PolicyUnit) -> Path:
@@ -122,7 +120,3 @@ def _borrow(
     weights = stored.copied(unit.handle.call("get_weights"))
     unit.build()
     return weights
-
-
-def warn_of_borrowing(unit: PolicyUnit, donor: str) -> None:
-    log.warning("%s has not been trained, so it gets the personal layers of %s", unit.name, donor)

@@ -15,13 +15,13 @@ from gymnasium.spaces import Discrete
 from cosimbridge.clock import awake_time
 from cosimbridge.core.seeds import episode_seed, evaluation_seed, testing_seed
 from cosimbridge.errors import ScenarioError
+from cosimbridge.federated.run_rounds import Rounds
+from cosimbridge.federated.timed_rounds import TimedRounds
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.running import saving
 from cosimbridge.running.episode_runner import EpisodeRecord, EpisodeRunner, PlannedEpisode
 from cosimbridge.running.job import EpisodeOutcome, Evaluation, Watcher
 from cosimbridge.running.recorder import Recorder
-from cosimbridge.running.rounds import Rounds
-from cosimbridge.running.timed_rounds import TimedRounds
 from cosimbridge.running.units import PolicyUnit
 from cosimbridge.scenario import Scenario
 from cosimbridge.store import checkpoints
@@ -149,8 +149,12 @@ class Trainer:
         if not self.rounds:
             return []
         parts = self.rounds.end(figures)
-        self.rounds.restart_failed(checkpoints.latest(self.folder.path))
+        self.rounds.restart_failed(self._load_latest)
         return parts
+
+    def _load_latest(self, unit: PolicyUnit) -> None:
+        if checkpoint := checkpoints.latest(self.folder.path):
+            saving.load_units(checkpoint, [unit])
 
     def _play(self, phase: str, places: range, shown: int | None) -> Iterator[EpisodeRecord]:
         """An episode's seed and condition depend only on the run's seed and its place."""

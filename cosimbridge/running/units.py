@@ -126,15 +126,3 @@ class PolicyUnit:
 def _seed_of(name: str, *seeds: int) -> int:
     entropy = np.random.SeedSequence([*seeds, zlib.crc32(name.encode())])
     return int(entropy.generate_state(1)[0] >> 1)
-
-
-class FederationClient:
-    """A unit, or one life of it, as a federation sees it: with just the methods of its policy."""
-
-    def __init__(self, unit: PolicyUnit, life: str | None = None) -> None:
-        self._unit, self._route = unit, ("call_life", life) if life else ()
-
-    def __getattr__(self, verb: str) -> Any:
-        if verb not in self._unit.methods:
-            raise AttributeError(verb)
-        return lambda *arguments: self._unit.handle.call(*self._route, verb, *arguments)

@@ -17,6 +17,7 @@ from cosimbridge.store.folder import (
     read_json,
     read_record,
     remove,
+    safe_name,
     write_json,
 )
 from cosimbridge.store.tables import naming, sync
@@ -53,6 +54,10 @@ def _numbered(run: Path) -> list[Path]:
 
 def latest(run: Path) -> Path | None:
     return next(reversed(_numbered(run)), None)
+
+
+def agent_folder(checkpoint: Path, agent: str) -> Path:
+    return checkpoint / "agents" / safe_name(agent.lower())
 
 
 def read_progress(checkpoint: Path) -> Progress:

@@ -9,10 +9,10 @@ import pytest
 
 from cosimbridge import Scenario
 from cosimbridge.federated import FedAvg
+from cosimbridge.federated.run_rounds import make_strategy
 from cosimbridge.federated.topologies import TOPOLOGIES
 from cosimbridge.messages import Transfer
 from cosimbridge.policies.normalizer import Moments
-from cosimbridge.running.rounds import make_strategy
 
 HIERARCHY = {"topology": "hierarchy", "aggregators": "R*"}
 

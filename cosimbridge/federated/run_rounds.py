@@ -3,13 +3,14 @@
 import contextlib
 import logging
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from cosimbridge.errors import ScenarioError, suggest
 from cosimbridge.federated import strategies
 from cosimbridge.federated.base import BaseFederation
+from cosimbridge.federated.members import FederationClient, Member, warn_of_borrowing
 from cosimbridge.federated.rounds import Federation
 from cosimbridge.federated.uplink import DELAY, LOSS, Uplink
 from cosimbridge.messages import EpisodeResult
@@ -18,9 +19,8 @@ from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.loading import check_call, load
 from cosimbridge.policies.user import UserErrors
 from cosimbridge.policies.weights import copied
-from cosimbridge.running import saving
-from cosimbridge.running.units import FederationClient, PolicyUnit
 from cosimbridge.settings.federation import FederationSettings
+from cosimbridge.store.checkpoints import agent_folder
 from cosimbridge.store.tables import COLUMNS
 
 log = logging.getLogger("cosimbridge")
@@ -42,11 +42,11 @@ class Rounds(Generic[_Kind]):
     """All federations of a run. The trainer calls `begin` and `end` around `length` episodes."""
 
     def __init__(
-        self, settings: FederationSettings, units: Sequence[PolicyUnit], folder: Path, seed: int
+        self, settings: FederationSettings, units: Sequence[Member], folder: Path, seed: int
     ) -> None:
         self.length = settings.episodes_per_round
         self._settings, self._folder, self._seed = settings, folder, seed
-        self._members: dict[str, dict[str, PolicyUnit]] = {}
+        self._members: dict[str, dict[str, Member]] = {}
         reasons = {unit: _why_no_client(settings, unit) for unit in units}
         for unit, why in reasons.items():
             unit.federated = why is None
@@ -69,10 +69,10 @@ class Rounds(Generic[_Kind]):
             )
             for place, (agent, members) in enumerate(self._members.items())
         }
-        self._failed: list[PolicyUnit] = []
-        self._borrowers: set[PolicyUnit] = set()
+        self._failed: list[Member] = []
+        self._borrowers: set[Member] = set()
 
-    def _federation(self, members: Mapping[str, PolicyUnit], seed: int) -> _Kind:
+    def _federation(self, members: Mapping[str, Member], seed: int) -> _Kind:
         raise NotImplementedError
 
     def begin(self) -> None:
@@ -81,17 +81,16 @@ class Rounds(Generic[_Kind]):
     def note(self, result: EpisodeResult) -> None:
         raise NotImplementedError
 
-    def end(self, figures: Mapping[PolicyUnit, Mapping[str, float]]) -> list[dict[str, Any]]:
+    def end(self, figures: Mapping[Any, Mapping[str, float]]) -> list[dict[str, Any]]:
         """Returns the rows of rounds.csv that wait for an evaluation."""
         raise NotImplementedError
 
-    def restart_failed(self, checkpoint: Path | None) -> None:
-        """Starts the clients that died or went wrong anew, from the last round."""
+    def restart_failed(self, load: Callable[[Any], None]) -> None:
+        """Starts the clients that died or went wrong anew. `load` gives one its last checkpoint."""
         while self._failed:
             unit = self._failed.pop()
             unit.restart()
-            if checkpoint:
-                saving.load_units(checkpoint, [unit])
+            load(unit)
             self._federations[unit.agent.name].install(unit.name)
 
     def global_model(self) -> contextlib.AbstractContextManager[None]:
@@ -109,14 +108,14 @@ class Rounds(Generic[_Kind]):
         for agent, federation in self._federations.items():
             federation._take_back(kept[agent])
 
-    def _lend_personal_layers(self, members: Sequence[PolicyUnit]) -> None:
+    def _lend_personal_layers(self, members: Sequence[Member]) -> None:
         """As a test of the checkpoint will."""
         donor = next((unit for unit in members if unit.trained), None)
         for unit in members:
             if donor and not unit.trained:
                 if unit not in self._borrowers:
                     self._borrowers.add(unit)
-                    saving.warn_of_borrowing(unit, donor.name)
+                    warn_of_borrowing(unit, donor.name)
                 unit.handle.call("set_weights", copied(donor.handle.call("get_weights")))
 
     def save(self, checkpoint: Path) -> None:
@@ -132,7 +131,7 @@ class Rounds(Generic[_Kind]):
 class RoundsBetweenEpisodes(Rounds[Federation]):
     """Rounds of whole episodes, over a network that is a formula."""
 
-    def _federation(self, members: Mapping[str, PolicyUnit], seed: int) -> Federation:
+    def _federation(self, members: Mapping[str, Member], seed: int) -> Federation:
         settings, keys = self._settings, ("loss", "bandwidth", "deadline", "late", "staleness")
         return Federation(
             as_clients(members),
@@ -159,7 +158,7 @@ class RoundsBetweenEpisodes(Rounds[Federation]):
                 entry[0] += metrics[name].sum
                 entry[1] += metrics[name].count
 
-    def end(self, figures: Mapping[PolicyUnit, Mapping[str, float]]) -> list[dict[str, Any]]:
+    def end(self, figures: Mapping[Any, Mapping[str, float]]) -> list[dict[str, Any]]:
         reported: dict[str, dict[str, float]] = {}
         for (node, name), (total, count) in self._reported.items():
             reported.setdefault(node, {})[name] = total / count
@@ -189,7 +188,7 @@ def round_row(cells: Mapping[str, Any]) -> list[Any]:
     return [cells.get(column) for column in _COLUMNS]
 
 
-def _why_no_client(settings: FederationSettings, unit: PolicyUnit) -> str | None:
+def _why_no_client(settings: FederationSettings, unit: Member) -> str | None:
     """None for a client, and empty where the reason is worth no warning."""
     nodes = [*unit.assignment.fixed, *unit.assignment.open_ended]
     if settings.clients:
@@ -212,10 +211,10 @@ def _why_no_client(settings: FederationSettings, unit: PolicyUnit) -> str | None
 
 
 def _home(checkpoint: Path, agent: str) -> Path:
-    return saving.agent_folder(checkpoint, agent) / "+federation"
+    return agent_folder(checkpoint, agent) / "+federation"
 
 
-def as_clients(members: Mapping[str, PolicyUnit]) -> dict[str, FederationClient]:
+def as_clients(members: Mapping[str, Member]) -> dict[str, FederationClient]:
     first = next(iter(members.values()))
     for unit in members.values():
         if not unit.has_weights:

@@ -4,23 +4,21 @@ import contextlib
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.errors import ConnectionLost, ScenarioError
+from cosimbridge.federated.members import Exchange, FederationClient, Member
+from cosimbridge.federated.run_rounds import Rounds, as_clients, make_strategy, round_row
 from cosimbridge.federated.timed import TimedFederation
 from cosimbridge.federated.topologies import TOPOLOGIES
 from cosimbridge.federated.uplink import DELAY, INSTANT, LOSS, FormulaCarrier, Uplink
 from cosimbridge.messages import EpisodeResult, StepResult, Transfer
 from cosimbridge.nodes import Pattern
-from cosimbridge.running.episode_state import Batch
-from cosimbridge.running.job import Watcher
-from cosimbridge.running.rounds import Rounds, as_clients, make_strategy, round_row
-from cosimbridge.running.units import FederationClient, PolicyUnit
 from cosimbridge.settings.federation import FederationSettings
 from cosimbridge.store.checkpoints import Progress
 from cosimbridge.store.table_writer import Tables
@@ -29,6 +27,14 @@ log = logging.getLogger("cosimbridge")
 
 # Rows are written while the episode runs, so that a long one does not fill the memory.
 _ROWS_AT_ONCE = 1000
+
+
+class _Watcher(Protocol):
+    """Hears of the rows of rounds.csv."""
+
+    hears_rounds: bool
+
+    def rounds(self, trained: int, rows: Sequence[Sequence[Any]]) -> None: ...
 
 
 class TimedRounds(Rounds[TimedFederation]):
@@ -41,12 +47,12 @@ class TimedRounds(Rounds[TimedFederation]):
     def __init__(
         self,
         settings: FederationSettings,
-        units: Sequence[PolicyUnit],
+        units: Sequence[Member],
         folder: Path,
         seed: int,
         tables: Tables,
         progress: Progress,
-        watcher: Watcher,
+        watcher: _Watcher,
     ) -> None:
         super().__init__(settings, units, folder, seed)
         self._tables, self._progress, self._watcher = tables, progress, watcher
@@ -73,14 +79,14 @@ class TimedRounds(Rounds[TimedFederation]):
                 )
         self._network: NetworkAccess
         self._formula: FormulaCarrier | None = None
-        self._living: dict[str, PolicyUnit] = {}
+        self._living: dict[str, Member] = {}
         self._rounds: list[Sequence[Any]] = []
         self._transfers: list[Sequence[Any]] = []
         self._episode = self._trained = self._rounds_before = 0
         self._alarm = math.nan
         self._warned: set[str] = set()
 
-    def _federation(self, members: Mapping[str, PolicyUnit], seed: int) -> TimedFederation:
+    def _federation(self, members: Mapping[str, Member], seed: int) -> TimedFederation:
         settings, clients = self._settings, as_clients(members)
         fixed = all(unit.assignment.fixed for unit in members.values())
         if fixed and settings.min_clients > len(clients):
@@ -108,7 +114,7 @@ class TimedRounds(Rounds[TimedFederation]):
                 text = f"the metric {name} has no effect with a period; see network = simulator"
                 self._warn_once(name, text)
 
-    def end(self, figures: Mapping[PolicyUnit, Mapping[str, float]]) -> list[dict[str, Any]]:
+    def end(self, figures: Mapping[Any, Mapping[str, float]]) -> list[dict[str, Any]]:
         """Its rows are written already."""
         for unit, federation in self._of.items():
             try:
@@ -128,16 +134,16 @@ class TimedRounds(Rounds[TimedFederation]):
             federation.review_model()
         return super().global_model()
 
-    def _fail(self, unit: PolicyUnit, reason: str) -> None:
+    def _fail(self, unit: Member, reason: str) -> None:
         if unit not in self._failed:
             self._failed.append(unit)
             reason = reason.partition("\n")[0]
             log.warning("%s starts anew after episode %d: %s", unit.name, self._episode, reason)
 
-    def restart_failed(self, checkpoint: Path | None) -> None:
+    def restart_failed(self, load: Callable[[Any], None]) -> None:
         for unit in self._failed:
             self._of[unit].forget(unit.name)
-        super().restart_failed(checkpoint)
+        super().restart_failed(load)
 
     # In an episode
 
@@ -160,13 +166,13 @@ class TimedRounds(Rounds[TimedFederation]):
             federation.begin_episode(self._formula or network, first.time)
             self._rounds_before = federation.rounds
 
-    def before(self, batches: Mapping[PolicyUnit, Batch]) -> None:
+    def before(self, batches: Mapping[Any, Exchange]) -> None:
         for unit, batch in batches.items():
             for decision in batch.decisions if unit in self._of else ():
                 if decision.node not in self._living:
                     self._join(unit, decision.node, decision.info["seed"])
 
-    def _join(self, unit: PolicyUnit, node: str, episode_seed: int) -> None:
+    def _join(self, unit: Member, node: str, episode_seed: int) -> None:
         if not self._pattern.matches(node):
             raise ScenarioError(
                 f"{node} is not among the clients, but other nodes {unit.name} of "
@@ -178,7 +184,7 @@ class TimedRounds(Rounds[TimedFederation]):
                 unit.add_life(node, episode_seed)
         self._of[unit].join(node, FederationClient(unit, node if unit.per_life else None))
 
-    def after(self, result: StepResult, batches: Mapping[PolicyUnit, Batch]) -> None:
+    def after(self, result: StepResult, batches: Mapping[Any, Exchange]) -> None:
         for unit, batch in batches.items():
             if batch.transitions and (federation := self._of.get(unit)):
                 figures, unit.latest_figures = unit.latest_figures, {}
