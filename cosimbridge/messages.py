@@ -45,6 +45,9 @@ class NetworkReport:
     #: Ids, each with "delivered" or "lost".
     endings: Sequence[tuple[int, str]] = ()
     neighbours: Mapping[str, list[str]] = field(default_factory=dict)
+    can_cancel: bool = False
+    #: By id, the bytes that have left the source so far.
+    sent: Mapping[int, int] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -85,13 +88,19 @@ class TransferOrder:
 
 
 class NetworkAnswer(Answer):
-    """An answer that also brings transfers, or a new time at which the master has work."""
+    """An answer that also starts or stops transfers, or moves the master's alarm."""
 
-    __slots__ = ("orders", "wake_at")
+    __slots__ = ("cancelled", "orders", "wake_at")
 
-    def __init__(self, actions: Answer, orders: list[TransferOrder], wake_at: float | None) -> None:
+    def __init__(
+        self,
+        actions: Answer,
+        orders: list[TransferOrder],
+        cancelled: list[int],
+        wake_at: float | None,
+    ) -> None:
         super().__init__(actions)
-        self.orders, self.wake_at = orders, wake_at
+        self.orders, self.cancelled, self.wake_at = orders, cancelled, wake_at
 
 
 @dataclass(slots=True, eq=False)
@@ -106,9 +115,24 @@ class Transfer:
     sent: float
     #: Whatever the sender wants back with it. It never reaches the simulator.
     payload: Any = field(default=None, repr=False)
-    #: delivered, lost, left (one of its ends did) or unfinished; empty while it is under way.
+    #: delivered, lost, cancelled, left (one of its ends did) or unfinished; empty while under way.
     status: str = ""
     ended: float | None = None
+    #: How many of its bytes have left the source, each counted once. None if that is not known.
+    bytes_sent: int | None = None
+
+    def end(self, status: str, time: float) -> None:
+        self.status, self.ended = status, time
+        if status == "delivered":
+            self.bytes_sent = self.size
+        # A model that loses a transfer in no time may mean that all its bytes were sent in vain.
+        elif self.bytes_sent is None and time == self.sent and status != "lost":
+            self.bytes_sent = 0
+
+    def row(self) -> tuple[Any, ...]:
+        """Its cells in transfers.csv, after the episode's."""
+        asked = self.kind, self.source, self.destination, self.size
+        return *asked, self.sent, self.ended, self.status, self.bytes_sent
 
 
 @dataclass(slots=True)

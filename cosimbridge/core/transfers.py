@@ -40,7 +40,7 @@ class Transfers:
     """
 
     def __init__(self, lives: Mapping[str, Life]) -> None:
-        self.has_handler = False
+        self.has_handler = self.can_cancel = False
         #: A claim has subscribed. Until then, a step has nothing to do here.
         self.in_use = False
         self._lives = lives
@@ -48,7 +48,10 @@ class Transfers:
         self._neighbours: dict[str, list[str]] = {}
         # Those under way, in the order in which they went out.
         self._sent: dict[int, tuple[Transfer, Subscription]] = {}
-        self._busy: set[tuple[str, str, str]] = set()
+        # By their ends and kind, the ids of those under way; 0 for one that has yet to go out.
+        self._busy: dict[tuple[str, str, str], int] = {}
+        # Those that have ended without the simulator's word. The next answer tells it.
+        self._cancelled: list[int] = []
         self._last_id = 0
         self._announced: float | None = None
 
@@ -60,8 +63,22 @@ class Transfers:
         if self._has_left(transfer.source) or self._has_left(transfer.destination):
             self._end(transfer, own, "left", transfer.sent)
         else:
-            self._busy.add((transfer.source, transfer.destination, transfer.kind))
+            self._busy[_key(transfer)] = 0
             own.unsent.append(transfer)
+
+    def cancel(self, claim: Claim, transfer: Transfer, time: float) -> bool:
+        """Takes one that is under way. False if the model has it, and cannot stop it."""
+        own, id_ = self._subscriptions.get(claim), self._busy.get(_key(transfer), 0)
+        if own and not id_ and transfer in own.unsent:
+            own.unsent.remove(transfer)
+            self._end(transfer, own, "cancelled", time)
+            return True
+        held, owner = self._sent.get(id_, (None, None))
+        if held is not transfer or owner is not own:
+            raise UsageError(f"{claim.pattern} can cancel only a transfer that it has sent itself")
+        if self.can_cancel:
+            self._stop(id_, "cancelled", time)
+        return self.can_cancel
 
     def check(self, transfer: Transfer) -> None:
         source, destination, kind = transfer.source, transfer.destination, transfer.kind
@@ -119,7 +136,7 @@ class Transfers:
         if own is None:
             return None
         for id_ in [id_ for id_, (_, owner) in self._sent.items() if owner is own]:
-            self._end(*self._sent.pop(id_), "unfinished", time)
+            self._stop(id_, "unfinished", time)
         for transfer in own.unsent:
             self._end(transfer, own, "unfinished", time)
         return own.events
@@ -138,16 +155,24 @@ class Transfers:
 
     def record(self, report: NetworkReport, time: float) -> None:
         self.has_handler = self.has_handler or report.has_handler
+        self.can_cancel = self.can_cancel or report.can_cancel
         self._neighbours.update(report.neighbours)
+        for id_, count in sorted(report.sent.items()):
+            self._check_id(id_, "sent")
+            if entry := self._sent.get(id_):
+                _count(entry[0], id_, count)
         for id_, status in report.endings:
-            if not 0 < id_ <= self._last_id:
-                raise ProtocolError(
-                    f"the simulator says that transfer {id_} was {status}, but it has been given "
-                    f"{self._last_id} in this episode (they count from 1)"
-                )
+            self._check_id(id_, status)
             if entry := self._sent.pop(id_, None):
                 self._end(*entry, status, time)
                 entry[1].urgent = True
+
+    def _check_id(self, id_: int, word: str) -> None:
+        if not 0 < id_ <= self._last_id:
+            raise ProtocolError(
+                f"the simulator says that transfer {id_} was {word}, but it has been given "
+                f"{self._last_id} in this episode (they count from 1)"
+            )
 
     def leave(self, node: str, time: float) -> None:
         """Call it before the node's life ends. It need not have one."""
@@ -163,11 +188,17 @@ class Transfers:
             own.events.left.append(name)
             own.urgent = True
         for id_ in [i for i, (t, _) in self._sent.items() if name in (t.source, t.destination)]:
-            self._end(*self._sent.pop(id_), "left", time)
+            self._stop(id_, "left", time)
+
+    def _stop(self, id_: int, status: str, time: float) -> None:
+        """Ends one that the simulator is still carrying."""
+        self._end(*self._sent.pop(id_), status, time)
+        if self.can_cancel:
+            self._cancelled.append(id_)
 
     def _end(self, transfer: Transfer, own: Subscription, status: str, time: float) -> None:
-        transfer.status, transfer.ended = status, time
-        self._busy.discard((transfer.source, transfer.destination, transfer.kind))
+        transfer.end(status, time)
+        self._busy.pop(_key(transfer), None)
         own.events.ended.append(transfer)
 
     # Output
@@ -183,19 +214,33 @@ class Transfers:
                 yield claim, events
 
     def add_to(self, answer: Answer) -> Answer:
-        """Gives a whole answer the new transfers, and the earliest alarm if that has changed."""
+        """Gives a whole answer the transfers to start and to stop, and the earliest alarm."""
         orders = []
         # By their patterns, so that the ids do not depend on which agent was faster.
         for _, own in sorted(self._subscriptions.items(), key=lambda pair: pair[0].pattern.text):
             for transfer in own.unsent:
                 self._last_id += 1
                 self._sent[self._last_id] = transfer, own
+                self._busy[_key(transfer)] = self._last_id
                 ends = base_id(transfer.source), base_id(transfer.destination)
                 orders.append(TransferOrder(self._last_id, *ends, transfer.size, transfer.kind))
             own.unsent.clear()
         alarms = [own.alarm for own in self._subscriptions.values() if own.alarm is not None]
         wake_at = min(alarms, default=None)
-        if not orders and wake_at == self._announced:
+        if not (orders or self._cancelled) and wake_at == self._announced:
             return answer
-        self._announced = wake_at
-        return NetworkAnswer(answer, orders, wake_at)
+        cancelled, self._cancelled, self._announced = sorted(self._cancelled), [], wake_at
+        return NetworkAnswer(answer, orders, cancelled, wake_at)
+
+
+def _key(transfer: Transfer) -> tuple[str, str, str]:
+    return transfer.source, transfer.destination, transfer.kind
+
+
+def _count(transfer: Transfer, id_: int, count: int) -> None:
+    if not (least := transfer.bytes_sent or 0) <= count <= transfer.size:
+        raise ProtocolError(
+            f"the simulator says that it has sent {count:,} bytes of transfer {id_}, expected "
+            f"{least:,} to {transfer.size:,}: the total so far, without headers and repeats"
+        )
+    transfer.bytes_sent = count

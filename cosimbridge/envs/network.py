@@ -8,6 +8,11 @@ from cosimbridge.core.router import Router
 from cosimbridge.errors import UsageError
 from cosimbridge.messages import NetworkEvents, StepResult, Transfer
 
+_CANNOT_CANCEL = (
+    "the simulator's model cannot cancel a transfer, so one that is given up goes on to its end; "
+    "call on_cancel (onCancel in C++) in it, or build it again if it uses one of our carriers"
+)
+
 
 class NetworkAccess:
     """One claim's access to the simulated network, between its calls of `reset` and `step`.
@@ -41,11 +46,23 @@ class NetworkAccess:
                 transfers.check(transfer)
                 transfers.send(self._claim, transfer)
                 return transfer
-            transfer.status, transfer.ended = "unfinished", transfer.sent
+            transfer.end("unfinished", transfer.sent)
             if isinstance(last := self._claim.inbox[-1], StepResult):
                 last.events = last.events or NetworkEvents()
                 last.events.ended.append(transfer)
             return transfer
+
+    def cancel(self, transfer: Transfer) -> bool:
+        """Ends it now, and its packets stop. False if it has ended, or the model cannot do that."""
+        if not isinstance(transfer, Transfer):
+            raise UsageError(f"cancel takes a transfer that send has returned, not {transfer!r}")
+        with self._lock:
+            if transfer.status or not self._has_turn("cancel"):
+                return False
+            if self._router.transfers.cancel(self._claim, transfer, self.time):
+                return True
+            self._router.warn_once("cannot cancel", _CANNOT_CANCEL)
+            return False
 
     def is_busy(self, source: str, destination: str, kind: str = "message") -> bool:
         """Whether a transfer of this kind is under way in this direction, so `send` would raise."""

@@ -253,8 +253,7 @@ class TimedRounds(Rounds[TimedFederation]):
             self._free(node)
 
     def _record(self, t: Transfer) -> None:
-        row = self._episode, t.kind, t.source, t.destination, t.size, t.sent, t.ended, t.status
-        self._transfers.append(row)
+        self._transfers.append((self._episode, *t.row()))
 
     def _write(self, least: int) -> None:
         for agent, federation in self._federations.items():

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -69,7 +70,12 @@ class Uplink:
 class Carrier(Protocol):
     """What rounds in simulated time need of a network, be it the simulator's or a formula."""
 
-    def send(self, source: str, destination: str, size: int, kind: str, payload: Any) -> Any: ...
+    def send(
+        self, source: str, destination: str, size: int, kind: str, payload: Any
+    ) -> Transfer: ...
+
+    def cancel(self, transfer: Transfer) -> bool:
+        """Whether this has ended it. Either way it is later among those that have ended."""
 
     def is_busy(self, source: str, destination: str, kind: str) -> bool: ...
 
@@ -89,18 +95,26 @@ class FormulaCarrier:
         self._queue: list[tuple[float, int, str, Transfer]] = []
         self._numbers = itertools.count()
         self._busy: set[tuple[str, str, str]] = set()
+        # They have ended, and `due` has yet to tell of them.
+        self._cancelled: deque[Transfer] = deque()
 
     @property
     def wake_at(self) -> float:
         return self._queue[0][0] if self._queue else math.inf
 
-    def send(self, source: str, destination: str, size: int, kind: str, payload: Any) -> None:
+    def send(self, source: str, destination: str, size: int, kind: str, payload: Any) -> Transfer:
         transfer = Transfer(source, destination, size, kind, self.now, payload)
         seconds = self._uplink._seconds(size)
         due = instant(self.now + seconds) if seconds else self.now
         status = "lost" if self._rng.random() < self._uplink.loss else "delivered"
         heapq.heappush(self._queue, (due, next(self._numbers), status, transfer))
         self._busy.add((source, destination, kind))
+        return transfer
+
+    def cancel(self, transfer: Transfer) -> bool:
+        ended = self._cut("cancelled", lambda each: each is transfer)
+        self._cancelled += ended
+        return bool(ended)
 
     def is_busy(self, source: str, destination: str, kind: str) -> bool:
         return (source, destination, kind) in self._busy
@@ -110,23 +124,31 @@ class FormulaCarrier:
 
     def due(self) -> Iterator[Transfer]:
         """Ends those whose time has come, one by one, and also those that are sent meanwhile."""
-        while self.wake_at <= self.now + INSTANT:
-            time, _, status, transfer = heapq.heappop(self._queue)
-            yield self._end(transfer, status, time)
+        while self._cancelled or self.wake_at <= self.now + INSTANT:
+            if self._cancelled:
+                yield self._cancelled.popleft()
+            else:
+                time, _, status, transfer = heapq.heappop(self._queue)
+                yield self._end(transfer, status, time, transfer.size)
 
     def cut(self, status: str, node: str | None = None) -> list[Transfer]:
         """Ends those of one node, or all, unless their time has come."""
+        return self._cut(status, lambda each: node in (None, each.source, each.destination))
+
+    def _cut(self, status: str, chosen: Callable[[Transfer], bool]) -> list[Transfer]:
         kept, ended = [], []
         for entry in sorted(self._queue, key=lambda entry: entry[1]):
             time, _, _, transfer = entry
-            if time > self.now + INSTANT and node in (None, transfer.source, transfer.destination):
-                ended.append(self._end(transfer, status, self.now))
+            if time > self.now + INSTANT and chosen(transfer):
+                share = (self.now - transfer.sent) / (time - transfer.sent)
+                ended.append(self._end(transfer, status, self.now, round(share * transfer.size)))
             else:
                 kept.append(entry)
         self._queue = sorted(kept)
         return ended
 
-    def _end(self, transfer: Transfer, status: str, time: float) -> Transfer:
-        transfer.status, transfer.ended = status, time
+    def _end(self, transfer: Transfer, status: str, time: float, bytes_sent: int) -> Transfer:
+        transfer.bytes_sent = bytes_sent
+        transfer.end(status, time)
         self._busy.remove((transfer.source, transfer.destination, transfer.kind))
         return transfer

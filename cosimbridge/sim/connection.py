@@ -18,11 +18,11 @@ from cosimbridge.links.master_link import MasterLink
 from cosimbridge.messages import TransferOrder
 from cosimbridge.sim.file_player import FilePlayer
 from cosimbridge.sim.requests import RequestBuilder, read_actions
-from cosimbridge.sim.transfers import TransferHandler, TransferQueue
+from cosimbridge.sim.transfers import Handlers, TransferHandler, TransferQueue
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.extras import write_info
 from cosimbridge.wire.native import RESTART, VERSION
-from cosimbridge.wire.network import TRANSFERS
+from cosimbridge.wire.network import TRAFFIC, TRANSFERS
 from cosimbridge.wire.spaces import Space
 
 # This many rewards and metrics are sent on their own, so that no message outgrows the limit.
@@ -70,7 +70,7 @@ class GymConnection:
         self._link: MasterLink | None = None
         self._player: FilePlayer | None = None
         self._next, self._transfers = RequestBuilder(), TransferQueue()
-        self._handler: TransferHandler | None = None
+        self._handlers = Handlers()
         self._stopped = self._ended = self._may_restart = False
         self.seed, self.parameters, self.options, self.result_dir = 0, {}, {}, Path()
         if not address:
@@ -238,16 +238,26 @@ class GymConnection:
 
         It runs inside the verb whose reply brought the transfer, and never inside itself.
         """
-        if not callable(handler):
-            raise UsageError(f"on_transfer takes a function, not {handler!r}")
-        if self._next.catalog.closed:
-            raise UsageError("on_transfer comes after the first decision, which is too late")
-        self._handler = handler
-        self._announce_handler()
+        self._handlers.start = self._checked_handler("on_transfer", handler)
+        self._transfers.announce(self._handlers, self._next.request)
 
-    def _announce_handler(self) -> None:
-        if self._handler is not None and self._transfers.granted:
-            self._next.request.network.has_handler = True
+    def on_cancel(self, handler: TransferHandler) -> None:
+        """`handler(transfer)` stops sending it: the master has given it up, or an end has left."""
+        self._handlers.cancel = self._checked_handler("on_cancel", handler)
+        self._transfers.announce(self._handlers, self._next.request)
+
+    def _checked_handler(self, verb: str, handler: TransferHandler) -> TransferHandler:
+        if not callable(handler):
+            raise UsageError(f"{verb} takes a function, not {handler!r}")
+        if self._next.catalog.closed:
+            raise UsageError(f"{verb} comes after the first decision, which is too late")
+        return handler
+
+    def sent(self, transfer: TransferOrder, count: int) -> None:
+        """So many of its bytes have left its source by now. It travels with the next message."""
+        if not (self._ended or self._stopped):
+            with self._checked():
+                self._transfers.write_count(transfer, count, self._next.request)
 
     def delivered(self, transfer: TransferOrder, *, time: float | None = None) -> None:
         """All its bytes have arrived. Harmless for a transfer that has ended."""
@@ -348,7 +358,7 @@ class GymConnection:
         hello = pb.Hello(
             version=VERSION,
             token=os.environ.get("COSIM_TOKEN", ""),
-            capabilities=[RESTART, TRANSFERS],
+            capabilities=[RESTART, TRANSFERS, TRAFFIC],
             client=f"cosimbridge-python {__version__}",
         )
         sys.stdout.flush()  # The episode's log must be whole before the next begins.
@@ -360,8 +370,8 @@ class GymConnection:
         self.options = json.loads(reply.welcome.options or "{}")
         self.result_dir = Path(reply.welcome.result_dir)
         self._next = RequestBuilder()
-        self._transfers = TransferQueue(granted=TRANSFERS in reply.welcome.capabilities)
-        self._announce_handler()
+        self._transfers = TransferQueue(reply.welcome.capabilities)
+        self._transfers.announce(self._handlers, self._next.request)
         self._stopped = self._ended = False
         return True
 
@@ -383,8 +393,7 @@ class GymConnection:
             self._transfers.close()
         elif reply.HasField("network"):
             self._transfers.read(reply.network)
-        if self._transfers.waiting:
-            self._transfers.hand_to(self._handler)
+            self._transfers.hand_to(self._handlers)
         return reply
 
     def _call(self, request: bytes, number: int) -> pb.Reply:

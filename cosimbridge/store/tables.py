@@ -19,7 +19,7 @@ COLUMNS = {
     "learning": "trained,agent,unit,name,value",
     "rounds": "round,trained,agent,client,status,samples,bytes_up,bytes_down,drift,age,"
     "eval_return,reason,episode,sim_time,aggregator,staleness",
-    "transfers": "episode,kind,source,destination,bytes,sent,ended,status",
+    "transfers": "episode,kind,source,destination,bytes,sent,ended,status,bytes_sent",
     "timeline": "episode,sim_time,node,decision,action,reward",
 }
 #: The columns whose cells may carry a guard.
@@ -27,7 +27,7 @@ TEXT = {"node", "declared", "agent", "policy", "baseline", "name", "unit", "clie
 TEXT |= {"condition", "episode_end", "aggregator", "source", "destination"}
 #: The columns of numbers.
 WHOLE = {"episode", "seed", "steps", "trained", "count", "round", "samples", "age", "staleness"}
-WHOLE |= {"bytes", "bytes_up", "bytes_down", "decision"}
+WHOLE |= {"bytes", "bytes_sent", "bytes_up", "bytes_down", "decision"}
 REAL = {"return", "sim_time", "mean", "sum", "min", "max", "last", "value", "drift", "eval_return"}
 REAL |= {"sent", "ended", "reward"}
 #: The last columns, which older tables lack. A run that goes on in such a table leaves them out.
@@ -35,6 +35,7 @@ ADDED = {
     "episodes": ("condition", "episode_end"),
     "metrics": ("condition", "episode_end"),
     "rounds": ("episode", "sim_time", "aggregator", "staleness"),
+    "transfers": ("bytes_sent",),
 }
 
 # A spreadsheet takes text that starts with one of these for a formula. The last is the guard.

@@ -15,7 +15,7 @@ from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.codec import SpaceMismatch, refuse
 from cosimbridge.wire.dialect import Greeting, Terms, WarnOnce
 from cosimbridge.wire.extras import read_info, read_mask
-from cosimbridge.wire.network import TRANSFERS, read_network, write_network
+from cosimbridge.wire.network import TRAFFIC, TRANSFERS, read_network, write_network
 
 VERSION = 1
 RESTART = "restart"
@@ -53,7 +53,7 @@ class NativeDialect:
                 f"the simulator speaks protocol version {request.hello.version}, expected "
                 f"{VERSION}; update whichever of the two is older"
             )
-        self._capabilities = frozenset(request.hello.capabilities) & {RESTART, TRANSFERS}
+        self._capabilities = frozenset(request.hello.capabilities) & {RESTART, TRANSFERS, TRAFFIC}
         return Greeting(request.hello.token, self._capabilities)
 
     def welcome(self, terms: Terms) -> bytes:
@@ -130,10 +130,8 @@ class NativeDialect:
             if request.HasField("state"):
                 report.state = self._state(request.state)
             if request.HasField("network"):
-                if TRANSFERS not in self._capabilities:
-                    raise ValueError(f"it sends `network` without the capability {TRANSFERS}")
-                report.network = read_network(request.network)
-                if report.network.has_handler and was_closed:
+                report.network = network = read_network(request.network, self._capabilities)
+                if (network.has_handler or network.can_cancel) and was_closed:
                     raise ValueError("its handler of transfers comes after the first decision")
             if verb is not _DECIDE:
                 report.truncated = request.truncated

@@ -1,13 +1,14 @@
-"""The capability "transfers" on the wire. What breaks the protocol raises ValueError."""
+"""Transfers and neighbours on the wire. What breaks the protocol raises ValueError."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from cosimbridge import limits
 from cosimbridge.messages import NetworkAnswer, NetworkReport
 from cosimbridge.nodes import check_id
 from cosimbridge.wire import simulator_pb2 as pb
 
-TRANSFERS = "transfers"
+#: Capabilities: to carry transfers, and also to cancel them and count their bytes.
+TRANSFERS, TRAFFIC = "transfers", "traffic"
 
 
 def check_neighbours(node: str, others: Sequence[str]) -> list[str]:
@@ -23,15 +24,22 @@ def check_neighbours(node: str, others: Sequence[str]) -> list[str]:
     return [other for other in dict.fromkeys(others) if other != node]
 
 
-def read_network(message: pb.Request.Network) -> NetworkReport:
+def read_network(message: pb.Request.Network, capabilities: Container[str]) -> NetworkReport:
+    if TRANSFERS not in capabilities:
+        raise ValueError(f"it sends `network` without the capability {TRANSFERS}")
+    if TRAFFIC not in capabilities and (message.can_cancel or message.sent):
+        raise ValueError(f"it sends `can_cancel` or `sent` without the capability {TRAFFIC}")
     endings = [(id_, "delivered") for id_ in message.delivered[:]]
     endings += [(id_, "lost") for id_ in message.lost[:]]
     lists = {n.node: check_neighbours(n.node, n.others[:]) for n in message.neighbours[:]}
-    return NetworkReport(message.has_handler, endings, lists)
+    return NetworkReport(
+        message.has_handler, endings, lists, message.can_cancel, dict(message.sent)
+    )
 
 
 def write_network(answer: NetworkAnswer, message: pb.Reply.Network) -> None:
     message.SetInParent()
+    message.cancelled.extend(answer.cancelled)
     for order in answer.orders:
         message.transfers.add(
             id=order.id,

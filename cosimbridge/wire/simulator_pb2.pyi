@@ -121,12 +121,14 @@ class Neighbours(_message.Message):
 class Reply(_message.Message):
     __slots__ = ["actions", "network", "number", "outcome", "own_rule", "reason", "welcome"]
     class Network(_message.Message):
-        __slots__ = ["transfers", "wake_at"]
+        __slots__ = ["cancelled", "transfers", "wake_at"]
+        CANCELLED_FIELD_NUMBER: _ClassVar[int]
         TRANSFERS_FIELD_NUMBER: _ClassVar[int]
         WAKE_AT_FIELD_NUMBER: _ClassVar[int]
+        cancelled: _containers.RepeatedScalarFieldContainer[int]
         transfers: _containers.RepeatedCompositeFieldContainer[Transfer]
         wake_at: float
-        def __init__(self, transfers: _Optional[_Iterable[_Union[Transfer, _Mapping]]] = ..., wake_at: _Optional[float] = ...) -> None: ...
+        def __init__(self, transfers: _Optional[_Iterable[_Union[Transfer, _Mapping]]] = ..., wake_at: _Optional[float] = ..., cancelled: _Optional[_Iterable[int]] = ...) -> None: ...
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
     NETWORK_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
@@ -146,16 +148,27 @@ class Reply(_message.Message):
 class Request(_message.Message):
     __slots__ = ["declarations", "details", "failure", "hello", "info", "metrics", "network", "nodes", "number", "observations", "reward_decisions", "reward_nodes", "reward_values", "state", "state_space", "time", "truncated", "verb"]
     class Network(_message.Message):
-        __slots__ = ["delivered", "has_handler", "lost", "neighbours"]
+        __slots__ = ["can_cancel", "delivered", "has_handler", "lost", "neighbours", "sent"]
+        class SentEntry(_message.Message):
+            __slots__ = ["key", "value"]
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: int
+            value: int
+            def __init__(self, key: _Optional[int] = ..., value: _Optional[int] = ...) -> None: ...
+        CAN_CANCEL_FIELD_NUMBER: _ClassVar[int]
         DELIVERED_FIELD_NUMBER: _ClassVar[int]
         HAS_HANDLER_FIELD_NUMBER: _ClassVar[int]
         LOST_FIELD_NUMBER: _ClassVar[int]
         NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
+        SENT_FIELD_NUMBER: _ClassVar[int]
+        can_cancel: bool
         delivered: _containers.RepeatedScalarFieldContainer[int]
         has_handler: bool
         lost: _containers.RepeatedScalarFieldContainer[int]
         neighbours: _containers.RepeatedCompositeFieldContainer[Neighbours]
-        def __init__(self, has_handler: bool = ..., delivered: _Optional[_Iterable[int]] = ..., lost: _Optional[_Iterable[int]] = ..., neighbours: _Optional[_Iterable[_Union[Neighbours, _Mapping]]] = ...) -> None: ...
+        sent: _containers.ScalarMap[int, int]
+        def __init__(self, has_handler: bool = ..., delivered: _Optional[_Iterable[int]] = ..., lost: _Optional[_Iterable[int]] = ..., neighbours: _Optional[_Iterable[_Union[Neighbours, _Mapping]]] = ..., can_cancel: bool = ..., sent: _Optional[_Mapping[int, int]] = ...) -> None: ...
     DECLARATIONS_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]

@@ -105,6 +105,69 @@ gym.end_episode()
     assert play_events(master)[0] == (5, [], [("old", "left"), ("new", "delivered")], [], None)
 
 
+# It can cancel, and notes what it is told.
+CANCELS = """
+gym.declare("a, b, car[*]", OBS, ACT)
+held = []
+gym.on_transfer(lambda transfer: (held.append(transfer), note("start", transfer.kind)))
+gym.on_cancel(lambda transfer: note("stop", transfer.kind))
+gym.decide_many({"a": [0], "b": [0], "car[1]": [0]}, time=1)
+"""
+
+
+def test_rule_21_a_transfer_that_the_master_ends_is_stopped_in_the_model(master_of, model):
+    lines = """
+for count, transfer in enumerate(held, 1):
+    gym.sent(transfer, count)
+gym.decide("a", [0], time=2)
+gym.sent(held[0], 9)
+gym.delivered(held[0], time=3)
+gym.leave("car[1]", time=4)
+gym.lost(held[2], time=5)
+gym.end_episode(time=6)
+"""
+    master, network = started(master_of(CANCELS + lines))
+    ends = {"w": ("a", "cloud"), "x": ("a", "car[1]"), "y": ("a", "b"), "z": ("b", "a")}
+    sent = [network.send(*pair, 10, kind) for kind, pair in ends.items()]
+    sent.append(network.send("a", "b", 10, "never out"))
+    assert network.cancel(sent[-1])
+    step(master)
+    assert network.cancel(sent[0]) and not network.cancel(sent[0])
+    sent.append(network.send("a", "cloud", 10, "w"))
+    heard = [each for events in play_events(master) for each in events[2]]
+    assert [(t.status, t.ended, t.bytes_sent) for t in sent] == [
+        ("cancelled", 2, 1), ("left", 4, 2), ("lost", 5, 3), ("unfinished", 6, 4),
+        ("cancelled", 1, 0), ("unfinished", 6, None),
+    ]  # fmt: skip
+    assert heard.count(("w", "cancelled")) == 1
+    assert model.notes() == [*(f"start {kind}" for kind in ends), "stop w", "start w", "stop x"]
+
+
+def test_rule_21_a_model_that_cannot_cancel_carries_on_and_nothing_else_is_claimed(master_of):
+    lines = 'gym.decide("a", [0], time=2)\ngym.delivered(held[0], time=3)\ngym.end_episode()'
+    master, network = started(master_of(HOLDS + lines))
+    transfer = network.send("a", "b", 10)
+    step(master)
+    with pytest.warns(cb.CosimWarning, match="cannot cancel a transfer"):
+        assert not network.cancel(transfer) and network.is_busy("a", "b")
+        step(master)
+    assert (transfer.status, transfer.ended, transfer.bytes_sent) == ("delivered", 3, 10)
+    last = network.send("a", "b", 10)
+    step(master)
+    assert (last.status, last.bytes_sent) == ("unfinished", 0)
+
+
+@pytest.mark.parametrize(
+    ("count", "text"), [(11, "up to its size of 10"), (2.5, "whole number"), (4, "5 to 10")]
+)
+def test_a_count_that_cannot_be_right_is_a_protocol_error(master_of, count, text):
+    lines = f"gym.sent(held[0], 5)\ngym.alive()\ngym.sent(held[0], {count})\ngym.alive()"
+    master, network = started(master_of(HOLDS + lines))
+    network.send("a", "b", 10)
+    with pytest.raises(cb.ProtocolError, match=text):
+        step(master)
+
+
 def test_rule_20_between_two_nodes_one_of_each_kind_is_under_way_at_a_time(master_of):
     master, network = started(master_of(HOLDS + "gym.lost(held[0])\ngym.end_episode()"))
     for arguments in [("a", "b", 1, "update"), ("a", "b", 1, "model"), ("b", "a", 1, "update")]:
