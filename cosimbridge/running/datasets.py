@@ -14,6 +14,7 @@ from gymnasium.spaces import Dict, Tuple
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.extras import require
+from cosimbridge.files import write_file
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import natural_key
 from cosimbridge.policies.packing import pack, read_packed
@@ -21,7 +22,6 @@ from cosimbridge.running.assignments import Assignment, PolicyMap
 from cosimbridge.running.job import EpisodeOutcome
 from cosimbridge.running.trajectories import Trajectory
 from cosimbridge.store.folder import DATASETS, OWN_DATASET
-from cosimbridge.store.tables import naming, sync
 from cosimbridge.text import listed
 from cosimbridge.wire.spaces import Space
 
@@ -90,10 +90,8 @@ class DatasetWriter:
             lives.append([facts, life.arrays(node, self._policy_map.catalog, totals.late_reward)])
         content = [outcome.phase, outcome.baseline, outcome.seed, lives]
         path = self._run / "episodes" / f"{outcome.number:05d}" / _FILE
-        with naming(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(pack(content))
-        sync(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_file(path, pack(content))
 
     def _warn_of_gap(self, assignment: Assignment, outcome: EpisodeOutcome) -> None:
         name = self._name(assignment, outcome.phase, outcome.baseline)

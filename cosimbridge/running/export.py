@@ -10,6 +10,7 @@ from pathlib import Path
 from cosimbridge.envs.handle import read_pattern, select
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.extras import require
+from cosimbridge.files import write_file
 from cosimbridge.nodes import Pattern, natural_key
 from cosimbridge.policies.export import check_agreement
 from cosimbridge.policies.interface import Decision
@@ -22,7 +23,6 @@ from cosimbridge.running.stored import ask_simulator, find_checkpoint
 from cosimbridge.running.units import PolicyUnit
 from cosimbridge.scenario import Scenario
 from cosimbridge.store.folder import read_record, safe_name, stored_scenario
-from cosimbridge.store.tables import naming
 from cosimbridge.text import listed
 from cosimbridge.wire import policy_pb2 as pb
 from cosimbridge.wire.policy_file import DensePolicy, PolicyFile, write_policy_file
@@ -87,7 +87,8 @@ class ExportArguments:
         for entry in entries if as_onnx else ():
             files[entry.path] = write_onnx(entry.policy, nodes=entry.nodes, agents=entry.agents)
         for path, data in files.items():
-            _write(path, data)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_file(path, data)
         if checkpoint:
             log.info("the policies are those of %s", os.path.relpath(checkpoint))
         named = {node for entry in entries for node in entry.nodes}
@@ -228,15 +229,3 @@ def _add_rules(
         add(None, pattern)
     while message.rules and not message.rules[-1].HasField("policy"):
         del message.rules[-1]
-
-
-def _write(path: Path, data: bytes) -> None:
-    """A simulator that starts meanwhile reads the old file or the new one, never a part."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        with naming(path):
-            draft.write_bytes(data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

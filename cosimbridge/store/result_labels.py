@@ -13,6 +13,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
+from cosimbridge.files import replacing
+
 log = logging.getLogger("cosimbridge")
 
 _SQLITE = b"SQLite format 3\0"
@@ -80,13 +82,8 @@ def _label_text(path: Path, labels: Mapping[str, str]) -> None:
 
 @contextlib.contextmanager
 def _rewriting(path: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        with path.open("rb") as old, draft.open("wb") as new:
-            yield old, new
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as draft, path.open("rb") as old, draft.open("wb") as new:
+        yield old, new
 
 
 def _copy_header(old: BinaryIO, new: BinaryIO, labels: Mapping[str, str]) -> None:

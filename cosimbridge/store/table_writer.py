@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.store.tables import COLUMNS, REAL, TEXT, WHOLE, TableFile, naming, sync, to_csv
+from cosimbridge.files import naming, replacing, sync
+from cosimbridge.store.tables import COLUMNS, REAL, TEXT, WHOLE, TableFile, to_csv
 
 if TYPE_CHECKING:
     from cosimbridge.store.checkpoints import Progress
@@ -193,19 +194,14 @@ class Tables:
     def _write_again(self, name: str) -> None:
         """In our own form, so that further rows fit."""
         path, mark = self._paths[name], Mark()
-        draft = path.with_name(f".{path.name}.new")
-        try:
-            with self._open(name, to_end=True) as table, naming(path), draft.open("wb") as file:
+        with replacing(path) as draft:
+            with self._open(name, to_end=True) as table, draft.open("wb") as file:
                 columns, rows = table.columns, itertools.islice(table, self._marks[name].rows)
                 file.write(data := to_csv([columns]))
                 mark.add(columns, [], data)
                 while some := list(itertools.islice(rows, _CHUNK_ROWS)):
                     file.write(data := to_csv([*map(_typed, columns, row)] for row in some))
                     mark.add(columns, some, data)
-            sync(draft)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
         self._marks[name] = mark
 
     def _size(self, name: str) -> int:

@@ -1,14 +1,13 @@
 """Runs side by side on a Ray cluster. Their folders travel there and back as archives."""
 
 import logging
-import shutil
 from pathlib import Path
 from typing import Any
 
 from cosimbridge.errors import ConnectionLost, UsageError
 from cosimbridge.extras import require
+from cosimbridge.files import replacing
 from cosimbridge.settings import objects
-from cosimbridge.store.folder import RECORD
 from cosimbridge.sweeps import process as one
 from cosimbridge.sweeps.execute import Ending
 from cosimbridge.sweeps.plan import PlannedRun
@@ -64,14 +63,9 @@ class RayExecutor:
             problem, archive = self._ray.get(task)
         except self._ray.exceptions.RayError as error:
             return planned, f"Ray could not run it: {error}"
-        folder = self._out / planned.place
-        # What was there is given up only once the new is whole.
-        draft = folder.with_name(f".{folder.name}.new")
-        shutil.rmtree(draft, ignore_errors=True)
-        one.unpack_folder(archive, draft, planned.scenario)
-        if (draft / RECORD).exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            draft.rename(folder)
+        if archive:
+            with replacing(self._out / planned.place) as draft:
+                one.unpack_folder(archive, draft, planned.scenario)
         return planned, problem
 
     def close(self) -> None:

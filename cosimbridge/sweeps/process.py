@@ -56,7 +56,7 @@ def run_elsewhere(description: str, classes: str, archive: bytes) -> tuple[str |
             process.wait()
         finally:
             problem = failure(process)
-        return problem, pack_folder(out)
+        return problem, pack_folder(out) if (out / RECORD).exists() else b""
 
 
 def pack_folder(folder: Path) -> bytes:

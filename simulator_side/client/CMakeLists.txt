@@ -57,7 +57,7 @@ install(EXPORT cosimbridge NAMESPACE cosimbridge:: FILE cosimbridgeConfig.cmake
         DESTINATION lib/cmake/cosimbridge)
 
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(cosimbridgeConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(cosimbridgeConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 configure_file(cosimbridge.pc.in cosimbridge.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/cosimbridgeConfigVersion.cmake
         DESTINATION lib/cmake/cosimbridge)
