@@ -11,7 +11,8 @@ from cosimbridge.analysis.result_tables import to_json, to_rows
 from cosimbridge.analysis.summary import print_comparison
 from cosimbridge.errors import UsageError
 from cosimbridge.extras import MissingExtra
-from cosimbridge.store.folder import FORMAT, SUMMARY, write_json
+from cosimbridge.store.folder import SUMMARY, write_json
+from cosimbridge.store.migrate import FORMAT
 from cosimbridge.store.tables import to_csv
 from cosimbridge.sweeps.runner import FinishedBenchmark
 from cosimbridge.text import plural, printable

@@ -22,7 +22,6 @@ from cosimbridge.settings.agent import AgentSettings
 from cosimbridge.settings.objects import GivenObject
 from cosimbridge.store import checkpoints, inputs
 from cosimbridge.store.folder import RECORD, read_record
-from cosimbridge.store.keys import played_sections
 from cosimbridge.store.loading import Run
 from cosimbridge.text import plural
 
@@ -105,7 +104,7 @@ def load_policy(
         checkpoint = _evaluated(folder, checkpoint)
     if scenario is None:
         home = folder.resolve() / record["scenario_folder"]
-        opened = Scenario.from_dict(played_sections(record), home)
+        opened = Scenario.from_dict(record["scenario"], home)
     else:
         opened = scenario if isinstance(scenario, Scenario) else open_scenario(Path(scenario), ())
     seed = record.get("seed", opened.run.seed or 0)

@@ -10,7 +10,8 @@ from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.running.units import PolicyUnit
-from cosimbridge.store.folder import FORMAT, read_json, write_json
+from cosimbridge.store.folder import read_json, write_json
+from cosimbridge.store.migrate import FORMAT
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.catalog import Spaces
 from cosimbridge.wire.spaces import Space, read_space, write_space

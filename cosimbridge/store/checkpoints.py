@@ -11,7 +11,6 @@ from typing import Any
 
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.store.folder import (
-    FORMAT,
     RECORD,
     TEST,
     read_json,
@@ -20,6 +19,7 @@ from cosimbridge.store.folder import (
     safe_name,
     write_json,
 )
+from cosimbridge.store.migrate import FORMAT
 from cosimbridge.store.tables import naming, sync
 
 STATE = "state.json"
@@ -62,7 +62,6 @@ def agent_folder(checkpoint: Path, agent: str) -> Path:
 
 def read_progress(checkpoint: Path) -> Progress:
     state = read_json(checkpoint / STATE)
-    state = {"best_episodes": {}, "marks": {}} | state
     try:
         return Progress(**{f.name: state[f.name] for f in dataclasses.fields(Progress)})
     except KeyError as error:

@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any
 from cosimbridge._version import __version__
 from cosimbridge.errors import CosimError, ScenarioError, UsageError
 from cosimbridge.scenario import Scenario
-from cosimbridge.store.keys import played_sections
 from cosimbridge.store.lock import try_lock
+from cosimbridge.store.migrate import FORMAT, upgrade
 from cosimbridge.store.table_writer import Tables
 from cosimbridge.store.tables import COLUMNS, naming, sync
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("cosimbridge")
 
-FORMAT = 1
 RUNS = Path("runs")
 RECORD = "run.json"
 #: In a benchmark's run folder: the run that tests it.
@@ -83,6 +82,10 @@ def read_json(path: Path) -> dict[str, Any]:
             f"{path} has format {value['format']}, and this cosimbridge reads up to {FORMAT}; "
             "install a later one"
         )
+    try:
+        upgrade(path.name, value)
+    except (AttributeError, LookupError, TypeError):
+        raise ScenarioError(f"{path} was not written by cosimbridge") from None
     return value
 
 
@@ -110,7 +113,7 @@ def stored_scenario(folder: Path) -> Scenario:
     home = folder.resolve() / record["scenario_folder"]
     if not home.is_dir():
         raise UsageError(f"the scenario of {folder} is not at {home.resolve()}; name its file")
-    return Scenario.from_dict(played_sections(record), home)._named(record["name"])
+    return Scenario.from_dict(record["scenario"], home)._named(record["name"])
 
 
 def new_path(name: str) -> Path:
@@ -187,7 +190,7 @@ class RunFolder:
                 remove(self.path / TEST)
             self._remove_datasets()
         remove(self.running)
-        self.record = {"format": FORMAT, "started": _now()} | self.record
+        self.record = {"format": FORMAT, "started": _now(), "begun_with": __version__} | self.record
         self.update(
             name=scenario.name,
             scenario=scenario.to_dict(),

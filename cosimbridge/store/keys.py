@@ -33,17 +33,6 @@ def essential_keys(sections: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     return flat | ({"federation": "there"} if "federation" in sections else {})
 
 
-def played_sections(record: Mapping[str, Any]) -> dict[str, dict[str, str]]:
-    """A record's scenario, with its parameters in the order in which they have won."""
-    sections = dict(record["scenario"])
-    is_sorted = "files" not in record and PARAMETERS in sections
-    if is_sorted and is_omnetpp(sections["simulator"]["kind"]):
-        # Such a run had them all on OMNeT++'s command line, which sorts them and keeps the last.
-        lines = reversed(sections[PARAMETERS].items())
-        sections[PARAMETERS] = dict(sorted(lines, key=lambda line: line[0].removeprefix("--")))
-    return sections
-
-
 def changed_keys(record: Mapping[str, Any], scenario: Scenario) -> dict[str, tuple[str, str]]:
     """The keys that would change the stored run's results, each as it was and as it is."""
     then, now = essential_keys(record["scenario"]), essential_keys(scenario.to_dict())
@@ -51,7 +40,7 @@ def changed_keys(record: Mapping[str, Any], scenario: Scenario) -> dict[str, tup
         for keys in (then, now):  # Conditions take turns in their order.
             keys["the order of lines"] = ", ".join(k for k in keys if k.startswith("condition."))
     if is_omnetpp(scenario.simulator.kind):
-        old = without_dashes(played_sections(record).get(PARAMETERS, {}))
+        old = without_dashes(record["scenario"].get(PARAMETERS, {}))
         new = without_dashes(scenario.parameters)
         won, unplayed = set(rivals(old)), set(hidden_keys(old)).intersection(hidden_keys(new))
         for a, b in rivals(new):

@@ -85,7 +85,7 @@ def test_a_run_stored_in_format_1_opens_whole(tmp_path):
     need_modules("pandas", "matplotlib")
     shutil.copytree(ROOT / "tests/stored/format-1", tmp_path, dirs_exist_ok=True)
     run = cb.load_run(tmp_path / "run")
-    assert run.record["format"] == 1
+    assert (record(run.folder)["format"], run.record["begun_with"]) == (1, "0.1.0")
     assert run.episodes.groupby("phase")["episode"].nunique().to_dict() == {
         "baseline": 1, "eval": 1, "train": 2
     }  # fmt: skip

@@ -8,7 +8,7 @@ import pytest
 
 import cosimbridge as cb
 from cosimbridge.settings.omnetpp_ini import may_overlap
-from cosimbridge.store.folder import stored_scenario
+from cosimbridge.store.folder import read_record, stored_scenario
 from cosimbridge.store.keys import changed_keys
 from cosimbridge.sweeps.plan import read_plan
 
@@ -69,7 +69,7 @@ def test_a_run_without_checksums_keeps_the_order_that_it_played(tmp_path, kind, 
     assert list(stored.parameters.values()) == ["9", "5", "4", "1"]
     as_written = cb.Scenario.from_dict(sections)
     as_set = as_written._with([f"{P}{dashes}**.x=9"])
-    for record in old, old | {"files": {}, "scenario": stored.to_dict()}:
+    for record in read_record(tmp_path), old | {"files": {}, "scenario": stored.to_dict()}:
         assert changed_keys(record, stored) == changed_keys(record, as_set) == {}
         assert ("**.x", "*.road.x") in changed_keys(record, as_written).values()
     (tmp_path / "run.json").write_text(json.dumps(old | {"files": {}}))

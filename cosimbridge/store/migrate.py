@@ -1,0 +1,46 @@
+"""The one place that knows the forms in which earlier releases stored a run.
+
+What is read is brought into today's form, so other code sees only that. The files stay as they are.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from cosimbridge.settings.sections import PARAMETERS, is_omnetpp
+
+#: The run folder's format. Each of its JSON files says in which it was written.
+FORMAT = 2
+
+_Json = dict[str, Any]
+
+
+def _record_from_1(record: _Json) -> None:
+    record.setdefault("warnings", [])
+    # Both releases of this format had this version.
+    record["begun_with"] = "0.1.0"
+    sections = record["scenario"]
+    if "files" not in record and PARAMETERS in sections:
+        if is_omnetpp(sections["simulator"]["kind"]):
+            # They were all on OMNeT++'s command line, which sorts them and keeps the last.
+            lines = reversed(sections[PARAMETERS].items())
+            sections[PARAMETERS] = dict(sorted(lines, key=lambda line: line[0].removeprefix("--")))
+
+
+def _state_from_1(state: _Json) -> None:
+    state.setdefault("best_episodes", {})
+    state.setdefault("marks", {})
+
+
+#: By file name and format: what changes its content into that of the next format.
+_STEPS: dict[tuple[str, int], Callable[[_Json], None]] = {
+    ("run.json", 1): _record_from_1,
+    ("state.json", 1): _state_from_1,
+}
+
+
+def upgrade(name: str, content: _Json) -> None:
+    """Brings the content of a JSON file with this name into today's format."""
+    for old in range(max(content["format"], 1), FORMAT):
+        if step := _STEPS.get((name, old)):
+            step(content)
+    content["format"] = FORMAT
