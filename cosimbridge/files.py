@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -76,7 +77,7 @@ def replacing_in(folder: Path, outdated: Iterable[Path] = ()) -> Iterator[Path]:
 
 def is_left_over(name: str) -> bool:
     """Whether a kill has left this entry behind, in the middle of a replacement."""
-    return name.startswith((_DRAFT, _OLD))
+    return bool(re.fullmatch(r"\.(draft|old)-[0-9a-f]{12}", name))
 
 
 def remove_left_overs(folder: Path) -> None:

@@ -1,29 +1,25 @@
 """Checkpoints: numbered folders that appear whole or not at all."""
 
-import contextlib
 import dataclasses
-import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from cosimbridge.errors import ScenarioError, UsageError
+from cosimbridge.files import discard, remove_left_overs, replacing, sync
 from cosimbridge.store.folder import (
     RECORD,
     TEST,
     read_json,
     read_record,
-    remove,
     safe_name,
     write_json,
 )
 from cosimbridge.store.migrate import FORMAT
-from cosimbridge.store.tables import naming, sync
 
 STATE = "state.json"
-_NEW, _OLD = ".new", ".old"
 
 
 @dataclass
@@ -93,42 +89,17 @@ def write(run: Path, progress: Progress, fill: Callable[[Path], None], *, best: 
     if not (home / name).exists():
         if best:
             progress.best = name
-        with _draft(home / name) as draft:
+        with replacing(home / name) as draft:
             draft.mkdir(parents=True)
             fill(draft)
             write_json(draft / STATE, {"format": FORMAT, **dataclasses.asdict(progress)})
-            for path in [*draft.rglob("*"), draft]:
-                sync(path)
         sync(home)
     _point(home / "latest", name)
     _point(home / "best", progress.best)
     for old in _numbered(run):
         if old.name not in (name, progress.best):
-            _discard(old)
-    for left_over in (_NEW, _OLD):
-        remove(home / left_over)
-
-
-@contextlib.contextmanager
-def _draft(place: Path) -> Iterator[Path]:
-    """A path to make something at, which then takes the place whole."""
-    remove(draft := place.with_name(_NEW))
-    try:
-        with naming(draft):
-            yield draft
-        if not (draft.is_symlink() and place.is_symlink()):
-            _discard(place)
-        draft.replace(place)
-    finally:
-        with contextlib.suppress(OSError):
-            remove(draft)
-
-
-def _discard(path: Path) -> None:
-    """It is renamed first, or a kill would leave half a checkpoint under a proper name."""
-    if os.path.lexists(path):
-        remove(old := path.with_name(_OLD))
-        remove(path.rename(old))
+            discard(old)
+    remove_left_overs(home)
 
 
 def _point(alias: Path, name: str | None) -> None:
@@ -140,14 +111,14 @@ def _point(alias: Path, name: str | None) -> None:
     if not (target and target.is_dir()):
         # A copy that the user has kept in place of the original is the only one.
         if not (name and _is_copy(alias, name)):
-            _discard(alias)
+            discard(alias)
     elif not (alias.is_symlink() and alias.readlink() == Path(target.name)):
         try:
-            with _draft(alias) as draft:
+            with replacing(alias) as draft:
                 draft.symlink_to(target.name)
         except OSError:
             if not _is_copy(alias, target.name):
-                with _draft(alias) as draft:
+                with replacing(alias) as draft:
                     _copy(target, draft)
 
 

@@ -8,7 +8,6 @@ import logging
 import os
 import platform
 import re
-import shutil
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,11 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 from cosimbridge._version import __version__
 from cosimbridge.errors import CosimError, ScenarioError, UsageError
+from cosimbridge.files import is_left_over, remove, remove_left_overs, write_file
 from cosimbridge.scenario import Scenario
 from cosimbridge.store.lock import try_lock
 from cosimbridge.store.migrate import FORMAT, upgrade
 from cosimbridge.store.table_writer import Tables
-from cosimbridge.store.tables import COLUMNS, naming, sync
+from cosimbridge.store.tables import COLUMNS
 
 if TYPE_CHECKING:
     from cosimbridge.store.checkpoints import Progress
@@ -38,7 +38,6 @@ OWN_DATASET = ".from-run"
 #: Locked by the process that writes to the folder.
 LOCK = ".lock"
 
-_DRAFT = f".{RECORD}.new"
 _OURS = ["checkpoints", "episodes", "tensorboard", "report", "build.log"]
 _OURS += [f"{table}.csv" for table in COLUMNS]
 _WARNINGS = 100
@@ -59,15 +58,7 @@ def slug(text: str) -> str:
 
 
 def write_json(path: Path, value: Any) -> None:
-    """Readers see the old file or the new one, never a part."""
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        with naming(path):
-            draft.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
-        sync(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_file(path, f"{json.dumps(value, indent=2)}\n".encode())
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -158,7 +149,7 @@ class RunFolder:
         # Before the lock, whose file must not be left in a folder that is not ours.
         if (path / RECORD).exists():
             read_record(path)
-        elif (names := set(os.listdir(path))) - {_DRAFT, LOCK} and RECORD not in names:
+        elif not all(name in (RECORD, LOCK) or is_left_over(name) for name in os.listdir(path)):
             raise UsageError(f"{path} is not empty, and is no run folder; name another")
         if not (lock := try_lock(path / LOCK)):
             raise UsageError(f"another run is writing to {path}")
@@ -190,6 +181,7 @@ class RunFolder:
                 remove(self.path / TEST)
             self._remove_datasets()
         remove(self.running)
+        remove_left_overs(self.path)
         self.record = {"format": FORMAT, "started": _now(), "begun_with": __version__} | self.record
         self.update(
             name=scenario.name,
@@ -260,13 +252,6 @@ class RunFolder:
                 remove(self.running)
         finally:
             self._lock.release()
-
-
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
 
 
 def _now() -> str:

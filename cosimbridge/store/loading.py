@@ -15,6 +15,7 @@ from cosimbridge.store.folder import read_record
 from cosimbridge.store.result_files import ResultFiles
 from cosimbridge.store.tables import (
     COLUMNS,
+    FILLED,
     REAL,
     TEXT,
     WHOLE,
@@ -90,7 +91,9 @@ def _read(folder: Path, name: str) -> Any:
     numbers = table[[column for column in table if column in WHOLE | REAL]]
     # pandas fills a short row up, and takes the first cells of a long one for an index.
     regular = whole.count(b",") == (len(table) + 1) * (table.shape[1] - 1)
-    if not regular or any(kind.kind not in "iuf" for kind in numbers.dtypes):
+    gaps = table[[c for c in FILLED.get(name, ()) if c in table]].isna().any(axis=None)
+    gaps = gaps or any(table[c].mod(1).any() for c in WHOLE & set(table.select_dtypes(float)))
+    if gaps or not regular or any(kind.kind not in "iuf" for kind in numbers.dtypes):
         _explain(folder, name)
     table = table[[*file.columns, *file.added]] if data else table
     if (empty := numbers.isna().all(axis=1)).any():  # A spreadsheet may add such rows.

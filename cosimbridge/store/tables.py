@@ -4,7 +4,6 @@ import contextlib
 import csv
 import io
 import json
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -30,6 +29,15 @@ WHOLE = {"episode", "seed", "steps", "trained", "count", "round", "samples", "ag
 WHOLE |= {"bytes", "bytes_sent", "bytes_up", "bytes_down", "decision"}
 REAL = {"return", "sim_time", "mean", "sum", "min", "max", "last", "value", "drift", "eval_return"}
 REAL |= {"sent", "ended", "reward"}
+#: The columns in which no cell is empty.
+FILLED = {
+    "episodes": {"episode", "phase", "seed", "steps", "return", "trained"},
+    "metrics": {"episode", "phase", "seed", "count"},
+    "learning": {"trained"},
+    "rounds": {"round", "trained", "status"},
+    "transfers": {"episode", "bytes", "sent", "ended", "status"},
+    "timeline": {"episode", "sim_time", "decision"},
+}
 #: The last columns, which older tables lack. A run that goes on in such a table leaves them out.
 ADDED = {
     "episodes": ("condition", "episode_end"),
@@ -40,6 +48,8 @@ ADDED = {
 
 # A spreadsheet takes text that starts with one of these for a formula. The last is the guard.
 _GUARDED = tuple("=+-@\t\r\n '")
+# csv would not quote these. Readers end a line at the last, and spreadsheets may split at the rest.
+_RISKY = re.compile("[;\t\r]")
 _SAVE_AGAIN = "save it as CSV in UTF-8, with commas between cells and points in numbers"
 # The name of the column that pandas and R put in front.
 _ROW_NUMBERS = re.compile(r"|Unnamed: [\d.]+")
@@ -57,11 +67,10 @@ def unguard(cell: str) -> str:
 
 def to_csv(rows: Iterable[Sequence[Any]]) -> bytes:
     text = io.StringIO()
-    # Text is always quoted: in some countries a spreadsheet also splits cells at a semicolon.
     writer = csv.writer(text, lineterminator="\n")
     quoting = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     for row in rows:
-        risky = any(isinstance(cell, str) and (";" in cell or "\t" in cell) for cell in row)
+        risky = any(isinstance(cell, str) and _RISKY.search(cell) for cell in row)
         (quoting if risky else writer).writerow(map(guard, row))
     return text.getvalue().encode(errors="backslashreplace")
 
@@ -97,13 +106,16 @@ class TableFile:
     def line(self) -> int:
         return self._reader.line_num
 
+    def _fault(self, what: object) -> ScenarioError:
+        return ScenarioError(f"{self._path}, line {self.line}: {what}")
+
     def _lines(self) -> Iterator[list[str]]:
         try:
             yield from filter(any, self._reader)
         except UnicodeDecodeError:
             raise ScenarioError(f"{self._path} is not UTF-8; {_SAVE_AGAIN}") from None
         except csv.Error as error:
-            raise ScenarioError(f"{self._path}, line {self.line}: {error}") from None
+            raise self._fault(error) from None
 
     def _read_header(self) -> None:
         name, header = self._path.stem, next(self._lines(), [])
@@ -121,23 +133,30 @@ class TableFile:
         guarded = [i for i, column in enumerate(columns) if column in TEXT or column == "action"]
         whole = [i for i, column in enumerate(columns) if column in WHOLE or column == "action"]
         numbers = [i for i, column in enumerate(columns) if column in WHOLE or column in REAL]
+        filled = [
+            i for i, column in enumerate(columns) if column in FILLED.get(self._path.stem, ())
+        ]
         # pandas writes nothing for NaN, and 3.0 for 3 in a column with gaps.
         blank = "nan" if self._path.stem in ("metrics", "learning") else ""
         for line in self._lines():
             if len(line) != len(self._header):
-                raise ScenarioError(f"{self._path}, line {self.line}: it does not fit the header")
+                raise self._fault("it does not fit the header")
             row = [line[place] for place in places]
+            for i in filled:
+                if not row[i].strip():
+                    raise self._fault(f"{columns[i]} is empty")
             for i in guarded:
                 row[i] = unguard(row[i])
             for i in whole:
                 row[i] = row[i].removesuffix(".0")
             for i in numbers:
-                row[i] = row[i] or blank
+                kind, name = (int, "whole number") if columns[i] in WHOLE else (float, "number")
                 try:
-                    float(row[i] or 0)
+                    kind(row[i] or 0)
                 except ValueError:
-                    what = f"{columns[i]} is {row[i][:40]!r}, which is not a number"
-                    raise ScenarioError(f"{self._path}, line {self.line}: {what}") from None
+                    what = f"{columns[i]} is {row[i][:40]!r}, which is not a {name}"
+                    raise self._fault(what) from None
+                row[i] = row[i] or blank
             yield row
 
 
@@ -155,22 +174,3 @@ def read_rows(folder: Path, name: str) -> Iterator[dict[str, str]]:
             lacking = dict.fromkeys(ADDED.get(name, ()), "")
             for row in table:
                 yield lacking | dict(zip(table.columns, row, strict=True))
-
-
-@contextlib.contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """A failed write names no file by itself."""
-    try:
-        yield
-    except OSError as error:
-        error.filename = error.filename or str(path)
-        raise
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        with naming(path):
-            os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

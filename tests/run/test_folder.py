@@ -1,5 +1,6 @@
 """What people and their programs do to a run folder destroys nothing."""
 
+import contextlib
 import csv
 import errno
 import io
@@ -15,7 +16,7 @@ from support.needs import need_modules
 import cosimbridge as cb
 from cosimbridge.store import checkpoints
 from cosimbridge.store.checkpoints import Progress
-from cosimbridge.store.folder import latest_run
+from cosimbridge.store.folder import RunFolder, latest_run
 from cosimbridge.store.table_writer import Tables
 from cosimbridge.store.tables import read_rows
 
@@ -117,13 +118,15 @@ OTHER = {
     "a seed": (with_cell(7, 2, lambda cell: int(cell) - 1), "values have changed"),
     "a name": (with_cell(7, 4, str.upper), "values have changed"),
     "a column": (by_cells(lambda t: [[*row, "mine"] for row in t]), "a new column, mine"),
-    "a total": (by_cells(lambda t: [*t, [""] * 7 + ["5"] * 6]), "line 212: the run has not"),
+    "a total": (by_cells(lambda t: [*t, [""] * 7 + ["5"] * 6]), "line 212: episode is empty"),
     "emptied": (lambda _: b"", "missing or empty"),
 }
 UNREADABLE = {
     "semicolons": (by_cells(list, delimiter=";"), "no commas between its columns"),
     "Latin-1": (lambda data: data.decode().encode("latin-1"), "not UTF-8"),
     "a decimal comma": (with_cell(7, 7, lambda _: "0,5"), "line 8: sum is '0,5'"),
+    "an empty cell": (with_cell(7, 5, lambda _: ""), "line 8: count is empty"),
+    "half a count": (with_cell(7, 5, lambda _: 1.5), "line 8: count is '1.5'"),
     "glued": (by_cells(lambda t: [*t[:5], t[5][:4] + t[6], *t[7:]]), "line 6: it does not fit"),
     "short": (by_cells(lambda t: [*t[:5], t[5][:4], *t[6:]]), "line 6: it does not fit"),
     "a column less": (by_cells(lambda t: [row[1:] for row in t]), "lacks the column episode"),
@@ -188,6 +191,16 @@ def test_a_table_that_says_something_else_is_refused_untouched(tmp_path, progres
     with pytest.raises(cb.ScenarioError, match=f"metrics.csv.*{complaint}.*Nothing was changed"):
         go_on(tmp_path, progress)
     assert files(tmp_path) == before
+
+
+def test_any_name_comes_back_from_its_table(tmp_path):
+    need_modules("pandas")
+    names = [f"{c}a{c}b{c}" for c in "\r\n\t,;\"' \x0b\x1a\x85\u2028\ufeff"] + ["a\r", "a\r\n"]
+    with contextlib.closing(RunFolder(tmp_path)) as folder:
+        folder.begin(cb.Scenario.from_dict({"simulator": {"kind": "external"}}), mode="train")
+        folder.tables.append({"learning": [(1, "a", "n", name, 0.5) for name in names]})
+    assert [row["name"] for row in read_rows(tmp_path, "learning")] == names
+    assert list(cb.load_run(tmp_path).learning["name"]) == names
 
 
 @pytest.mark.parametrize("how", UNREADABLE)
