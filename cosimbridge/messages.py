@@ -1,10 +1,11 @@
 """The vocabulary between the layers: what a simulator reports, and what comes of it."""
 
 import enum
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
+
+from cosimbridge.metrics import Metric
 
 
 class Verb(enum.Enum):
@@ -35,6 +36,10 @@ class Sample(Protocol):
     node: str
     name: str
     value: float
+    #: It holds only if the sample has that field, and is 1 otherwise.
+    weight: float
+
+    def HasField(self, name: Literal["weight"], /) -> bool: ...
 
 
 @dataclass(slots=True)
@@ -171,21 +176,6 @@ class StepResult:
 
 #: What a claim knows while it is not playing. Nothing may write into it.
 NO_RESULT = StepResult(over=True)
-
-
-@dataclass(slots=True)
-class Metric:
-    """The samples of one network figure in one episode."""
-
-    count: int = 0
-    sum: float = 0.0
-    min: float = math.inf
-    max: float = -math.inf
-    last: float = math.nan
-
-    @property
-    def mean(self) -> float:
-        return self.sum / self.count
 
 
 @dataclass(slots=True)

@@ -8,7 +8,8 @@ import numpy as np
 
 from cosimbridge.core.claim import Claim, Status
 from cosimbridge.errors import ProtocolError
-from cosimbridge.messages import EpisodeResult, Metric, NodeResult, Report, Sample
+from cosimbridge.messages import EpisodeResult, NodeResult, Report, Sample
+from cosimbridge.metrics import Metric
 
 _PLAYING, _ARRAY = Status.PLAYING, np.ndarray
 _SCALARS = frozenset([float, int, str, bool])
@@ -87,21 +88,17 @@ class Episode:
         # A slice, since iterating over a protobuf field ends in an exception, which is slow.
         for sample in samples[:]:
             node, name, value = sample.node, sample.name, sample.value
-            if not math.isfinite(value):
-                text = f"the simulator's metric {name} is {value}; such are left out"
+            weight = sample.weight if sample.HasField("weight") else 1.0
+            if math.isnan(value) or not 0 <= weight < math.inf:
+                fault = "is nan" if math.isnan(value) else f"has the weight {weight}"
+                text = f"the simulator's metric {name} {fault}; such are left out"
                 self._warn_once(f"metric {name}", text)
                 continue
             if life := lives.get(node):
                 node = life.name
             figures = metrics.get(node) or metrics.setdefault(node, {})
             metric = figures.get(name) or figures.setdefault(name, Metric())
-            metric.count += 1
-            metric.sum += value
-            metric.last = value
-            if value < metric.min:
-                metric.min = value
-            if value > metric.max:
-                metric.max = value
+            metric.add(value, weight)
 
     def _begin(self, node: str, number: int) -> Life:
         name = node if number == 1 else f"{node}#{number}"

@@ -20,7 +20,8 @@ from cosimbridge.errors import UsageError, naming_cures
 from cosimbridge.launch.kinds import load_kind
 from cosimbridge.launch.kinds.base import Kind
 from cosimbridge.launch.pending import PendingSimulators
-from cosimbridge.messages import Metric, NetworkEvents
+from cosimbridge.messages import NetworkEvents
+from cosimbridge.metrics import Metric
 from cosimbridge.nodes import Pattern
 from cosimbridge.scenario import Scenario
 

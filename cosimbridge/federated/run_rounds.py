@@ -154,9 +154,10 @@ class RoundsBetweenEpisodes(Rounds[Federation]):
     def note(self, result: EpisodeResult) -> None:
         for node, metrics in result.metrics.items():
             for name in metrics.keys() & {DELAY, LOSS}:
-                entry = self._reported.setdefault((node, name), [0.0, 0])
-                entry[0] += metrics[name].sum
-                entry[1] += metrics[name].count
+                if metrics[name].weight:
+                    entry = self._reported.setdefault((node, name), [0.0, 0])
+                    entry[0] += metrics[name].sum
+                    entry[1] += metrics[name].weight
 
     def end(self, figures: Mapping[Any, Mapping[str, float]]) -> list[dict[str, Any]]:
         reported: dict[str, dict[str, float]] = {}

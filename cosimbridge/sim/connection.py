@@ -21,7 +21,7 @@ from cosimbridge.sim.requests import RequestBuilder, read_actions
 from cosimbridge.sim.transfers import Handlers, TransferHandler, TransferQueue
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.extras import write_info
-from cosimbridge.wire.native import RESTART, VERSION
+from cosimbridge.wire.native import RESTART, VERSION, WEIGHTS
 from cosimbridge.wire.network import TRAFFIC, TRANSFERS
 from cosimbridge.wire.spaces import Space
 
@@ -195,12 +195,14 @@ class GymConnection:
         if self._next.backlog >= _BACKLOG:
             self._send(pb.VERB_ALIVE)
 
-    def metric(self, name: str, value: float, *, node: str | None = None) -> None:
-        """Records one sample of a network figure."""
+    def metric(
+        self, name: str, value: float, *, node: str | None = None, weight: float = 1
+    ) -> None:
+        """Records one sample of a network figure. For a mean over time, `weight` is its seconds."""
         if self._ended:
             raise _too_late()
         try:
-            self._next.metric(name, value, node)
+            self._next.metric(name, value, node, weight)
         except ValueError as error:
             self._break(str(error))
         if self._next.backlog >= _BACKLOG:
@@ -358,7 +360,7 @@ class GymConnection:
         hello = pb.Hello(
             version=VERSION,
             token=os.environ.get("COSIM_TOKEN", ""),
-            capabilities=[RESTART, TRANSFERS, TRAFFIC],
+            capabilities=[RESTART, TRANSFERS, TRAFFIC, WEIGHTS],
             client=f"cosimbridge-python {__version__}",
         )
         sys.stdout.flush()  # The episode's log must be whole before the next begins.
@@ -369,7 +371,7 @@ class GymConnection:
         self.seed, self.parameters = reply.welcome.seed, dict(reply.welcome.parameters)
         self.options = json.loads(reply.welcome.options or "{}")
         self.result_dir = Path(reply.welcome.result_dir)
-        self._next = RequestBuilder()
+        self._next = RequestBuilder(takes_weights=WEIGHTS in reply.welcome.capabilities)
         self._transfers = TransferQueue(reply.welcome.capabilities)
         self._transfers.announce(self._handlers, self._next.request)
         self._stopped = self._ended = False

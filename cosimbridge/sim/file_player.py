@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cosimbridge.errors import UsageError
-from cosimbridge.messages import Metric
+from cosimbridge.metrics import Metric
 from cosimbridge.sim.evaluator import Evaluator, check_space
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.catalog import Catalog, Spaces
@@ -36,10 +36,9 @@ class FilePlayer:
             if self._policy_of(node):
                 self._return += value
         for sample in request.metrics:
-            if not sample.node and math.isfinite(sample.value):
-                metric = self._metrics.setdefault(sample.name, Metric())
-                metric.count += 1
-                metric.sum += sample.value
+            if not (sample.node or math.isnan(sample.value)):
+                weight = sample.weight if sample.HasField("weight") else 1.0
+                self._metrics.setdefault(sample.name, Metric()).add(sample.value, weight)
         if request.verb == pb.VERB_END:
             self._print_figures()
         return self._decide(request) if request.verb == pb.VERB_DECIDE else pb.Reply()

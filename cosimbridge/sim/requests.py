@@ -18,7 +18,8 @@ _PLAIN = (float, bool)
 class RequestBuilder:
     """One episode's declarations and decision counts, and the request that goes out next."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, takes_weights: bool = True) -> None:
+        self._takes_weights = takes_weights
         self.catalog = Catalog(plain=True)
         self.request = pb.Request()
         #: The number of decisions in each node's latest life.
@@ -85,16 +86,28 @@ class RequestBuilder:
         request.reward_decisions.append(-1 if decision is None else int(decision))
         self.backlog += 1
 
-    def metric(self, name: str, value: float, node: str | None) -> None:
+    def metric(self, name: str, value: float, node: str | None, weight: float) -> None:
         if not isinstance(name, str) or not name:
             raise ValueError(f"a metric's name is {name!r}, expected some text")
         if type(value) not in _PLAIN:
             value = _real(f"the metric {name}", value)
+        if type(weight) is not int or weight != 1:
+            weight = self._weight(name, weight)
         sample = self.request.metrics.add()
         sample.name, sample.value = name, value
+        if weight != 1:
+            sample.weight = weight
         if node is not None:
             sample.node = node if type(node) is str else _node(node)
         self.backlog += 1
+
+    def _weight(self, name: str, given: Any) -> float:
+        what = f"the weight of the metric {name}"
+        if not 0 <= (weight := _real(what, given)) < _INFINITY:
+            raise ValueError(f"{what} is {weight:g}, expected a finite number from 0 up")
+        if not self._takes_weights:
+            raise ValueError(f"the master cannot take {what}; update its cosimbridge")
+        return weight
 
     def ask(self, observations: Mapping[str, Any]) -> list[Spaces]:
         """Fills in the nodes of a decision, counts it, and returns their spaces."""

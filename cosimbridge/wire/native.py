@@ -18,7 +18,7 @@ from cosimbridge.wire.extras import read_info, read_mask
 from cosimbridge.wire.network import TRAFFIC, TRANSFERS, read_network, write_network
 
 VERSION = 1
-RESTART = "restart"
+RESTART, WEIGHTS = "restart", "weights"
 
 _VERBS = {
     pb.VERB_DECIDE: Verb.DECIDE,
@@ -53,7 +53,8 @@ class NativeDialect:
                 f"the simulator speaks protocol version {request.hello.version}, expected "
                 f"{VERSION}; update whichever of the two is older"
             )
-        self._capabilities = frozenset(request.hello.capabilities) & {RESTART, TRANSFERS, TRAFFIC}
+        known = {RESTART, TRANSFERS, TRAFFIC, WEIGHTS}
+        self._capabilities = frozenset(request.hello.capabilities) & known
         return Greeting(request.hello.token, self._capabilities)
 
     def welcome(self, terms: Terms) -> bytes:

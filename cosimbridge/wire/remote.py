@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from cosimbridge import errors
-from cosimbridge.messages import EpisodeResult, Metric, NodeResult, StepResult
+from cosimbridge.messages import EpisodeResult, NodeResult, StepResult
+from cosimbridge.metrics import Distribution, Metric
 from cosimbridge.wire import remote_pb2 as pb
 from cosimbridge.wire.catalog import Catalog, Spaces
 from cosimbridge.wire.extras import read_info, read_mask, write_info, write_mask
@@ -191,10 +192,14 @@ def write_result(result: EpisodeResult, visible: Callable[[str], bool]) -> pb.Re
     for node, life in result.nodes.items():
         if visible(node):
             message.nodes.add(name=node, **dataclasses.asdict(life))
+    keys = "count", "sum", "min", "max", "last", "weight"
     for node, figures in result.metrics.items():
         if visible(node):
             for name, metric in figures.items():
-                message.metrics.add(node=node, name=name, **dataclasses.asdict(metric))
+                cells = {key: getattr(metric, key) for key in keys}
+                written = message.metrics.add(node=node, name=name, **cells)
+                written.values.extend(metric.distribution.values)
+                written.weights.extend(metric.distribution.weights)
     return message
 
 
@@ -205,5 +210,7 @@ def read_result(message: pb.Result) -> EpisodeResult:
         result.nodes[node.name] = NodeResult(node.steps, node.total, node.end, node.late_reward)
     for m in message.metrics:
         figures = result.metrics.setdefault(m.node, {})
-        figures[m.name] = Metric(m.count, m.sum, m.min, m.max, m.last)
+        weight = m.weight if m.HasField("weight") else m.count
+        points = Distribution(m.values, m.weights)
+        figures[m.name] = Metric(m.count, m.sum, m.min, m.max, m.last, weight, points)
     return result

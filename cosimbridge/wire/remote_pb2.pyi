@@ -176,7 +176,7 @@ class News(_message.Message):
 class Result(_message.Message):
     __slots__ = ["condition", "end", "index", "metrics", "nodes", "seed", "sim_time"]
     class Metric(_message.Message):
-        __slots__ = ["count", "last", "max", "min", "name", "node", "sum"]
+        __slots__ = ["count", "last", "max", "min", "name", "node", "sum", "values", "weight", "weights"]
         COUNT_FIELD_NUMBER: _ClassVar[int]
         LAST_FIELD_NUMBER: _ClassVar[int]
         MAX_FIELD_NUMBER: _ClassVar[int]
@@ -184,6 +184,9 @@ class Result(_message.Message):
         NAME_FIELD_NUMBER: _ClassVar[int]
         NODE_FIELD_NUMBER: _ClassVar[int]
         SUM_FIELD_NUMBER: _ClassVar[int]
+        VALUES_FIELD_NUMBER: _ClassVar[int]
+        WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+        WEIGHT_FIELD_NUMBER: _ClassVar[int]
         count: int
         last: float
         max: float
@@ -191,7 +194,10 @@ class Result(_message.Message):
         name: str
         node: str
         sum: float
-        def __init__(self, node: _Optional[str] = ..., name: _Optional[str] = ..., count: _Optional[int] = ..., sum: _Optional[float] = ..., min: _Optional[float] = ..., max: _Optional[float] = ..., last: _Optional[float] = ...) -> None: ...
+        values: _containers.RepeatedScalarFieldContainer[float]
+        weight: float
+        weights: _containers.RepeatedScalarFieldContainer[float]
+        def __init__(self, node: _Optional[str] = ..., name: _Optional[str] = ..., count: _Optional[int] = ..., sum: _Optional[float] = ..., min: _Optional[float] = ..., max: _Optional[float] = ..., last: _Optional[float] = ..., weight: _Optional[float] = ..., values: _Optional[_Iterable[float]] = ..., weights: _Optional[_Iterable[float]] = ...) -> None: ...
     class Node(_message.Message):
         __slots__ = ["end", "late_reward", "name", "steps", "total"]
         END_FIELD_NUMBER: _ClassVar[int]

@@ -101,14 +101,16 @@ class Hello(_message.Message):
     def __init__(self, version: _Optional[int] = ..., token: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., client: _Optional[str] = ...) -> None: ...
 
 class Metric(_message.Message):
-    __slots__ = ["name", "node", "value"]
+    __slots__ = ["name", "node", "value", "weight"]
     NAME_FIELD_NUMBER: _ClassVar[int]
     NODE_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
     name: str
     node: str
     value: float
-    def __init__(self, name: _Optional[str] = ..., value: _Optional[float] = ..., node: _Optional[str] = ...) -> None: ...
+    weight: float
+    def __init__(self, name: _Optional[str] = ..., value: _Optional[float] = ..., node: _Optional[str] = ..., weight: _Optional[float] = ...) -> None: ...
 
 class Neighbours(_message.Message):
     __slots__ = ["node", "others"]

@@ -83,7 +83,8 @@ def test_a_decision_of_a_local_group_runs_through_the_eight_files_of_the_docs(
     ]
     # A node's first decision, and a wait of 50 ms, look at more.
     ((usual, count),) = collections.Counter(ours).most_common(1)
-    assert len(usual) <= 8 and count > 20
+    # Metrics are counted while the simulator works, so their file is not on the way.
+    assert len(usual - {"metrics.py"}) <= 8 and count > 20
     page = (PACKAGE.parent / "docs" / "architecture.md").read_text()
     assert [name for name in usual if f"`{name}`" not in page] == []
 
