@@ -30,9 +30,7 @@ def summarize(done: FinishedBenchmark, *, report: bool, show: bool) -> list[list
         comparison.notes.append(f"The first method is the reference, since {error}")
     if failed:
         comparison.notes.insert(0, f"Left out: {plural(len(failed), 'failed run')}")
-    records = [part.record for run in comparison.runs for part in (run, run.test) if part]
-    for text in dict.fromkeys(text for record in records for text in record.get("warnings", ())):
-        log.warning("%s", printable(text))
+    comparison.add_warnings(done.warnings)
     summary = {
         "format": FORMAT,
         "results": list(map(to_json, comparison.results)),
@@ -40,6 +38,7 @@ def summarize(done: FinishedBenchmark, *, report: bool, show: bool) -> list[list
         "reference": comparison.reference,
         "team": comparison.team_nodes,
         "notes": comparison.notes,
+        "warnings": comparison.warnings,
     }
     write_json(out / SUMMARY, summary)
     rows = list(to_rows(comparison))
@@ -47,7 +46,7 @@ def summarize(done: FinishedBenchmark, *, report: bool, show: bool) -> list[list
     if show:
         print_comparison(comparison)
     else:
-        for note in comparison.notes:
+        for note in [*comparison.notes, *comparison.warnings]:
             log.warning("%s", printable(note))
     say = print if show else log.debug
     if comparison.results:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -37,9 +38,10 @@ class Series:
 def compare(paths: Sequence[Path], reference: str | None) -> "Comparison":
     """All runs in these folders. A benchmark's folder knows its reference."""
     comparison = Comparison(_find_runs(paths))
-    for file in (path / SUMMARY for path in paths if (path / SUMMARY).is_file()):
+    for summary in (read_json(path / SUMMARY) for path in paths if (path / SUMMARY).is_file()):
+        comparison.add_warnings(summary["warnings"])
         with contextlib.suppress(UsageError):
-            comparison.pair_with(read_json(file).get("reference"))
+            comparison.pair_with(summary.get("reference"))
     if reference:
         comparison.pair_with(reference)
     return comparison
@@ -76,10 +78,17 @@ class Comparison:
         self.swept = list(dict.fromkeys(key for one in self.series for key, _ in one.values))
         #: Point by point, with the baselines last.
         self.results = _results(self.series, tested=True)
-        #: With one seed, intervals are over its episodes, and leave out how training varies.
+        #: With one seed, intervals are over its episodes, and a learner's difference has none.
         self.over_episodes = all(len(result.episodes) == 1 for result in self.results)
         self.pair_with(None)
-        self.notes += self._doubts()
+        self.notes += dict.fromkeys(self._doubts())
+        #: Those that the runs gave as they ran.
+        self.warnings = list(
+            dict.fromkeys(text for run in self._counted() for text in run.record["warnings"])
+        )
+
+    def add_warnings(self, texts: Iterable[str]) -> None:
+        self.warnings = list(dict.fromkeys([*texts, *self.warnings]))
 
     def untested(self) -> list[Result]:
         """The results as they were before a benchmark's test."""
@@ -123,7 +132,7 @@ class Comparison:
         labels = label_runs(runs)
         if edited := [text.rpartition(" ")[0] for one in labels.values() for text in one.edited]:
             names = listed(list(dict.fromkeys(edited)))
-            self.notes.append(f"The runs used different versions of {names}, named by checksum")
+            self.notes.append(f"The runs used different versions of {names}, so they stay apart")
         for run, label in labels.items():
             series = Series(label.scenario, label.values, label.method, label.edited)
             series = found.setdefault(label, series)
@@ -165,6 +174,15 @@ class Comparison:
             phases = [episode.phase for episode in cut]
             parts = ", ".join(f"{phases.count(p)} {p}" for p in dict.fromkeys(phases))
             yield f"Left out: {plural(len(cut), 'crashed or stopped episode')} ({parts})"
+        if extended := [run for run in self._counted() if run.record["extended"]]:
+            yield (
+                f"{plural(len(extended), 'run')} got more episodes than first planned, and may "
+                "differ from a run that had them all from its start"
+            )
+        for result in self.results:
+            for name, found in result.figures().items():
+                if not math.isfinite(found.mean):
+                    yield f"Some samples of {name} are infinite with {result.name}"
         alike = defaultdict(list)
         for result in self.results:
             if not result.baseline and result.point.values:
@@ -197,6 +215,8 @@ def _results(all_series: Sequence[Series], *, tested: bool) -> list[Result]:
                     result = points[point].setdefault(key, Result(point, method, baseline, setting))
                     figures = {(e.seed, e.condition): e.figures() for e in some}
                     result.episodes.setdefault(seed, figures)
+                    if not baseline and (training := run.training) is not None:
+                        result.trainings.setdefault(seed, training)
                     owners[result][series.method] = None
     for results in points.values():
         names = [result.method for result in results.values()]

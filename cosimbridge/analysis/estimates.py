@@ -17,13 +17,15 @@ class Estimate:
     """The mean of some values, and how well they determine it."""
 
     mean: float
-    #: Half the width of the 95% confidence interval. None for a single value.
+    #: Half the width of the 95% confidence interval. None for a single value, or an infinite one.
     margin: float | None
     count: int
 
     @classmethod
     def of(cls, values: Iterable[float]) -> "Estimate":
         values = list(values)
+        if not all(map(math.isfinite, values)):
+            return cls(sum(values), None, len(values))
         count, mean = len(values), statistics.fmean(values)
         if count < 2:
             return cls(mean, None, count)

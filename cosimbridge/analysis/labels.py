@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cosimbridge.analysis.stored_run import StoredRun
+from cosimbridge.store.checkpoints import run_of
 from cosimbridge.store.keys import essential_keys
 
 #: The keys that belong to the simulation, and not to a method.
 WORLD = ("simulator.", "condition.")
+_RELEASE = "cosimbridge"
 
 
 @dataclass(frozen=True)
@@ -29,17 +31,21 @@ def label_runs(runs: Sequence[StoredRun]) -> dict[StoredRun, Label]:
     keys = {run: _keys(run) for run in runs}
     versions, unlabelled = defaultdict(set), defaultdict(list)
     for run in runs:
-        for file, checksum in run.record.get("files", {}).items():
+        for file, checksum in _versions(run).items():
             versions[run.record["name"], file].add(checksum)
         if not run.record["labels"]:
             unlabelled[run.record["name"]].append(keys[run])
     swept = {n: [k for k in _differing(s) if k.startswith(WORLD)] for n, s in unlabelled.items()}
     groups = defaultdict(list)
     for run in runs:
-        name, files = run.record["name"], run.record.get("files", {})
+        name, files = run.record["name"], _versions(run)
         own = {key: keys[run].get(key, "default") for key in swept.get(name, ())}
         given: dict[str, Any] = run.record["labels"] or {"values": own, "method": ""}
-        edited = tuple(f"{f} {files[f][:4]}" for f in files if len(versions[name, f]) > 1)
+        edited = tuple(
+            f"{f} {files[f] if f == _RELEASE else files[f][:4]}"
+            for f in files
+            if len(versions[name, f]) > 1
+        )
         method, values = given["method"] or run.method, tuple(given["values"].items())
         groups[Label(name, values, method, run.record["mode"], edited)].append(run)
     labels = {}
@@ -60,18 +66,24 @@ def short(key: str, others: Iterable[str]) -> str:
     return key if any(k != key and k.rpartition(".")[2] == last for k in others) else last
 
 
+def _versions(run: StoredRun) -> dict[str, str]:
+    """Its files' checksums, and our own version, since the learners change with a release."""
+    return {**run.record.get("files", {}), _RELEASE: run.record["begun_with"]}
+
+
 def _keys(run: StoredRun) -> dict[str, str]:
     sections = run.record["scenario"]
     episodes = sections.get("run", {}).get("episodes", "")
-    return essential_keys(sections) | {"run.episodes": episodes, "--nodes": run.record["nodes"]}
+    extended = ", ".join(map(str, run.record["extended"]))
+    more = {"run.episodes": episodes, "--nodes": run.record["nodes"], "extended after": extended}
+    return essential_keys(sections) | more
 
 
 def _source(run: StoredRun) -> str:
     """The run, or the set of repeated runs, whose checkpoint it began with."""
     if not run.record.get("source"):
         return ""
-    path = run.folder.joinpath(run.record["source"]).resolve()
-    path = path.parents[1] if path.parent.name == "checkpoints" else path
+    path = run_of(run.folder / run.record["source"])
     return (path.parent if path.name.startswith("seed-") else path).name
 
 

@@ -1,6 +1,7 @@
 """A comparison as tables: for people, and for summary.json and summary.csv."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from cosimbridge.analysis.results import Result
 from cosimbridge.text import listed, plural
 
 PHASES = {"train": "end of training", "eval": "evaluation", "test": "test"}
+_WARNINGS = 12
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ def tables(comparison: Comparison, naming: Naming) -> Iterator[TextTable]:
     yield _table(comparison, naming, title, lambda result: result.figures(**how))
     reference = naming.label(comparison.reference or "")
     title = f"Each minus {reference}, paired by seed, with 95% intervals over {unit}"
+    found = [e for result in comparison.results for e in result.differences(**how).values()]
+    if all(one.margin is None for one in found):
+        title = f"Each minus {reference}, paired by seed"
     paired = _table(comparison, naming, title, lambda result: result.differences(**how))
     if paired.rows:
         yield paired
@@ -91,16 +96,43 @@ def footnotes(comparison: Comparison, naming: Naming) -> list[str]:
     if lone := [r.name for r in others if not r.differences()]:
         names = listed(list(dict.fromkeys(lone)))
         notes.append(f"Some rows of {names} have no episodes to pair with {comparison.reference}")
+    once = [r.name for r in comparison.results if r.is_trained_once]
+    if once and any(result.reference for result in comparison.results):
+        notes.append(
+            f"One trained run of {listed(list(dict.fromkeys(once)))} cannot show how training "
+            "varies, so its difference has no interval; train with five seeds (--repeat 5, or "
+            "seeds = 0..4 in a benchmark)"
+        )
     if naming.hidden:
         count, names = plural(len(naming.hidden), "more figure"), listed(naming.hidden)
         notes.append(f"Not shown: {count} ({names}); `cosim report --figures` picks them")
-    return [f"{note}." for note in dict.fromkeys([*notes, *comparison.notes])]
+    return [f"{note}." for note in dict.fromkeys([*notes, *remarks(comparison)])]
+
+
+def remarks(comparison: Comparison) -> list[str]:
+    """What was left out, and the runs' warnings, each by its first line."""
+    texts = list(dict.fromkeys(text.partition("\n")[0] for text in comparison.warnings))
+    lines = [f"Warning: {text.rstrip('.:')}" for text in texts[:_WARNINGS]]
+    if more := len(texts[_WARNINGS:]):
+        lines.append(f"See `warnings` in run.json or summary.json for {more:,} more")
+    return [*comparison.notes, *lines]
+
+
+def _plain(found: Estimate) -> dict[str, Any]:
+    return dataclasses.asdict(found) | {"mean": _finite(found.mean)}
+
+
+def _finite(value: float) -> float | None:
+    """JSON has no infinity."""
+    return value if math.isfinite(value) else None
 
 
 def to_json(result: Result) -> dict[str, Any]:
-    figures = {name: dataclasses.asdict(found) for name, found in result.figures().items()}
+    figures = {name: _plain(found) for name, found in result.figures().items()}
     for name, entry in figures.items():
-        entry["by_seed"] = {str(s): own[name] for s, own in result.samples.items() if name in own}
+        entry["by_seed"] = {
+            str(s): _finite(own[name]) for s, own in result.samples.items() if name in own
+        }
     return {
         "scenario": result.point.scenario,
         "values": dict(result.point.values),
@@ -110,7 +142,7 @@ def to_json(result: Result) -> dict[str, Any]:
         "phase": result.point.phase,
         "condition": result.point.condition,
         "reference": result.reference and result.reference.name,
-        "differences": {n: dataclasses.asdict(e) for n, e in result.differences().items()},
+        "differences": {n: _plain(e) for n, e in result.differences().items()},
     }
 
 

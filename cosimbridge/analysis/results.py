@@ -1,8 +1,9 @@
 """What one method scored, and its paired difference from another."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from cosimbridge.analysis.estimates import Estimate, estimates, means
 
@@ -34,6 +35,8 @@ class Result:
     setting: str
     #: By the run's seed, then by the episode's seed and condition.
     episodes: dict[int, Mapping[tuple[int, str], Figures]] = field(default_factory=dict)
+    #: By the run's seed: which training its policies are from. Empty if they do not learn.
+    trainings: dict[int, int | str] = field(default_factory=dict)
     #: Tells it apart from a baseline of the same name in another setting.
     suffix: str = ""
     reference: "Result | None" = None
@@ -44,8 +47,18 @@ class Result:
 
     @functools.cached_property
     def samples(self) -> dict[int, dict[str, float]]:
-        """Each seed counts once, with its mean. Ask only once all episodes are in."""
-        return {seed: means(own.values()) for seed, own in sorted(self.episodes.items())}
+        """Each trained run counts once, with its mean, under the first seed that played it.
+
+        Ask only once all episodes are in.
+        """
+        return {
+            seeds[0]: means(means(self.episodes[seed].values()) for seed in seeds)
+            for seeds in self._by_training(self.episodes)
+        }
+
+    @property
+    def is_trained_once(self) -> bool:
+        return len(set(self.trainings.values())) == 1
 
     def figures(self, *, over_episodes: bool = False) -> dict[str, Estimate]:
         if over_episodes:
@@ -54,16 +67,31 @@ class Result:
 
     def differences(self, *, over_episodes: bool = False) -> dict[str, Estimate]:
         """This minus the reference, in the episodes that both have played to their end."""
-        paired = [some for some in map(list, self._paired()) if some]
+        if not self.reference:
+            return {}
+        paired, sides = self._paired(self.reference), (self, self.reference)
         if over_episodes:
-            return estimates(one for some in paired for one in some)
-        return estimates(map(means, paired))
+            found = estimates(one for some in paired.values() for one in some)
+            # Episodes cannot tell how much of a difference is the luck of one training.
+            learns = any(side.trainings for side in sides)
+            return {n: replace(e, margin=None) for n, e in found.items()} if learns else found
+        groups = min((side._by_training(paired) for side in sides), key=len)
+        return estimates(means(means(paired[seed]) for seed in seeds) for seeds in groups)
 
-    def _paired(self) -> Iterator[Iterable[Figures]]:
-        theirs = self.reference.episodes if self.reference else {}
-        for seed in sorted(self.episodes.keys() & theirs.keys()):
-            own, other = self.episodes[seed], theirs[seed]
-            yield [_minus(own[key], other[key]) for key in own if key in other]
+    def _paired(self, reference: "Result") -> dict[int, list[Figures]]:
+        paired = {}
+        for seed in self.episodes.keys() & reference.episodes.keys():
+            own, other = self.episodes[seed], reference.episodes[seed]
+            if some := [_minus(own[key], other[key]) for key in own if key in other]:
+                paired[seed] = some
+        return paired
+
+    def _by_training(self, seeds: Iterable[int]) -> list[list[int]]:
+        """Tests of one trained run are one sample. Without learning, each seed is one."""
+        groups = defaultdict(list)
+        for seed in sorted(seeds):
+            groups[self.trainings.get(seed, seed)].append(seed)
+        return list(groups.values())
 
 
 def _minus(a: Figures, b: Figures) -> Figures:

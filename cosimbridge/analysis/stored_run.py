@@ -1,14 +1,14 @@
 """Reads a run folder into the figures that summaries and reports show."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cosimbridge.analysis.network_cost import NetworkCost
 from cosimbridge.errors import ScenarioError
 from cosimbridge.settings import values
-from cosimbridge.store.checkpoints import is_tested
+from cosimbridge.store.checkpoints import is_tested, run_of
 from cosimbridge.store.folder import TEST, read_record
 from cosimbridge.store.tables import read_rows
 
@@ -88,7 +88,8 @@ class StoredRun:
     def _read(self, in_team: Callable[[str], bool]) -> dict[int, StoredEpisode]:
         episodes: dict[int, StoredEpisode] = {}
         declared: dict[str, str] = {}
-        for row in read_rows(self.folder, "episodes"):
+        # A spreadsheet may have sorted them otherwise.
+        for row in sorted(read_rows(self.folder, "episodes"), key=_place):
             number = int(row["episode"])
             if number not in episodes:
                 where = row["phase"], row["baseline"], int(row["trained"]), int(row["seed"])
@@ -146,6 +147,18 @@ class StoredRun:
         return dict(found)
 
     @property
+    def training(self) -> int | str | None:
+        """What tells the training behind its figures from another. None if nothing learns."""
+        record = self.record
+        if not record.get("learns"):
+            return None
+        if self.trained or not record.get("source"):
+            return int(record["seed"])
+        if (seed := record.get("source_seed")) is not None:
+            return int(seed)
+        return str(record.get("source_checksum") or run_of(self.folder / record["source"]))
+
+    @property
     def method(self) -> str:
         """A short name for how the judged agents' nodes are controlled."""
         sections, names = self.record["scenario"], []
@@ -160,6 +173,10 @@ class StoredRun:
         strategy = values.text(federation.get("strategy", "fedavg"))
         joined = " + ".join(dict.fromkeys(names)) or "simulator"
         return joined if strategy.lower() == "none" else f"{joined}, {strategy}"
+
+
+def _place(row: Mapping[str, str]) -> tuple[int, str]:
+    return int(row["episode"]), row["node"]
 
 
 def _once(episodes: Iterable[StoredEpisode]) -> list[StoredEpisode]:

@@ -8,6 +8,7 @@ from cosimbridge.analysis.comparison import compare
 from cosimbridge.analysis.naming import Naming
 from cosimbridge.analysis.report.page import write_report
 from cosimbridge.analysis.report.size import Size
+from cosimbridge.analysis.result_tables import remarks
 from cosimbridge.cli import _options as shared
 from cosimbridge.text import printable
 
@@ -44,6 +45,6 @@ def command(
     comparison = compare(runs, reference)
     naming = Naming(comparison, figures, labels, units)
     page = write_report(comparison, naming, sides, out, form)
-    for note in comparison.notes:
+    for note in remarks(comparison):
         click.echo(f"{printable(note)}.")
     click.echo(f"The report is {page}")

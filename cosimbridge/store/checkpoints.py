@@ -56,6 +56,12 @@ def agent_folder(checkpoint: Path, agent: str) -> Path:
     return checkpoint / "agents" / safe_name(agent.lower())
 
 
+def run_of(checkpoint: Path) -> Path:
+    """The run folder that it lies in, or else itself."""
+    path = checkpoint.resolve()
+    return path.parents[1] if path.parent.name == "checkpoints" else path
+
+
 def read_progress(checkpoint: Path) -> Progress:
     state = read_json(checkpoint / STATE)
     try:

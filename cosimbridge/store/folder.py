@@ -182,7 +182,8 @@ class RunFolder:
             self._remove_datasets()
         remove(self.running)
         remove_left_overs(self.path)
-        self.record = {"format": FORMAT, "started": _now(), "begun_with": __version__} | self.record
+        first = {"format": FORMAT, "started": _now(), "begun_with": __version__, "extended": []}
+        self.record = first | self.record
         self.update(
             name=scenario.name,
             scenario=scenario.to_dict(),

@@ -6,19 +6,25 @@ What is read is brought into today's form, so other code sees only that. The fil
 from collections.abc import Callable
 from typing import Any
 
+from cosimbridge.settings import values
 from cosimbridge.settings.sections import PARAMETERS, is_omnetpp
 
 #: The run folder's format. Each of its JSON files says in which it was written.
 FORMAT = 2
 
 _Json = dict[str, Any]
+_NEVER_LEARN = ("simulator", "random", "constant")
 
 
 def _record_from_1(record: _Json) -> None:
     record.setdefault("warnings", [])
+    record["extended"] = []
     # Both releases of this format had this version.
     record["begun_with"] = "0.1.0"
     sections = record["scenario"]
+    if "team" in record and "learns" not in record:
+        agents = (sections.get(f"agent.{name}", {"policy": "simulator"}) for name in record["team"])
+        record["learns"] = any(values.code(keys["policy"]) not in _NEVER_LEARN for keys in agents)
     if "files" not in record and PARAMETERS in sections:
         if is_omnetpp(sections["simulator"]["kind"]):
             # They were all on OMNeT++'s command line, which sorts them and keeps the last.
@@ -31,10 +37,15 @@ def _state_from_1(state: _Json) -> None:
     state.setdefault("marks", {})
 
 
+def _summary_from_1(summary: _Json) -> None:
+    summary["warnings"] = []
+
+
 #: By file name and format: what changes its content into that of the next format.
 _STEPS: dict[tuple[str, int], Callable[[_Json], None]] = {
     ("run.json", 1): _record_from_1,
     ("state.json", 1): _state_from_1,
+    ("summary.json", 1): _summary_from_1,
 }
 
 

@@ -7,9 +7,6 @@ from typing import Any
 from cosimbridge.nodes import Pattern
 from cosimbridge.settings import values
 
-# For records that do not say whether their agents learn.
-_NEVER_LEARN = ("simulator", "random", "constant")
-
 
 class Team:
     """A run's own team, from its run.json: `[run] team`, or else the nodes of its judged agents."""
@@ -25,10 +22,8 @@ class Team:
         self._only = _pattern(record["nodes"]) if record.get("nodes") else None
         given = sections.get("run", {}).get("team")
         self.given = _pattern(given) if given else None
-        policies = [values.code(keys["policy"]) for name, keys in agents.items() if name in judged]
-        learns = record.get("learns", any(name not in _NEVER_LEARN for name in policies))
         #: Where runs are compared, only the teams of the highest rank count.
-        self.rank = 2 if given else int(learns)
+        self.rank = 2 if given else int(record.get("learns", False))
 
     def matches(self, node: str) -> bool:
         if self.given:

@@ -88,7 +88,7 @@ class BenchmarkSettings:
 
     scenarios: tuple[str, ...] = key(_files)
     agents: tuple[str, ...] = key(_files, ())
-    seeds: tuple[int, ...] = key(_seeds, (0,))
+    seeds: tuple[int, ...] = key(_seeds, (0, 1, 2, 3, 4))
     reference: str | None = key(values.text, None)
     test: bool = key(values.flag, False)
 

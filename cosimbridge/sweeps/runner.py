@@ -34,6 +34,7 @@ class FinishedBenchmark:
     failed: dict[str, str]
     #: No other job is left, so this one writes the summary.
     last: bool
+    warnings: Sequence[str]
 
 
 def default_folder(file: Path) -> Path:
@@ -75,6 +76,7 @@ class _Job:
         self._outdated: set[Path] = set()
         self._stopped: set[Path] = set()
         self._failed: dict[Path, str] = {}
+        self._warnings: list[str] = []
         self._missing = self._running = self._ended = 0
 
     def survey(self) -> None:
@@ -92,7 +94,9 @@ class _Job:
             if names or not state.is_done(planned, folder):
                 self._untried.append(planned)
             self._locks.release(planned.place)
-        state.warn_of_possible_changes(unsure)
+        self._warnings += state.doubts(unsure)
+        for text in self._warnings:
+            _say(text, logging.WARNING)
         self._missing = len(self._untried) + len(self._elsewhere)
         others = f"; other jobs are working on {len(self._elsewhere):,}" if self._elsewhere else ""
         count = plural(len(self._plan.runs), "run")
@@ -168,7 +172,8 @@ class _Job:
                 failed[planned.place.as_posix()] = self._failed.get(planned.place, other)
         if not last:
             _say("nothing is left for this job; the last job will write the summary")
-        return FinishedBenchmark(self._plan, self._out, dict(sorted(failed.items())), last)
+        failed = dict(sorted(failed.items()))
+        return FinishedBenchmark(self._plan, self._out, failed, last, self._warnings)
 
     def _is_done(self, planned: PlannedRun) -> bool:
         try:

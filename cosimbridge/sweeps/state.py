@@ -1,8 +1,7 @@
 """Whether a run of a benchmark is done, can go on, or belongs to files and keys that are gone."""
 
 import datetime
-import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from cosimbridge.store import checkpoints, inputs
@@ -11,8 +10,6 @@ from cosimbridge.store.folder import RECORD, TEST, read_record
 from cosimbridge.store.keys import changed_keys
 from cosimbridge.sweeps.plan import PlannedRun
 from cosimbridge.text import listed
-
-log = logging.getLogger("cosimbridge")
 
 
 def is_trained(planned: PlannedRun, folder: Path) -> bool:
@@ -63,12 +60,10 @@ def possible_changes(planned: PlannedRun, folder: Path) -> list[str]:
     return []
 
 
-def warn_of_possible_changes(names: Collection[str]) -> None:
+def doubts(names: Collection[str]) -> Iterator[str]:
     if names:
-        log.warning(
-            "%s may have changed since runs that kept no checksums; if so, name a new --out",
-            listed(sorted(names)),
-        )
+        files = listed(sorted(names))
+        yield f"{files} may have changed since runs that kept no checksums; if so, name a new --out"
 
 
 def outdated_folder(out: Path) -> Path:

@@ -13,7 +13,15 @@ for i in range(3):
     gym.reward(f"n[{i}]", gym.decide(f"n[{i}]", [gym.seed % 7]))
 gym.end_episode()
 """
-PLAN = "[benchmark]\nscenarios = .\n[set]\nrun.name = s\nrun.episodes = 3\nrun.eval_episodes = 1\n"
+PLAN = """
+[benchmark]
+scenarios = .
+seeds = 0
+[set]
+run.name = s
+run.episodes = 3
+run.eval_episodes = 1
+"""
 
 
 @pytest.fixture

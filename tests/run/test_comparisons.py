@@ -44,7 +44,8 @@ class Fixed:
 
 
 def benchmark(folder, text, *words, report=False, **expected):
-    (folder / "b.ini").write_text(f"[benchmark]\nscenarios = scenario.ini\n{text}")
+    seeds = "" if "seeds =" in text else "seeds = 0\n"
+    (folder / "b.ini").write_text(f"[benchmark]\nscenarios = scenario.ini\n{seeds}{text}")
     done = cosim(folder, "benchmark", "b.ini", *words, *["--no-report"] * (not report), **expected)
     return done.stdout + done.stderr
 

@@ -95,9 +95,9 @@ def test_each_seed_counts_once_however_many_episodes_it_has(tmp_path):
     assert comparison.notes == ["Left out: 1 run with the settings and the seed of another"]
 
 
-def test_a_single_runs_plot_has_intervals_over_its_episodes(tmp_path):
+def test_a_single_run_of_a_rule_has_intervals_over_its_episodes(tmp_path):
     chance = evaluated(0, 1, 5, phase="baseline", baseline="random")
-    comparison = Comparison([store(tmp_path / "a", [*evaluated(1, 2, 3), *chance])])
+    comparison = Comparison([store(tmp_path / "a", [*evaluated(1, 2, 3), *chance], learns=False)])
     drawn = charts(comparison)
     assert intervals(drawn["results"].axes[0]) == [(2 - 2.484, 2 + 2.484), (2 - 6.573, 2 + 6.573)]
     assert intervals(drawn["differences"].axes[0]) == [(-4.303, 4.303)]

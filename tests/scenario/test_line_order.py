@@ -48,7 +48,8 @@ def test_overlap_agrees_with_trying_all_short_names():
 def test_each_layer_of_a_benchmark_beats_the_one_before(tmp_path, caplog):
     (tmp_path / "s.ini").write_text("[simulator]\nkind = omnetpp\n[simulator.parameters]\n**.x = 0")
     (tmp_path / "b.ini").write_text(
-        f"[benchmark]\nscenarios = s.ini\n[set]\n{P}*.a.x = 1\n{P}*.*.x = 1\n{P}*.y = 1\n"
+        f"[benchmark]\nscenarios = s.ini\nseeds = 0\n"
+        f"[set]\n{P}*.a.x = 1\n{P}*.*.x = 1\n{P}*.y = 1\n"
         f"[method.m]\n{P}*.b.x = 2\n{P}*.y = 2\n[sweep]\n{P}*.c.x = 3"
     )
     (planned,) = read_plan(tmp_path / "b.ini", [f"{P}**.c.x=4"]).runs

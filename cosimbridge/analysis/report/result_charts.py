@@ -123,7 +123,8 @@ class ResultCharts:
         canvas.figure.supxlabel(f"difference from {reference}", fontsize="medium")
         caption = (
             f"Each minus {reference}, paired by seed, with 95% intervals over "
-            f"{over(self._comparison)}. An interval that holds 0 shows no difference."
+            f"{over(self._comparison)}. An interval that holds 0 shows no difference. "
+            "A point without one, as from a single trained run, proves nothing."
         )
         return canvas.finish(f"differences {title}", headed("Paired differences", title), caption)
 

@@ -17,7 +17,8 @@ def timeline(comparison: Comparison, theme: Theme) -> Iterator[Chart]:
     for series in comparison.series:
         for seed, run in series.runs.items():
             if rows := list(read_rows(run.folder, "timeline")):
-                rows = [row for row in rows if row["episode"] == rows[-1]["episode"]]
+                last = max((row["episode"] for row in rows), key=int)
+                rows = [row for row in rows if row["episode"] == last]
                 which = f"Episode {rows[0]['episode']} of {theme.naming.label(series.method)}"
                 yield _draw(rows, f"{which}, with run seed {seed}.", theme)
                 return
