@@ -31,6 +31,9 @@ foreach(layer omnetpp veins ns3)
     install(DIRECTORY ${layer}/ DESTINATION include/cosimbridge/${layer}
             FILES_MATCHING PATTERN "*.h")
 endforeach()
+# Models for ns3-gym include <ns3/...>, and an ns-3 tree keeps a module's headers side by side.
+install(DIRECTORY opengym/ DESTINATION share/cosimbridge/opengym)
+install(FILES client/include/cosimbridge/opengym-port.h DESTINATION share/cosimbridge/opengym/ns3)
 install(DIRECTORY omnetpp veins inet DESTINATION share/cosimbridge PATTERN "*.h" EXCLUDE)
 
 # Each NED file also becomes a string in the model's program, so that no NED path has to name it.

@@ -33,16 +33,20 @@ class Array(_message.Message):
     def __init__(self, numbers: _Optional[_Union[Numbers, str]] = ..., dimensions: _Optional[_Iterable[int]] = ..., int32s: _Optional[_Iterable[int]] = ..., uint32s: _Optional[_Iterable[int]] = ..., float32s: _Optional[_Iterable[float]] = ..., float64s: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Bounds(_message.Message):
-    __slots__ = ["dimensions", "highest", "lowest", "numbers"]
+    __slots__ = ["dimensions", "each_highest", "each_lowest", "highest", "lowest", "numbers"]
     DIMENSIONS_FIELD_NUMBER: _ClassVar[int]
+    EACH_HIGHEST_FIELD_NUMBER: _ClassVar[int]
+    EACH_LOWEST_FIELD_NUMBER: _ClassVar[int]
     HIGHEST_FIELD_NUMBER: _ClassVar[int]
     LOWEST_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
     dimensions: _containers.RepeatedScalarFieldContainer[int]
+    each_highest: _containers.RepeatedScalarFieldContainer[float]
+    each_lowest: _containers.RepeatedScalarFieldContainer[float]
     highest: float
     lowest: float
     numbers: Numbers
-    def __init__(self, lowest: _Optional[float] = ..., highest: _Optional[float] = ..., numbers: _Optional[_Union[Numbers, str]] = ..., dimensions: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, lowest: _Optional[float] = ..., highest: _Optional[float] = ..., numbers: _Optional[_Union[Numbers, str]] = ..., dimensions: _Optional[_Iterable[int]] = ..., each_lowest: _Optional[_Iterable[float]] = ..., each_highest: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Count(_message.Message):
     __slots__ = ["number"]
@@ -91,24 +95,28 @@ class Parts(_message.Message):
     def __init__(self, parts: _Optional[_Iterable[_Union[Part, _Mapping]]] = ...) -> None: ...
 
 class Situation(_message.Message):
-    __slots__ = ["game_over", "last", "observation", "reward", "text"]
+    __slots__ = ["game_over", "last", "observation", "reward", "text", "time"]
     GAME_OVER_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
     OBSERVATION_FIELD_NUMBER: _ClassVar[int]
     REWARD_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
     game_over: bool
     last: bool
     observation: Part
     reward: float
     text: bytes
-    def __init__(self, observation: _Optional[_Union[Part, _Mapping]] = ..., reward: _Optional[float] = ..., last: bool = ..., game_over: bool = ..., text: _Optional[bytes] = ...) -> None: ...
+    time: float
+    def __init__(self, observation: _Optional[_Union[Part, _Mapping]] = ..., reward: _Optional[float] = ..., last: bool = ..., game_over: bool = ..., text: _Optional[bytes] = ..., time: _Optional[float] = ...) -> None: ...
 
 class Welcome(_message.Message):
-    __slots__ = ["accepted"]
+    __slots__ = ["accepted", "quit"]
     ACCEPTED_FIELD_NUMBER: _ClassVar[int]
+    QUIT_FIELD_NUMBER: _ClassVar[int]
     accepted: bool
-    def __init__(self, accepted: bool = ...) -> None: ...
+    quit: bool
+    def __init__(self, accepted: bool = ..., quit: bool = ...) -> None: ...
 
 class Form(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

@@ -14,25 +14,33 @@ _sym_db = _symbol_database.Default()
 from cosimbridge.wire import simulator_pb2 as cosimbridge_dot_wire_dot_simulator__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x63osimbridge/wire/policy.proto\x12\x0e\x63osimbridge.v1\x1a cosimbridge/wire/simulator.proto\"g\n\nPolicyFile\x12\x30\n\x08policies\x18\x01 \x03(\x0b\x32\x1e.cosimbridge.v1.ExportedPolicy\x12\'\n\x05rules\x18\x02 \x03(\x0b\x32\x18.cosimbridge.v1.NodeRule\"\x8a\x01\n\x08NodeRule\x12\x32\n\x08patterns\x18\x01 \x03(\x0b\x32 .cosimbridge.v1.NodeRule.Pattern\x12\x13\n\x06policy\x18\x02 \x01(\rH\x00\x88\x01\x01\x1a*\n\x07Pattern\x12\r\n\x05terms\x18\x01 \x03(\t\x12\x10\n\x08left_out\x18\x02 \x03(\tB\t\n\x07_policy\"\xb2\x02\n\x0e\x45xportedPolicy\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05nodes\x18\x02 \x03(\t\x12\x30\n\x11observation_space\x18\x03 \x01(\x0b\x32\x15.cosimbridge.v1.Space\x12+\n\x0c\x61\x63tion_space\x18\x04 \x01(\x0b\x32\x15.cosimbridge.v1.Space\x12\x0c\n\x04mean\x18\x05 \x01(\x0c\x12\x11\n\tdeviation\x18\x06 \x01(\x0c\x12\x0c\n\x04\x63lip\x18\x07 \x01(\x01\x12*\n\x06layers\x18\x08 \x03(\x0b\x32\x1a.cosimbridge.v1.DenseLayer\x12\r\n\x05scale\x18\t \x01(\x0c\x12\x0e\n\x06offset\x18\n \x01(\x0c\x12*\n\x06\x63hoose\x18\x0b \x01(\x0e\x32\x1a.cosimbridge.v1.ChoiceRule\"[\n\nDenseLayer\x12\x0f\n\x07weights\x18\x01 \x01(\x0c\x12\x0c\n\x04\x62ias\x18\x02 \x01(\x0c\x12.\n\nactivation\x18\x03 \x01(\x0e\x32\x1a.cosimbridge.v1.Activation*[\n\nChoiceRule\x12\x1b\n\x17\x43HOICE_RULE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x43HOICE_RULE_LARGEST\x10\x01\x12\x17\n\x13\x43HOICE_RULE_NEAREST\x10\x02*\xc7\x01\n\nActivation\x12\x1a\n\x16\x41\x43TIVATION_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41\x43TIVATION_IDENTITY\x10\x01\x12\x13\n\x0f\x41\x43TIVATION_TANH\x10\x02\x12\x13\n\x0f\x41\x43TIVATION_RELU\x10\x03\x12\x19\n\x15\x41\x43TIVATION_LEAKY_RELU\x10\x04\x12\x12\n\x0e\x41\x43TIVATION_ELU\x10\x05\x12\x16\n\x12\x41\x43TIVATION_SIGMOID\x10\x06\x12\x13\n\x0f\x41\x43TIVATION_SILU\x10\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x63osimbridge/wire/policy.proto\x12\x0e\x63osimbridge.v1\x1a cosimbridge/wire/simulator.proto\"\x96\x01\n\nPolicyFile\x12\x30\n\x08policies\x18\x01 \x03(\x0b\x32\x1e.cosimbridge.v1.ExportedPolicy\x12\'\n\x05rules\x18\x02 \x03(\x0b\x32\x18.cosimbridge.v1.NodeRule\x12-\n\x07ns3_gym\x18\x08 \x01(\x0b\x32\x1c.cosimbridge.v1.Ns3GymLayout\"\xb1\x03\n\x0cNs3GymLayout\x12\x30\n\x05ports\x18\x01 \x03(\x0b\x32!.cosimbridge.v1.Ns3GymLayout.Port\x12\x12\n\nfirst_port\x18\x02 \x01(\r\x12\x15\n\x08id_place\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x1c\n\x0f\x61\x63tion_id_place\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x36\n\x05names\x18\x05 \x03(\x0b\x32\'.cosimbridge.v1.Ns3GymLayout.NamesEntry\x12\x1b\n\x13reward_for_previous\x18\x06 \x01(\x08\x12\x0f\n\x07\x64oubles\x18\x07 \x01(\x08\x1aq\n\x04Port\x12\x0e\n\x06offset\x18\x01 \x01(\x11\x12\x0f\n\x07opening\x18\x02 \x01(\x0c\x12\x30\n\x0b\x64\x65\x63laration\x18\x03 \x01(\x0b\x32\x1b.cosimbridge.v1.Declaration\x12\x16\n\x0e\x64\x65\x66\x61ult_action\x18\x04 \x03(\x01\x1a,\n\nNamesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_id_placeB\x12\n\x10_action_id_place\"\x8a\x01\n\x08NodeRule\x12\x32\n\x08patterns\x18\x01 \x03(\x0b\x32 .cosimbridge.v1.NodeRule.Pattern\x12\x13\n\x06policy\x18\x02 \x01(\rH\x00\x88\x01\x01\x1a*\n\x07Pattern\x12\r\n\x05terms\x18\x01 \x03(\t\x12\x10\n\x08left_out\x18\x02 \x03(\tB\t\n\x07_policy\"\xb2\x02\n\x0e\x45xportedPolicy\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05nodes\x18\x02 \x03(\t\x12\x30\n\x11observation_space\x18\x03 \x01(\x0b\x32\x15.cosimbridge.v1.Space\x12+\n\x0c\x61\x63tion_space\x18\x04 \x01(\x0b\x32\x15.cosimbridge.v1.Space\x12\x0c\n\x04mean\x18\x05 \x01(\x0c\x12\x11\n\tdeviation\x18\x06 \x01(\x0c\x12\x0c\n\x04\x63lip\x18\x07 \x01(\x01\x12*\n\x06layers\x18\x08 \x03(\x0b\x32\x1a.cosimbridge.v1.DenseLayer\x12\r\n\x05scale\x18\t \x01(\x0c\x12\x0e\n\x06offset\x18\n \x01(\x0c\x12*\n\x06\x63hoose\x18\x0b \x01(\x0e\x32\x1a.cosimbridge.v1.ChoiceRule\"[\n\nDenseLayer\x12\x0f\n\x07weights\x18\x01 \x01(\x0c\x12\x0c\n\x04\x62ias\x18\x02 \x01(\x0c\x12.\n\nactivation\x18\x03 \x01(\x0e\x32\x1a.cosimbridge.v1.Activation*[\n\nChoiceRule\x12\x1b\n\x17\x43HOICE_RULE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x43HOICE_RULE_LARGEST\x10\x01\x12\x17\n\x13\x43HOICE_RULE_NEAREST\x10\x02*\xc7\x01\n\nActivation\x12\x1a\n\x16\x41\x43TIVATION_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41\x43TIVATION_IDENTITY\x10\x01\x12\x13\n\x0f\x41\x43TIVATION_TANH\x10\x02\x12\x13\n\x0f\x41\x43TIVATION_RELU\x10\x03\x12\x19\n\x15\x41\x43TIVATION_LEAKY_RELU\x10\x04\x12\x12\n\x0e\x41\x43TIVATION_ELU\x10\x05\x12\x16\n\x12\x41\x43TIVATION_SIGMOID\x10\x06\x12\x13\n\x0f\x41\x43TIVATION_SILU\x10\x07\x62\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cosimbridge.wire.policy_pb2', globals())
 if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
-  _CHOICERULE._serialized_start=731
-  _CHOICERULE._serialized_end=822
-  _ACTIVATION._serialized_start=825
-  _ACTIVATION._serialized_end=1024
-  _POLICYFILE._serialized_start=83
-  _POLICYFILE._serialized_end=186
-  _NODERULE._serialized_start=189
-  _NODERULE._serialized_end=327
-  _NODERULE_PATTERN._serialized_start=274
-  _NODERULE_PATTERN._serialized_end=316
-  _EXPORTEDPOLICY._serialized_start=330
-  _EXPORTEDPOLICY._serialized_end=636
-  _DENSELAYER._serialized_start=638
-  _DENSELAYER._serialized_end=729
+  _NS3GYMLAYOUT_NAMESENTRY._options = None
+  _NS3GYMLAYOUT_NAMESENTRY._serialized_options = b'8\001'
+  _CHOICERULE._serialized_start=1215
+  _CHOICERULE._serialized_end=1306
+  _ACTIVATION._serialized_start=1309
+  _ACTIVATION._serialized_end=1508
+  _POLICYFILE._serialized_start=84
+  _POLICYFILE._serialized_end=234
+  _NS3GYMLAYOUT._serialized_start=237
+  _NS3GYMLAYOUT._serialized_end=670
+  _NS3GYMLAYOUT_PORT._serialized_start=478
+  _NS3GYMLAYOUT_PORT._serialized_end=591
+  _NS3GYMLAYOUT_NAMESENTRY._serialized_start=593
+  _NS3GYMLAYOUT_NAMESENTRY._serialized_end=637
+  _NODERULE._serialized_start=673
+  _NODERULE._serialized_end=811
+  _NODERULE_PATTERN._serialized_start=758
+  _NODERULE_PATTERN._serialized_end=800
+  _EXPORTEDPOLICY._serialized_start=814
+  _EXPORTEDPOLICY._serialized_end=1120
+  _DENSELAYER._serialized_start=1122
+  _DENSELAYER._serialized_end=1213
 # @@protoc_insertion_point(module_scope)

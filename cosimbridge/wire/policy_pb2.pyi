@@ -69,13 +69,51 @@ class NodeRule(_message.Message):
     policy: int
     def __init__(self, patterns: _Optional[_Iterable[_Union[NodeRule.Pattern, _Mapping]]] = ..., policy: _Optional[int] = ...) -> None: ...
 
+class Ns3GymLayout(_message.Message):
+    __slots__ = ["action_id_place", "doubles", "first_port", "id_place", "names", "ports", "reward_for_previous"]
+    class NamesEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class Port(_message.Message):
+        __slots__ = ["declaration", "default_action", "offset", "opening"]
+        DECLARATION_FIELD_NUMBER: _ClassVar[int]
+        DEFAULT_ACTION_FIELD_NUMBER: _ClassVar[int]
+        OFFSET_FIELD_NUMBER: _ClassVar[int]
+        OPENING_FIELD_NUMBER: _ClassVar[int]
+        declaration: _simulator_pb2.Declaration
+        default_action: _containers.RepeatedScalarFieldContainer[float]
+        offset: int
+        opening: bytes
+        def __init__(self, offset: _Optional[int] = ..., opening: _Optional[bytes] = ..., declaration: _Optional[_Union[_simulator_pb2.Declaration, _Mapping]] = ..., default_action: _Optional[_Iterable[float]] = ...) -> None: ...
+    ACTION_ID_PLACE_FIELD_NUMBER: _ClassVar[int]
+    DOUBLES_FIELD_NUMBER: _ClassVar[int]
+    FIRST_PORT_FIELD_NUMBER: _ClassVar[int]
+    ID_PLACE_FIELD_NUMBER: _ClassVar[int]
+    NAMES_FIELD_NUMBER: _ClassVar[int]
+    PORTS_FIELD_NUMBER: _ClassVar[int]
+    REWARD_FOR_PREVIOUS_FIELD_NUMBER: _ClassVar[int]
+    action_id_place: int
+    doubles: bool
+    first_port: int
+    id_place: int
+    names: _containers.ScalarMap[str, str]
+    ports: _containers.RepeatedCompositeFieldContainer[Ns3GymLayout.Port]
+    reward_for_previous: bool
+    def __init__(self, ports: _Optional[_Iterable[_Union[Ns3GymLayout.Port, _Mapping]]] = ..., first_port: _Optional[int] = ..., id_place: _Optional[int] = ..., action_id_place: _Optional[int] = ..., names: _Optional[_Mapping[str, str]] = ..., reward_for_previous: bool = ..., doubles: bool = ...) -> None: ...
+
 class PolicyFile(_message.Message):
-    __slots__ = ["policies", "rules"]
+    __slots__ = ["ns3_gym", "policies", "rules"]
+    NS3_GYM_FIELD_NUMBER: _ClassVar[int]
     POLICIES_FIELD_NUMBER: _ClassVar[int]
     RULES_FIELD_NUMBER: _ClassVar[int]
+    ns3_gym: Ns3GymLayout
     policies: _containers.RepeatedCompositeFieldContainer[ExportedPolicy]
     rules: _containers.RepeatedCompositeFieldContainer[NodeRule]
-    def __init__(self, policies: _Optional[_Iterable[_Union[ExportedPolicy, _Mapping]]] = ..., rules: _Optional[_Iterable[_Union[NodeRule, _Mapping]]] = ...) -> None: ...
+    def __init__(self, policies: _Optional[_Iterable[_Union[ExportedPolicy, _Mapping]]] = ..., rules: _Optional[_Iterable[_Union[NodeRule, _Mapping]]] = ..., ns3_gym: _Optional[_Union[Ns3GymLayout, _Mapping]] = ...) -> None: ...
 
 class ChoiceRule(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

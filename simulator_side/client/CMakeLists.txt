@@ -7,7 +7,7 @@ find_program(PROTOC protoc REQUIRED)
 
 # Generated code works only with the libprotobuf whose protoc made it, so none is shipped.
 get_filename_component(schemas ${CMAKE_CURRENT_SOURCE_DIR}/../../proto ABSOLUTE)
-foreach(name simulator policy)
+foreach(name simulator policy ns3_gym)
     set(schema ${schemas}/cosimbridge/wire/${name}.proto)
     set(stem ${CMAKE_CURRENT_BINARY_DIR}/cosimbridge/wire/${name}.pb)
     add_custom_command(
@@ -32,6 +32,8 @@ add_library(cosimbridge SHARED
     src/link.cc
     src/local_link.cc
     src/numbers.cc
+    src/opengym_player.cc
+    src/opengym_port.cc
     src/outbox.cc
     src/policy_file.cc
     src/second_protobuf.cc

@@ -25,6 +25,9 @@ struct Keys {
 std::unique_ptr<Link> openZmqLink(const std::string& address, const std::optional<Keys>& keys,
                                   std::optional<double> connectTimeout);
 
+/// For a REP socket, such as ns3-gym's. It waits for that without a limit.
+std::unique_ptr<Link> openRequestLink(const std::string& address);
+
 /// Empty if no master listens at the path, as when the simulator runs in a container.
 std::unique_ptr<Link> openLocalLink(const std::string& path);
 

@@ -124,12 +124,6 @@ Space readSpace(const pb::Space& message, int depth, int& parts)
     return Space::dict(std::move(keyed));
 }
 
-Space readSpace(const pb::Space& message)
-{
-    int parts = 0;
-    return readSpace(message, 0, parts);
-}
-
 /// How many numbers stand for a value. As a float, since choices can add up past any integer.
 double widthOf(const Space& space, bool eachChoice, bool eachBit)
 {
@@ -158,6 +152,12 @@ std::vector<double> readNumbers(const std::string& data, double count, const std
 }
 
 } // namespace
+
+Space readSpace(const pb::Space& message)
+{
+    int parts = 0;
+    return readSpace(message, 0, parts);
+}
 
 DensePolicy::DensePolicy(const pb::ExportedPolicy& message)
     : spaces{readSpace(message.observation_space()), readSpace(message.action_space())},
@@ -231,6 +231,7 @@ void PolicyFile::take(const pb::PolicyFile& message)
         }
         rules_.push_back(rule);
     }
+    ns3Gym_ = message.ns3_gym();
 }
 
 const DensePolicy* PolicyFile::policyOf(const std::string& node) const

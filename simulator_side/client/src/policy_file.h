@@ -13,6 +13,9 @@ namespace cosim {
 
 namespace pb = cosimbridge::v1;
 
+/// Throws a Misfit, or the UsageError of a Space.
+Space readSpace(const pb::Space& message);
+
 /// One policy of a file. All its sizes fit each other, and all its numbers are finite.
 struct DensePolicy {
     struct Dense {
@@ -38,6 +41,7 @@ public:
 
     /// Null for a node that uses the model's own rule.
     const DensePolicy* policyOf(const std::string& node) const;
+    const pb::Ns3GymLayout& ns3Gym() const { return ns3Gym_; }
 
 private:
     void take(const pb::PolicyFile& message);
@@ -45,6 +49,7 @@ private:
     std::vector<DensePolicy> policies_;
     std::unordered_map<std::string, std::size_t> fixed_;
     std::vector<pb::NodeRule> rules_;
+    pb::Ns3GymLayout ns3Gym_;
 };
 
 } // namespace cosim

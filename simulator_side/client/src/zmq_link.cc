@@ -39,8 +39,9 @@ int endContext(void* context)
 class ZmqLink final : public Link {
 public:
     ZmqLink(const std::string& address, const std::optional<Keys>& keys,
-            std::optional<double> connectTimeout)
-        : address_(address), connectTimeout_(connectTimeout), hasKeys_(keys.has_value())
+            std::optional<double> connectTimeout, int type)
+        : address_(address), connectTimeout_(connectTimeout), hasKeys_(keys.has_value()),
+          socket_(zmq_socket(context_.get(), type), zmq_close)
     {
         check(context_ && socket_ && monitor_ ? 0 : -1);
         set(socket_, ZMQ_LINGER, 0);
@@ -160,7 +161,7 @@ private:
     bool connected_ = false, gone_ = false;
     // A context of its own, and last to go: nothing here depends on static objects.
     Handle context_{zmq_ctx_new(), endContext};
-    Handle socket_{zmq_socket(context_.get(), ZMQ_DEALER), zmq_close};
+    Handle socket_;
     Handle monitor_{zmq_socket(context_.get(), ZMQ_PAIR), zmq_close};
 };
 
@@ -169,7 +170,12 @@ private:
 std::unique_ptr<Link> openZmqLink(const std::string& address, const std::optional<Keys>& keys,
                                   std::optional<double> connectTimeout)
 {
-    return std::make_unique<ZmqLink>(address, keys, connectTimeout);
+    return std::make_unique<ZmqLink>(address, keys, connectTimeout, ZMQ_DEALER);
+}
+
+std::unique_ptr<Link> openRequestLink(const std::string& address)
+{
+    return std::make_unique<ZmqLink>(address, std::nullopt, std::nullopt, ZMQ_REQ);
 }
 
 } // namespace cosim

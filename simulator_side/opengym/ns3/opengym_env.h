@@ -1,0 +1,4 @@
+// OpenGymEnv, under the name by which models include it.
+#pragma once
+
+#include "opengym_interface.h"
