@@ -83,6 +83,10 @@ class Policy(Protocol):
     - `local_weights()`: the names of those that never leave a client, such as a target network's.
     - `set_proximal(mu)`, for FedProx: from now on, add mu/2 |w - w0|^2 to the loss, where w0 are
       the weights as of this call.
+    - `set_progress(steps)`: its federation has learned from so many transitions. Schedules, such as
+      that of exploration, should go on from there.
+    - `catch_up()`: its weights are about to be uploaded, so it should learn from what it has,
+      however little. It may return figures, as `observe` does.
     - `save(folder)` and `load(folder)`: all that resuming needs. By default, the weights.
     - `dense_network()`, for `cosim export`: a `DenseNetwork` that acts as the policy does.
 

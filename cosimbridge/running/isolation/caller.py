@@ -23,6 +23,8 @@ _OPTIONAL = (
     "set_weights",
     "local_weights",
     "set_proximal",
+    "set_progress",
+    "catch_up",
     "save",
     "load",
     "dense_network",
@@ -199,6 +201,15 @@ class PolicyCaller:
     def set_proximal(self, mu: float) -> None:
         with UserErrors(self._who):
             self._policy.set_proximal(mu)
+
+    def set_progress(self, steps: int) -> None:
+        with UserErrors(self._who):
+            self._policy.set_progress(steps)
+
+    def catch_up(self) -> dict[str, float] | None:
+        with UserErrors(self._who):
+            figures = self._policy.catch_up()
+        return None if figures is None else self._check_figures(figures)
 
     def dense_network(self) -> bytes:
         with UserErrors(self._who):
