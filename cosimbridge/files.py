@@ -47,6 +47,8 @@ def write_file(path: Path, data: bytes) -> None:
     """Readers see the old file or the new one, never a part."""
     with replacing(path) as draft:
         draft.write_bytes(data)
+        with contextlib.suppress(OSError):  # It keeps the permissions that its user gave it.
+            shutil.copymode(path, draft)
 
 
 @contextlib.contextmanager

@@ -20,7 +20,8 @@ from cosimbridge import limits
 from cosimbridge.clock import TICK, awake_time
 
 _GUARDIAN = str(Path(__file__).with_name("guardian.py"))
-_LOCKED = str(Path(__file__).with_name("locked.py"))
+#: The module that builds our own libraries. It works in the cache, which has its own lock.
+LIBRARY_BUILDER = "cosimbridge.onboarding.library"
 _TAIL_LINES = 15
 # How OMNeT++, ns-3, compilers, sanitizers and our client begin to tell of a fatal error.
 _CAUSE = re.compile(
@@ -179,8 +180,8 @@ def start_build(
     words: Sequence[str], folder: Path, environment: Mapping[str, str], log: Path | None = None
 ) -> Process:
     """Builds in one folder take turns."""
-    locked = [sys.executable, "-I", "-S", _LOCKED, str(folder), *words]
-    process = Process(locked, folder=folder, environment=environment, log=log)
+    lock = [] if LIBRARY_BUILDER in words else [sys.executable, "-P", "-m", f"{__package__}.locked"]
+    process = Process([*lock, *words], folder=folder, environment=environment, log=log)
     process.command = shlex.join(words)
     logging.getLogger("cosimbridge").info("building with `%s`", process.command)
     return process

@@ -1,10 +1,10 @@
 """Builds the C++ client once for this machine, and fits it into a model's build."""
 
 import contextlib
-import fcntl
 import logging
 import os
 import shutil
+import socket
 import subprocess
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,10 +12,12 @@ from pathlib import Path
 from cosimbridge import bundled
 from cosimbridge._version import __version__
 from cosimbridge.errors import UsageError
+from cosimbridge.files import remove, write_file
 from cosimbridge.launch import cache
 from cosimbridge.launch.process import Process
 from cosimbridge.launch.projects.frameworks import Installed
 from cosimbridge.launch.projects.project import Project
+from cosimbridge.locks import wait_for_lock
 from cosimbridge.onboarding.doctor import check_client_tools
 
 log = logging.getLogger("cosimbridge")
@@ -56,17 +58,20 @@ def build_sdk() -> Path:
 def build_once(prefix: Path, build: Callable[[Path, Path], None]) -> None:
     """`build` gets a folder to work in, and one for its result, which then becomes `prefix`."""
     prefix.parent.mkdir(parents=True, exist_ok=True)
-    with (prefix.parent / "lock").open("a") as lock:
-        with contextlib.suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    # Hosts that share the cache each build for themselves, so that none depends on another's life.
+    host = socket.gethostname()
+    with wait_for_lock(prefix.parent / f"{host}.lock"):
         if prefix.exists():
             return
-        work = prefix.with_suffix(".build")
-        shutil.rmtree(work, ignore_errors=True)
+        remove(work := prefix.with_suffix(f".build-{host}"))
         work.mkdir()
         build(work, work / "whole")
-        (work / "whole").rename(prefix)
-        shutil.rmtree(work)
+        try:
+            (work / "whole").rename(prefix)
+        except OSError:
+            if not prefix.exists():  # Or else another host was faster, and its result is in use.
+                raise
+        remove(work)
 
 
 def _install(sources: Path, options: Sequence[str], work: Path, prefix: Path) -> None:
@@ -128,5 +133,5 @@ def write_makefrag(folder: Path, *, veins: bool) -> Path:
     if begun and not ended:
         raise UsageError(f"{path} lacks the line `{_END}` after our part; remove that part")
     gap = b"\n" if before and not begun else b""
-    path.write_bytes(before + gap + ours + after.removeprefix(b"\n"))
+    write_file(path.resolve(), before + gap + ours + after.removeprefix(b"\n"))
     return path

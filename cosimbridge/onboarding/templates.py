@@ -1,10 +1,13 @@
 """The bundled scenarios, as starting points."""
 
+import os
 import shutil
 from pathlib import Path
 
 from cosimbridge import bundled
 from cosimbridge.errors import UsageError
+from cosimbridge.files import replacing_in
+from cosimbridge.launch.locked import BUILD_LOCK
 
 #: By the name that `cosim init --kind` takes, each scenario's folder.
 KINDS = {"python": "highway"} | {
@@ -13,7 +16,7 @@ KINDS = {"python": "highway"} | {
 }
 
 # What a build or a run leaves in a checkout's scenario.
-_MADE = {"__pycache__", "build", "out", "results", "runs"}
+_MADE = {"__pycache__", "build", "out", "results", "runs", BUILD_LOCK}
 
 
 def write_template(kind: str, folder: Path) -> list[Path]:
@@ -23,9 +26,10 @@ def write_template(kind: str, folder: Path) -> list[Path]:
     files = [file for file in files if not _MADE.intersection(file.parts)]
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file; name a folder")
-    if taken := [file for file in files if (folder / file).exists()]:
-        raise UsageError(f"{folder / taken[0]} is there already; name a new folder")
-    for file in files:
-        (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(home / file, folder / file)
+    if taken := [top for file in files if os.path.lexists(top := folder / file.parts[0])]:
+        raise UsageError(f"{taken[0]} is there already; name a new folder")
+    with replacing_in(folder) as draft:
+        for file in files:
+            (draft / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(home / file, draft / file)
     return [folder / file for file in files]

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 from cosimbridge._version import __version__
 from cosimbridge.errors import CosimError, ScenarioError, UsageError
 from cosimbridge.files import is_left_over, remove, remove_left_overs, write_file
+from cosimbridge.locks import HOLDER, try_lock
 from cosimbridge.scenario import Scenario
-from cosimbridge.store.lock import try_lock
 from cosimbridge.store.migrate import FORMAT, upgrade
 from cosimbridge.store.table_writer import Tables
 from cosimbridge.store.tables import COLUMNS
@@ -149,7 +149,7 @@ class RunFolder:
         # Before the lock, whose file must not be left in a folder that is not ours.
         if (path / RECORD).exists():
             read_record(path)
-        elif not all(name in (RECORD, LOCK) or is_left_over(name) for name in os.listdir(path)):
+        elif not all(map(_is_of_a_start, os.listdir(path))):
             raise UsageError(f"{path} is not empty, and is no run folder; name another")
         if not (lock := try_lock(path / LOCK)):
             raise UsageError(f"another run is writing to {path}")
@@ -253,6 +253,11 @@ class RunFolder:
                 remove(self.running)
         finally:
             self._lock.release()
+
+
+def _is_of_a_start(name: str) -> bool:
+    """Whether another run may have made it just now, or have been killed right after that."""
+    return name in (RECORD, LOCK, LOCK + HOLDER) or is_left_over(name)
 
 
 def _now() -> str:

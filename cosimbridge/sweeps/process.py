@@ -11,7 +11,9 @@ import tempfile
 from pathlib import Path
 
 from cosimbridge.errors import CosimError
+from cosimbridge.files import remove, write_file
 from cosimbridge.launch.process import Process
+from cosimbridge.links.address import private_folder
 from cosimbridge.running.job import Job, Watcher
 from cosimbridge.running.runner import run
 from cosimbridge.scenario import Scenario
@@ -37,8 +39,16 @@ def start(description: str, classes: str, out: Path, place: Path, events: str = 
     # The cores are for other runs, and the number of threads must not change a result.
     environment = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ}
     environment[objects.VARIABLE] = classes
-    words = ["-P", "-u", "-m", __spec__.name, description, str(out.absolute()), str(place), events]
-    return Process([sys.executable, *words], environment=environment)
+    # In a file, since an argument may have only 128 kB.
+    private = Path(private_folder())
+    try:
+        write_file(file := private / "run", description.encode())
+        words = ["-P", "-u", "-m", __spec__.name, file, out.absolute(), place, events]
+        command = [sys.executable, *map(str, words)]
+        return Process(command, environment=environment, remove=[str(private)])
+    except BaseException:
+        remove(private)
+        raise
 
 
 def failure(process: Process) -> str | None:
@@ -77,8 +87,12 @@ def unpack_folder(data: bytes, folder: Path, scenario: Scenario | None = None) -
             write_json(each / RECORD, read_record(each) | {"scenario_folder": home})
 
 
-def _main(description: str, benchmark: str, place: str, events: str) -> None:
-    lock_for_writing(Path(benchmark), Path(place))
+def _main(file: str, benchmark: str, place: str, events: str) -> None:
+    with lock_for_writing(Path(benchmark), Path(place)):
+        _carry_out(Path(file).read_text(), benchmark, place, events)
+
+
+def _carry_out(description: str, benchmark: str, place: str, events: str) -> None:
     sections, home, name, labels, test = json.loads(description)
     scenario = Scenario.from_dict(objects.unpack(sections), home)._named(name)
     job = functools.partial(Job, scenario=scenario, labels=labels)

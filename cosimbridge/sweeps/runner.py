@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.errors import UsageError
+from cosimbridge.locks import SilentHolder
 from cosimbridge.store.folder import RECORD, RUNS, slug
 from cosimbridge.sweeps import state
 from cosimbridge.sweeps.cluster import RayExecutor
@@ -83,8 +84,7 @@ class _Job:
         changed: set[str] = set()
         unsure: set[str] = set()
         for planned in self._plan.runs:
-            if not self._locks.take(planned.place, only_to_read=True):
-                self._elsewhere.append(planned)
+            if not self._take(planned):
                 continue
             folder = self._out / planned.place
             unsure.update(state.possible_changes(planned, folder))
@@ -103,6 +103,17 @@ class _Job:
         _say(f"{count}, of which {self._missing:,} are still to do{others}")
         if changed:
             self._say_changed(sorted(changed), plural(len(self._outdated), "run"))
+
+    def _take(self, planned: PlannedRun) -> bool:
+        """If it cannot be had, it is noted as with another job, or as failed."""
+        try:
+            if self._locks.take(planned.place):
+                return True
+            self._elsewhere.append(planned)
+        except SilentHolder as error:
+            self._failed[planned.place] = str(error)
+            _say(f"{planned.place} failed: {error}", logging.WARNING)
+        return False
 
     def _say_changed(self, names: Sequence[str], runs: str) -> None:
         _say(f"{listed(names)} changed since {runs}; the old results go to {self._aside}")
@@ -129,8 +140,7 @@ class _Job:
         self._elsewhere.clear()
         while self._untried and self._executor.has_room():
             planned = self._untried.popleft()
-            if not self._locks.take(planned.place):
-                self._elsewhere.append(planned)
+            if not self._take(planned):
                 continue
             self._move_if_outdated(planned)
             if state.is_done(planned, self._out / planned.place):

@@ -1,24 +1,18 @@
 """Several jobs on one benchmark's folder."""
 
 import contextlib
-import errno
-import fcntl
 import json
-import logging
 import os
 import shutil
 import signal
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
-import psutil
 import pytest
 from support.agents import WAIT, eventually
 from support.cli import ROOT, cosim, line_with, record, rows, started, write_scenario
 from support.held import HELD, hold_second_episode, played, release
 
-import cosimbridge as cb
 from cosimbridge.sweeps.locks import JobLocks
 
 JOB = ["benchmark", "b.ini", "--no-report"]
@@ -98,37 +92,15 @@ def test_a_run_is_not_free_while_the_process_of_a_dead_job_still_writes(tmp_path
         os.close(reader), os.close(writer)
 
 
-def test_one_process_cannot_be_two_jobs(tmp_path):
-    with contextlib.closing(JobLocks(tmp_path, "plan")):
-        with pytest.raises(cb.UsageError, match="already runs a benchmark"):
-            JobLocks(tmp_path / "../" / tmp_path.name, "another")
-    JobLocks(tmp_path, "plan").close()
-
-
-@pytest.mark.parametrize(
-    ("options", "warning"),
-    [("rw,flock", ""), ("rw,localflock", "(localflock)"), (None, "has no locks")],
-)
-def test_locks_that_do_not_reach_other_hosts_are_warned_of(
-    tmp_path, monkeypatch, caplog, options, warning
-):
-    def refuse(*_):
-        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
-
-    mounts = [("/", "nolock"), (str(tmp_path), options), (str(tmp_path / "x"), "nolock")]
-    mounts = [SimpleNamespace(mountpoint=at, fstype="lustre", opts=opts) for at, opts in mounts]
-    monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
-    if not options:
-        monkeypatch.setattr(fcntl, "lockf", refuse)
-    with (
-        caplog.at_level(logging.WARNING, "cosimbridge"),
-        contextlib.closing(JobLocks(tmp_path, "plan")) as locks,
-    ):
-        assert locks.take(Path("a"))
-        assert locks.may_leave(others_have_runs=False)
-        assert locks.is_last()
-    assert warning in caplog.text
-    assert ("only one job at a time" in caplog.text) == bool(warning)
+def test_of_two_jobs_that_end_together_one_is_the_last(tmp_path):
+    first, second = JobLocks(tmp_path, "plan"), JobLocks(tmp_path, "plan")
+    assert (first.take(Path("a")), second.take(Path("a"))) == (True, False)
+    assert not second.may_leave(others_have_runs=True)
+    first.release(Path("a"))
+    for job in (first, second):
+        with contextlib.closing(job):
+            assert job.may_leave(others_have_runs=False)
+            assert job.is_last() == (job is second)
 
 
 @pytest.mark.long

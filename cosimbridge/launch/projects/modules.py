@@ -10,6 +10,7 @@ from cosimbridge import bundled
 from cosimbridge._version import __version__
 from cosimbridge.errors import ScenarioError
 from cosimbridge.launch import cache
+from cosimbridge.launch.process import LIBRARY_BUILDER
 from cosimbridge.launch.projects.frameworks import Installed
 
 #: The folders of simulator_side, with the framework that each needs.
@@ -44,7 +45,7 @@ class ModuleLibrary:
         return self.folder / f"libcosimbridge-{self.layer}.so"
 
     def build_command(self) -> list[str]:
-        builder = [sys.executable, "-P", "-m", "cosimbridge.onboarding.library"]
+        builder = [sys.executable, "-P", "-m", LIBRARY_BUILDER]
         return [*builder, self.layer, str(self.folder), *map(str, self.roots)]
 
 
