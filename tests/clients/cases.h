@@ -102,6 +102,8 @@ inline void transfers(Stage& stage)
         const double due = stage.now() + transfer.size / 1000.0;
         if (transfer.kind == "at once") gym.delivered(transfer);
         if (transfer.kind == "unknown") gym.lost({99, "", "", 0, ""});
+        if (transfer.kind == "kept") gym.sent(transfer, transfer.size / 2);
+        if (transfer.kind == "too much") gym.sent(transfer, transfer.size + 1);
         if (transfer.kind == "lost") stage.at(due, [&gym, transfer] { gym.lost(transfer); });
         if (transfer.kind == "slow") {
             stage.at(due, [&gym, transfer] {
@@ -115,6 +117,9 @@ inline void transfers(Stage& stage)
             gym.metric("refused", 1);
         }
         --*depth;
+    });
+    gym.onCancel([&stage, &gym](const cosim::Transfer& transfer) {
+        gym.metric("cancelled at", stage.now(), transfer.source + ">" + transfer.destination);
     });
     gym.neighbours("car[7]", {"n[1]", "relay", "n[0]"});
     stage.at(1, [&] { gym.decideMany({{"n[0]", {1}}, {"car[7]", {1}}}); });

@@ -61,6 +61,10 @@ def transfers(gym):
             gym.delivered(transfer, time=now)
         if transfer.kind == "unknown":
             gym.lost(dataclasses.replace(transfer, id=99))
+        if transfer.kind == "kept":
+            gym.sent(transfer, transfer.size // 2)
+        if transfer.kind == "too much":
+            gym.sent(transfer, transfer.size + 1)
         verbs = {"lost": [gym.lost], "slow": [gym.delivered, gym.lost]}.get(transfer.kind, [])
         at(now + transfer.size / 1000, *verbs, argument=transfer)
         try:
@@ -70,6 +74,7 @@ def transfers(gym):
         depth -= 1
 
     gym.on_transfer(carry)
+    gym.on_cancel(lambda t: gym.metric("cancelled at", now, node=f"{t.source}>{t.destination}"))
     gym.neighbours("car[7]", ["n[1]", "relay", "n[0]"])
     at(1, gym.decide_many, argument={"n[0]": [1], "car[7]": [1]})
     at(4, gym.leave, argument="relay")

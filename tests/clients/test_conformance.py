@@ -137,6 +137,33 @@ def test_rule_21_every_transfer_ends_once(case, client):
 
 
 @every_client
+def test_rule_21_the_model_hears_of_what_the_master_ends_and_counts_what_it_sent(case, client):
+    master = case(client, "transfers")
+    master.reset()
+    network = master.network
+    sent = [network.send(node, "cloud", 10, "kept") for node in ("n[0]", "car[7]", "n[1]")]
+    network.wake_at(2)
+    master.step(dict.fromkeys(master.due, 0))
+    assert network.cancel(sent[0])
+    play_events(master)
+    assert [(t.status, t.bytes_sent) for t in sent] == [
+        ("cancelled", 5), ("left", 5), ("unfinished", 5)
+    ]  # fmt: skip
+    told = {ends: own.get("cancelled at") for ends, own in master.metrics.items()}
+    times = {ends: (each.count, each.last) for ends, each in told.items() if each}
+    assert times == {"n[0]>cloud": (1, 2), "car[7]>cloud": (1, 5)}
+
+
+@every_client
+def test_a_count_above_the_size_is_a_protocol_error(case, client):
+    master = case(client, "transfers")
+    master.reset()
+    master.network.send("n[0]", "n[1]", 7, "too much")
+    with pytest.raises(cb.ProtocolError, match=r"`sent` got 8 for transfer 1, .* size of 7"):
+        play_events(master)
+
+
+@every_client
 def test_rule_21_a_word_on_an_id_that_never_was_is_a_protocol_error(case, client):
     master = case(client, "transfers")
     master.reset()

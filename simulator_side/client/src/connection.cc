@@ -22,6 +22,7 @@ namespace {
 constexpr std::uint32_t protocolVersion = 1;
 constexpr const char* restart = "restart";
 constexpr const char* transfers = "transfers";
+constexpr const char* traffic = "traffic";
 // This many rewards and metrics are sent on their own, so that no message outgrows the limit.
 constexpr int maxBacklog = 20000;
 
@@ -40,7 +41,7 @@ public:
     Terms terms;
     Outbox out;
     TransferQueue queue;
-    TransferHandler handler;
+    TransferHandlers handlers;
     std::unique_ptr<Link> link;
     /// Only with no master.
     std::optional<FilePlayer> player;
@@ -57,45 +58,46 @@ public:
         pb::Hello& hello = *request.mutable_hello();
         hello.set_version(protocolVersion);
         hello.set_token(asUtf8(environment("COSIM_TOKEN")));
-        hello.add_capabilities(restart);
-        hello.add_capabilities(transfers);
+        for (const char* capability : {restart, transfers, traffic})
+            hello.add_capabilities(capability);
         hello.set_client("cosimbridge-cpp " COSIM_VERSION);
         // The episode's log must be whole before the next begins.
         std::cout.flush();
         std::fflush(stdout);
         const pb::Reply reply = call(request);
         const pb::Welcome& welcome = reply.welcome();
-        const auto& granted = welcome.capabilities();
-        mayRestart = std::find(granted.begin(), granted.end(), restart) != granted.end();
+        const auto granted = [&all = welcome.capabilities()](const char* capability) {
+            return std::find(all.begin(), all.end(), capability) != all.end();
+        };
+        mayRestart = granted(restart);
         if (reply.outcome() != pb::OUTCOME_WELCOME) return false;
         terms.seed = welcome.seed();
         terms.parameters = {welcome.parameters().begin(), welcome.parameters().end()};
         terms.options = Value::fromJson(welcome.options().empty() ? "{}" : welcome.options());
         terms.resultDir = welcome.result_dir();
         out = Outbox();
-        queue = TransferQueue();
-        queue.granted = std::find(granted.begin(), granted.end(), transfers) != granted.end();
-        announceHandler();
+        queue = TransferQueue(granted(transfers), granted(traffic));
+        queue.announce(handlers, out);
         stopped = ended = false;
         return true;
     }
 
-    void announceHandler()
+    void setHandler(TransferHandler& place, TransferHandler handler, const std::string& verb)
     {
-        if (handler && queue.granted) out.network().set_has_handler(true);
+        if (!handler) throw UsageError(verb + " takes a function, not an empty one");
+        if (out.catalog().closed)
+            throw UsageError(verb + " comes after the first decision, which is too late");
+        place = std::move(handler);
+        queue.announce(handlers, out);
     }
 
     void endTransfer(const Transfer& transfer, bool delivered, Seconds time)
     {
         if (ended || stopped) return;
         checked([&] {
-            if (!queue.granted) throw Misfit("only a transfer that the handler got can end");
             out.setTime(time);
+            queue.writeEnding(transfer, delivered, out);
         });
-        if (delivered)
-            out.network().add_delivered(transfer.id);
-        else
-            out.network().add_lost(transfer.id);
         send(pb::VERB_ALIVE);
     }
 
@@ -112,7 +114,7 @@ public:
             queue.close();
         else if (reply.has_network())
             queue.read(reply.network());
-        queue.handTo(handler);
+        queue.handTo(handlers);
         return reply;
     }
 
@@ -360,11 +362,18 @@ void GymConnection::endEpisode(Seconds time, Ending ending, const Dict& observat
 
 void GymConnection::onTransfer(TransferHandler handler)
 {
-    if (!handler) throw UsageError("onTransfer takes a function, not an empty one");
-    if (impl_->out.catalog().closed)
-        throw UsageError("onTransfer comes after the first decision, which is too late");
-    impl_->handler = std::move(handler);
-    impl_->announceHandler();
+    impl_->setHandler(impl_->handlers.start, std::move(handler), "onTransfer");
+}
+
+void GymConnection::onCancel(TransferHandler handler)
+{
+    impl_->setHandler(impl_->handlers.cancel, std::move(handler), "onCancel");
+}
+
+void GymConnection::sent(const Transfer& transfer, std::uint64_t count)
+{
+    if (impl_->ended || impl_->stopped) return;
+    impl_->checked([&] { impl_->queue.writeCount(transfer, count, impl_->out); });
 }
 
 void GymConnection::delivered(const Transfer& transfer, Seconds time)

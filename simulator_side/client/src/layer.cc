@@ -181,10 +181,10 @@ void Layer::alive()
     followAlarm();
 }
 
-void Layer::onTransfer(TransferHandler handler)
+TransferHandler Layer::wrap(TransferHandler handler)
 {
-    if (!handler) throw UsageError("onTransfer takes a function, not an empty one");
-    connection().onTransfer([this, carry = keepContext(std::move(handler))](const Transfer& t) {
+    if (!handler) return {};
+    return [this, carry = keepContext(std::move(handler))](const Transfer& t) {
         if (state_->over || isFinishing()) return;
         state_->handling = true;
         try {
@@ -194,7 +194,22 @@ void Layer::onTransfer(TransferHandler handler)
             throw;
         }
         state_->handling = false;
-    });
+    };
+}
+
+void Layer::onTransfer(TransferHandler handler)
+{
+    connection().onTransfer(wrap(std::move(handler)));
+}
+
+void Layer::onCancel(TransferHandler handler)
+{
+    connection().onCancel(wrap(std::move(handler)));
+}
+
+void Layer::sent(const Transfer& transfer, std::uint64_t count)
+{
+    if (!state_->over) connection().sent(transfer, count);
 }
 
 void Layer::delivered(const Transfer& transfer)

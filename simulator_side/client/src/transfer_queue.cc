@@ -11,7 +11,37 @@ namespace {
 
 constexpr std::size_t maxNeighbours = 10000;
 
+template <typename Test>
+void removeIf(std::deque<Transfer>& transfers, Test test)
+{
+    transfers.erase(std::remove_if(transfers.begin(), transfers.end(), test), transfers.end());
+}
+
 } // namespace
+
+void TransferQueue::announce(const TransferHandlers& handlers, Outbox& out) const
+{
+    if (handlers.start && granted_) out.network().set_has_handler(true);
+    if (handlers.cancel && traffic_) out.network().set_can_cancel(true);
+}
+
+void TransferQueue::writeEnding(const Transfer& transfer, bool delivered, Outbox& out)
+{
+    if (!granted_) throw Misfit("only a transfer that the handler got can end");
+    carried_.erase(transfer.id);
+    delivered ? out.network().add_delivered(transfer.id) : out.network().add_lost(transfer.id);
+}
+
+void TransferQueue::writeCount(const Transfer& transfer, std::uint64_t count, Outbox& out) const
+{
+    if (!granted_) throw Misfit("only a transfer that the handler got can be sent");
+    if (count > transfer.size) {
+        throw Misfit("`sent` got " + std::to_string(count) + " for transfer " +
+                     std::to_string(transfer.id) + ", expected bytes up to its size of " +
+                     std::to_string(transfer.size) + ", without headers and repeats");
+    }
+    if (traffic_) (*out.network().mutable_sent())[transfer.id] = count;
+}
 
 void TransferQueue::setNeighbours(const std::string& node, const std::vector<std::string>& others)
 {
@@ -20,7 +50,7 @@ void TransferQueue::setNeighbours(const std::string& node, const std::vector<std
     checkId(node);
     for (const std::string& other : others)
         checkId(other);
-    if (!granted) return;
+    if (!granted_) return;
     neighbours_[node] = others;
     named_.insert(node);
     named_.insert(others.begin(), others.end());
@@ -40,6 +70,12 @@ void TransferQueue::writeNeighbours(Outbox& out)
 void TransferQueue::read(const pb::Reply::Network& network)
 {
     wakeAt = network.has_wake_at() ? Seconds(network.wake_at()) : Seconds();
+    for (const std::uint64_t id : network.cancelled()) {
+        if (auto entry = carried_.extract(id))
+            cancelled_.push_back(std::move(entry.mapped()));
+        else
+            removeIf(waiting_, [id](const Transfer& t) { return t.id == id; });
+    }
     for (const pb::Transfer& t : network.transfers()) {
         waiting_.push_back({t.id(), t.source(), t.destination(), t.size(), t.kind()});
         named_.insert({t.source(), t.destination()});
@@ -49,28 +85,30 @@ void TransferQueue::read(const pb::Reply::Network& network)
 bool TransferQueue::forget(const std::string& node)
 {
     if (!named_.erase(node)) return false;
-    const auto needsIt = [&](const Transfer& t) {
-        return t.source == node || t.destination == node;
-    };
-    waiting_.erase(std::remove_if(waiting_.begin(), waiting_.end(), needsIt), waiting_.end());
+    removeIf(waiting_,
+             [&](const Transfer& t) { return t.source == node || t.destination == node; });
     return true;
 }
 
 void TransferQueue::close()
 {
     waiting_.clear();
+    cancelled_.clear();
     wakeAt.reset();
 }
 
-void TransferQueue::handTo(const TransferHandler& handler)
+void TransferQueue::handTo(const TransferHandlers& handlers)
 {
-    if (waiting_.empty() || handling_ || !handler) return;
+    if (handling_ || !handlers.start) return;
     handling_ = true;
     try {
-        while (!waiting_.empty()) {
-            const Transfer transfer = std::move(waiting_.front());
-            waiting_.pop_front();
-            handler(transfer);
+        while (!cancelled_.empty() || !waiting_.empty()) {
+            const bool isNew = cancelled_.empty();
+            std::deque<Transfer>& queue = isNew ? waiting_ : cancelled_;
+            const Transfer transfer = std::move(queue.front());
+            queue.pop_front();
+            if (isNew && handlers.cancel && traffic_) carried_[transfer.id] = transfer;
+            (isNew ? handlers.start : handlers.cancel)(transfer);
         }
     } catch (...) {
         handling_ = false;

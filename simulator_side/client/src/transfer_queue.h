@@ -11,14 +11,26 @@
 
 namespace cosim {
 
-/// The transfers that await the handler, and the neighbours that await the next message.
+/// The model's functions that start and stop a transfer. They last for all episodes.
+struct TransferHandlers {
+    TransferHandler start, cancel;
+};
+
+/// The transfers that await a handler, and the neighbours that await the next message.
 class TransferQueue {
 public:
-    /// The master knows transfers.
-    bool granted = false;
+    /// Whether the master knows transfers, and also their counts and how to cancel them.
+    explicit TransferQueue(bool granted = false, bool traffic = false)
+        : granted_(granted), traffic_(traffic)
+    {
+    }
+
     Seconds wakeAt;
 
     bool isHandling() const { return handling_; }
+    void announce(const TransferHandlers& handlers, Outbox& out) const;
+    void writeEnding(const Transfer& transfer, bool delivered, Outbox& out);
+    void writeCount(const Transfer& transfer, std::uint64_t count, Outbox& out) const;
     void setNeighbours(const std::string& node, const std::vector<std::string>& others);
     void writeNeighbours(Outbox& out);
     void read(const pb::Reply::Network& network);
@@ -26,11 +38,14 @@ public:
     bool forget(const std::string& node);
     /// The episode is stopped or over.
     void close();
-    /// Within the handler it does nothing: the call beneath goes on with the queue.
-    void handTo(const TransferHandler& handler);
+    /// Within a handler it does nothing: the call beneath goes on with the queue.
+    void handTo(const TransferHandlers& handlers);
 
 private:
-    std::deque<Transfer> waiting_;
+    bool granted_, traffic_;
+    std::deque<Transfer> waiting_, cancelled_;
+    /// For a model that can cancel: those that it has been given, and is still carrying.
+    std::map<std::uint64_t, Transfer> carried_;
     std::map<std::string, std::vector<std::string>> neighbours_;
     /// The master must hear when one of these leaves, even if it has never decided.
     std::unordered_set<std::string> named_;

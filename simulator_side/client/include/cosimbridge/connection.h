@@ -124,6 +124,12 @@ public:
     /// inside the verb whose reply brought the transfer, and never inside itself. Set it before
     /// the first decision.
     void onTransfer(TransferHandler handler);
+    /// The handler stops sending a transfer: the master has given it up, or one of its ends has
+    /// left. It is set and run like that of `onTransfer`.
+    void onCancel(TransferHandler handler);
+    /// So many of its bytes have left its source by now, without headers and repeats. It travels
+    /// with the next message.
+    void sent(const Transfer& transfer, std::uint64_t count);
     /// All its bytes have arrived. Like `lost`, it is harmless for a transfer that has ended.
     void delivered(const Transfer& transfer, Seconds time = {});
     void lost(const Transfer& transfer, Seconds time = {});

@@ -58,8 +58,10 @@ public:
     /// Stops the simulation after this event. The episode ends once the model has finished.
     void endEpisode(Ending ending = Ending::Terminated, const Info& info = {});
 
-    /// The handler never runs while the run finishes: such a transfer stays unfinished.
+    /// The handlers never run while the run finishes: such a transfer stays unfinished.
     void onTransfer(TransferHandler handler);
+    void onCancel(TransferHandler handler);
+    void sent(const Transfer& transfer, std::uint64_t count);
     void delivered(const Transfer& transfer);
     void lost(const Transfer& transfer);
     void neighbours(const std::string& node, const std::vector<std::string>& others);
@@ -108,6 +110,8 @@ private:
     bool isRecording() const;
     void stop();
     void flush();
+    /// What the connection runs in its place. An empty one stays empty.
+    TransferHandler wrap(TransferHandler handler);
     /// After each verb that may have brought a reply.
     void followAlarm();
 
