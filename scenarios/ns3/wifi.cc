@@ -4,6 +4,7 @@
 #include <ns3/internet-stack-helper.h>
 #include <ns3/ipv4-address-helper.h>
 #include <ns3/mobility-helper.h>
+#include <ns3/neighbor-cache-helper.h>
 #include <ns3/network-module.h>
 #include <ns3/txop.h>
 #include <ns3/wifi-mac-helper.h>
@@ -184,6 +185,8 @@ int main(int argc, char* argv[])
     // For `network = simulator` in [federation]: updates go to the receiver over TCP.
     InternetStackHelper().Install(nodes);
     Ipv4AddressHelper("10.0.0.0", "255.255.0.0").Assign(devices);
+    // On this full channel ARP's broadcasts get lost, and each retry would cost a transfer 1 s.
+    NeighborCacheHelper().PopulateNeighborCache();
     Names::Add("cloud", nodes.Get(agents + others));
     cosim::ns::SocketCarrier carrier(gym);
 

@@ -6,6 +6,8 @@
 #include <ns3/node-list.h>
 #include <ns3/packet.h>
 #include <ns3/socket.h>
+#include <ns3/tcp-header.h>
+#include <ns3/tcp-socket-base.h>
 #include <ns3/tcp-socket-factory.h>
 
 #include <algorithm>
@@ -31,6 +33,9 @@ public:
         if (!timeout.IsStrictlyPositive())
             throw UsageError("the timeout of a SocketCarrier must be above 0");
         gym.onTransfer([this](const Transfer& transfer) { start(transfer); });
+        gym.onCancel([this](const Transfer& transfer) {
+            if (Stream* stream = streamOf(transfer.id)) stream->end(Fate::Cancelled);
+        });
     }
 
     SocketCarrier(const SocketCarrier&) = delete;
@@ -39,24 +44,41 @@ public:
 private:
     using NodePtr = ::ns3::Ptr<::ns3::Node>;
     using SocketPtr = ::ns3::Ptr<::ns3::Socket>;
+    using Peer = const ::ns3::Address&;
+
+    enum class Fate { Delivered, Lost, Cancelled };
+
+    /// Socket::Close would send all that is in the buffer, and then hold the port for 240 s. Only
+    /// derived classes may end a connection at once.
+    struct Abort : ::ns3::TcpSocketBase {
+        static void run(SocketPtr socket)
+        {
+            (*::ns3::DynamicCast<TcpSocketBase>(socket).*&Abort::CloseAndNotify)();
+            // TCP may have an event in this instant that points to the socket, but does not own it.
+            ::ns3::Simulator::ScheduleNow(&Abort::release, socket);
+        }
+
+        static void release(SocketPtr) {}
+    };
 
     /// One transfer with its sockets.
     struct Stream {
         SocketCarrier& carrier;
         const Transfer transfer;
-        std::uint64_t written = 0, arrived = 0;
+        std::uint64_t written = 0, sent = 0, arrived = 0;
         SocketPtr listener = {}, sender = {}, receiver = {};
         ::ns3::EventId deadline = {};
         bool isOver = false;
 
         void listen(NodePtr source, NodePtr destination, ::ns3::Ipv4Address address)
         {
+            if (isOver) return;
             listener = newSocket(destination);
             ::ns3::Address bound;
-            if (listener->Bind() || listener->Listen() || listener->GetSockName(bound))
-                return end(false);
+            if (listener->Listen() || listener->GetSockName(bound)) return end(Fate::Lost);
+            // By the id, since a connection that is half open keeps this callback after the end.
             listener->SetAcceptCallback(::ns3::MakeNullCallback<bool, SocketPtr, Peer>(),
-                                        ::ns3::MakeCallback(&Stream::accept, this));
+                                        ::ns3::MakeBoundCallback(&accept, &carrier, transfer.id));
             const std::uint16_t port = ::ns3::InetSocketAddress::ConvertFrom(bound).GetPort();
             ::ns3::Simulator::ScheduleWithContext(source->GetId(), ::ns3::Time(0), &Stream::connect,
                                                   this, source,
@@ -65,13 +87,16 @@ private:
 
         void connect(NodePtr source, ::ns3::InetSocketAddress address)
         {
+            if (isOver) return;
             sender = newSocket(source);
+            sender->TraceConnectWithoutContext(
+                "Tx", ::ns3::MakeBoundCallback(&count, &carrier, transfer.id));
             const auto failed = ::ns3::MakeCallback(&Stream::fail, this);
             sender->SetConnectCallback(::ns3::MakeCallback(&Stream::write, this), failed);
             sender->SetCloseCallbacks({}, failed);
             sender->SetSendCallback(::ns3::MakeCallback(&Stream::onRoom, this));
             renewDeadline();
-            if (sender->Bind() || sender->Connect(address)) end(false);
+            if (sender->Connect(address)) end(Fate::Lost);
         }
 
         void onRoom(SocketPtr socket, std::uint32_t) { write(socket); }
@@ -83,45 +108,70 @@ private:
             if (bytes && socket->Send(::ns3::Create<::ns3::Packet>(bytes)) > 0) written += bytes;
         }
 
-        using Peer = const ::ns3::Address&;
-
-        void accept(SocketPtr socket, Peer)
-        {
-            receiver = socket;
-            receiver->SetRecvCallback(::ns3::MakeCallback(&Stream::read, this));
-        }
-
         void read(SocketPtr socket)
         {
             while (const auto packet = socket->Recv()) {
                 if (packet->GetSize() == 0) break;
                 arrived += packet->GetSize();
             }
-            arrived == transfer.size ? end(true) : renewDeadline();
+            arrived == transfer.size ? end(Fate::Delivered) : renewDeadline();
         }
 
         void renewDeadline()
         {
             // A cancelled event would still hold the simulation up until its time.
             ::ns3::Simulator::Remove(deadline);
-            if (!isOver)
-                deadline = ::ns3::Simulator::Schedule(carrier.timeout_, &Stream::end, this, false);
+            if (isOver) return;
+            deadline = ::ns3::Simulator::Schedule(carrier.timeout_, &Stream::end, this, Fate::Lost);
         }
 
-        void fail(SocketPtr) { end(false); }
+        void fail(SocketPtr) { end(Fate::Lost); }
 
-        void end(bool delivered)
+        void end(Fate fate)
         {
             if (std::exchange(isOver, true)) return;
             ::ns3::Simulator::Remove(deadline);
             // Not from within a socket's callback.
-            ::ns3::Simulator::ScheduleNow(&SocketCarrier::finish, &carrier, this, delivered);
+            ::ns3::Simulator::ScheduleNow(&SocketCarrier::finish, &carrier, this, fate);
         }
     };
 
+    /// Null if it has ended.
+    Stream* streamOf(std::uint64_t id)
+    {
+        const auto found = streams_.find(id);
+        return found == streams_.end() ? nullptr : &found->second;
+    }
+
+    static void accept(SocketCarrier* carrier, std::uint64_t id, SocketPtr socket, Peer)
+    {
+        Stream* stream = carrier->streamOf(id);
+        if (!stream) return close(socket);
+        stream->receiver = socket;
+        socket->SetRecvCallback(::ns3::MakeCallback(&Stream::read, stream));
+    }
+
+    /// TCP gives a segment to IP.
+    static void count(SocketCarrier* carrier, std::uint64_t id,
+                      ::ns3::Ptr<const ::ns3::Packet> data, const ::ns3::TcpHeader& header,
+                      ::ns3::Ptr<const ::ns3::TcpSocketBase>)
+    {
+        Stream* stream = carrier->streamOf(id);
+        if (!stream || !data->GetSize()) return;
+        // In ns-3, the first byte always has the number 1.
+        const std::uint64_t upTo = header.GetSequenceNumber().GetValue() - 1 + data->GetSize();
+        if (upTo > stream->sent) carrier->gym_.sent(stream->transfer, stream->sent = upTo);
+    }
+
     static SocketPtr newSocket(NodePtr node)
     {
-        return ::ns3::Socket::CreateSocket(node, ::ns3::TcpSocketFactory::GetTypeId());
+        const SocketPtr socket =
+            ::ns3::Socket::CreateSocket(node, ::ns3::TcpSocketFactory::GetTypeId());
+        if (socket->Bind()) {
+            throw UsageError(GymConnection::nodeId(node) + " has no free TCP port for a " +
+                             "transfer; each takes one while it is under way");
+        }
+        return socket;
     }
 
     static void close(SocketPtr socket)
@@ -132,7 +182,7 @@ private:
         socket->SetSendCallback({});
         socket->SetRecvCallback({});
         ::ns3::Simulator::ScheduleWithContext(socket->GetNode()->GetId(), ::ns3::Time(0),
-                                              &::ns3::Socket::Close, socket);
+                                              &Abort::run, socket);
     }
 
     void start(const Transfer& transfer)
@@ -140,19 +190,21 @@ private:
         const NodePtr source = find(transfer.source), destination = find(transfer.destination);
         const ::ns3::Ipv4Address address = addressOf(destination);
         addressOf(source);
+        gym_.sent(transfer, 0);
         Stream& stream = streams_.emplace(transfer.id, Stream{*this, transfer}).first->second;
         ::ns3::Simulator::ScheduleWithContext(destination->GetId(), ::ns3::Time(0), &Stream::listen,
                                               &stream, source, destination, address);
     }
 
-    void finish(Stream* stream, bool delivered)
+    void finish(Stream* stream, Fate fate)
     {
         for (const SocketPtr& socket : {stream->listener, stream->sender, stream->receiver}) {
             if (socket) close(socket);
         }
         const Transfer transfer = stream->transfer;
         streams_.erase(transfer.id);
-        delivered ? gym_.delivered(transfer) : gym_.lost(transfer);
+        if (fate == Fate::Delivered) gym_.delivered(transfer);
+        if (fate == Fate::Lost) gym_.lost(transfer);
     }
 
     NodePtr find(const std::string& id)

@@ -10,13 +10,18 @@ import cosimbridge as cb
 def carry(master, sends):
     """Plays one episode. Each of `sends` is (time, source, destination, size), by time.
 
-    An end of "*" stands for each living node in turn.
+    An end of "*" stands for each living node in turn. A bare (time,) cancels all under way.
     """
     living, transfers, neighbours = set(master.reset()[0]), [], {}
     network, sends, gone = master.network, list(sends), []
     while not master.episode_over:
         while sends and sends[0][0] <= network.time:
-            _, source, destination, size = sends.pop(0)
+            _, *asked = sends.pop(0)
+            if not asked:
+                for transfer in transfers:
+                    network.cancel(transfer)
+                continue
+            source, destination, size = asked
             neighbours = {node: network.neighbours(node) for node in living}
             for node in sorted(living) if "*" in (source, destination) else [None]:
                 ends = [node if end == "*" else end for end in (source, destination)]
@@ -25,7 +30,7 @@ def carry(master, sends):
         seen, _, terminated, _, _ = master.step(dict.fromkeys(master.due))
         gone += [node for node in terminated if terminated[node]]
         living = (living | set(seen)) - set(gone)
-    keys = "source", "destination", "size", "sent", "ended", "status"
+    keys = "source", "destination", "size", "sent", "ended", "status", "bytes_sent"
     return {
         "transfers": [{key: getattr(transfer, key) for key in keys} for transfer in transfers],
         "neighbours": neighbours,
