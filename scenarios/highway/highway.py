@@ -10,6 +10,7 @@ Any id that is no RSU and no vehicle stands for the cloud.
 Work is in gigacycles, sizes in megabits, times in seconds and distances in metres.
 """
 
+import math
 import random
 import sys
 from collections.abc import Generator
@@ -30,6 +31,8 @@ SPEEDS = (25.0, 9.0, 18.0, 33.0)  # On each segment.
 HOP = 0.02  # To a neighbouring RSU.
 CLOUD_ROUND_TRIP = 0.12
 CLOUD_CPU = 40.0
+BYTE = 8e-6  # In megabits.
+PIECE = 0.1  # A transfer goes in pieces that each take a link for so long.
 
 COMPUTE, PASS, CLOUD = range(3)  # An RSU's actions.
 LOCAL, OFFLOAD = range(2)  # A vehicle's.
@@ -99,6 +102,7 @@ class Server:
     def __init__(self, env: simpy.Environment, rate: float) -> None:
         self._env, self.rate = env, rate
         self._free_at = 0.0
+        self.turn = simpy.Resource(env)  # Transfers go one after another.
 
     @property
     def backlog(self) -> float:
@@ -114,22 +118,24 @@ class Server:
 
 
 class Radio:
-    """One RSU's cell. Tasks have a channel each, and a transfer takes all channels at once."""
+    """One RSU's cell. Tasks have a channel each, and a transfer takes all of them at once."""
 
     def __init__(self, env: simpy.Environment, rate: float) -> None:
-        self._env, self._rate = env, rate
+        self._env, self.rate = env, rate
+        self.turn = simpy.Resource(env)  # Transfers go one after another.
         self._transfers_end = self._all_end = 0.0
 
     def take_for_task(self, size: float) -> float:
         """Returns the seconds until it has arrived."""
-        wait = max(self._transfers_end - self._env.now, 0.0) + size / self._rate
+        wait = max(self._transfers_end - self._env.now, 0.0) + size / self.rate
         self._all_end = max(self._all_end, self._env.now + wait)
         return wait
 
-    def take_for_transfer(self, size: float) -> float:
-        wait = max(self._all_end - self._env.now, 0.0) + size / self._rate
+    def serve(self, size: float) -> simpy.Event:
+        """A piece of a transfer."""
+        wait = max(self._all_end - self._env.now, 0.0) + size / self.rate
         self._transfers_end = self._all_end = self._env.now + wait
-        return wait
+        return self._env.timeout(wait)
 
 
 class Highway:
@@ -144,11 +150,14 @@ class Highway:
         self.on_road: dict[str, int] = {}
         self.alarm: float | None = None
         self.unfinished: list[Task] = []
+        # The transfers under way, each with the bytes that have left its source.
+        self.carried: dict[TransferOrder, int] = {}
 
     def run(self) -> None:
         self.gym.declare(f"rsu[0..{RSUS - 1}]", RSU_OBSERVATION, Discrete(3))
         self.gym.declare("car[*]", CAR_OBSERVATION, Discrete(2))
-        self.gym.on_transfer(lambda transfer: self.env.process(self.carry(transfer)))
+        self.gym.on_transfer(self.start)
+        self.gym.on_cancel(self.carried.pop)
         for rsu, name in enumerate(RSU_NAMES):
             self.gym.neighbours(name, [RSU_NAMES[i] for i in (rsu - 1, rsu + 1) if 0 <= i < RSUS])
         end = self.env.timeout(self.parameters.duration)
@@ -256,20 +265,27 @@ class Highway:
         if self.gym.wake_at == time:
             self.gym.alive(time=self.env.now)
 
+    def start(self, transfer: TransferOrder) -> None:
+        self.carried[transfer] = 0
+        self.gym.sent(transfer, 0)
+        self.env.process(self.carry(transfer))
+
     def carry(self, transfer: TransferOrder) -> Steps:
         """By radio at an end that is a vehicle, and by wire between RSUs and to the cloud."""
-        env, size = self.env, transfer.size * 8e-6
-        source, destination = transfer.source, transfer.destination
+        env, source, destination = self.env, transfer.source, transfer.destination
         from_car, to_car = source.startswith("car["), destination.startswith("car[")
         start = self.place_of(source)
-        arrived = not from_car or (yield from self.by_radio(source, size))
+        arrived = not from_car or (yield from self.over_link(transfer, source))
         if arrived and not (from_car and to_car):
             end = self.place_of(destination)
             if start != end:
-                yield self.backhaul.serve(size)
+                arrived = yield from self.over_link(transfer)
                 in_cloud = start is None or end is None
                 yield env.timeout(CLOUD_ROUND_TRIP / 2 if in_cloud else HOP)
-            arrived = not to_car or (yield from self.by_radio(destination, size))
+            if arrived and to_car:
+                arrived = yield from self.over_link(transfer, destination)
+        if self.carried.pop(transfer, None) is None:  # It has been cancelled.
+            return
         if arrived and (not to_car or destination in self.on_road):
             self.gym.delivered(transfer, time=env.now)
         else:
@@ -279,12 +295,25 @@ class Highway:
         """The number of its RSU, or None for the cloud."""
         return RSU_NAMES.index(node) if node in RSU_NAMES else self.on_road.get(node)
 
-    def by_radio(self, car: str, size: float) -> Generator[simpy.Event, Any, bool]:
-        """It fails if the vehicle drives out of the cell before the last bit."""
+    def over_link(
+        self, transfer: TransferOrder, car: str = ""
+    ) -> Generator[simpy.Event, Any, bool]:
+        """The backhaul, or a vehicle's radio. That fails if it leaves the cell before the end."""
         rsu = self.on_road.get(car)
-        if rsu is not None:
-            yield self.env.timeout(self.radios[rsu].take_for_transfer(size))
-        return rsu is not None and self.on_road.get(car) == rsu
+        if car and rsu is None:
+            return False
+        link, done = self.backhaul if rsu is None else self.radios[rsu], 0
+        with link.turn.request() as turn:
+            yield turn
+            while transfer in self.carried and self.on_road.get(car) == rsu:
+                if done == transfer.size:
+                    return True
+                piece = min(math.ceil(PIECE * link.rate / BYTE), transfer.size - done)
+                done += piece
+                self.carried[transfer] = max(self.carried[transfer], done)
+                self.gym.sent(transfer, self.carried[transfer])
+                yield link.serve(piece * BYTE)
+        return False
 
     def finish(self, task: Task) -> None:
         gym = self.gym

@@ -2,6 +2,7 @@
 
 import pytest
 from support.agents import play_group
+from support.carrying import carry
 from support.cli import ROOT, cosim, rows
 
 import cosimbridge as cb
@@ -94,9 +95,20 @@ def test_a_transfer_takes_the_time_of_its_links_and_delays_the_tasks_on_them():
         assert {t.status for t in wired} == {"delivered"} and slowed > undisturbed
         radio, slowed = send_each_second(master, 2_000_000, from_cars)
         done = [t.ended - t.sent for t in radio if t.status == "delivered"]
-        assert min(done) == pytest.approx(16 / 100) and slowed > 1.2 * undisturbed
+        assert min(done) == pytest.approx(16 / 100) and slowed > 1.1 * undisturbed
         # Some vehicles drive out of the cell in mid-transfer.
         assert "lost" in {t.status for t in radio}
+
+
+def test_a_cancelled_transfer_frees_its_link_and_has_sent_what_that_could_carry():
+    up = [(1, f"rsu[{i}]", "cloud", 9_000_000) for i in (0, 1)]
+    with highway(duration="4", backhaul="160", car_cpu="1000") as master:
+        first, waiting, later = carry(master, [*up, (1.25,), (1.25, *up[0][1:])])["transfers"]
+    # The link takes 2 MB at a time, in 0.1 s.
+    assert [(t["status"], t["bytes_sent"]) for t in (first, waiting, later)] == [
+        ("cancelled", 6_000_000), ("cancelled", 0), ("delivered", 9_000_000)
+    ]  # fmt: skip
+    assert later["ended"] == pytest.approx(1.3 + 0.45 + 0.06)
 
 
 def test_alarms_and_neighbours_alone_change_no_episode():
