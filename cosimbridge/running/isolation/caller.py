@@ -22,6 +22,7 @@ _OPTIONAL = (
     "get_weights",
     "set_weights",
     "local_weights",
+    "statistic_weights",
     "set_proximal",
     "set_progress",
     "catch_up",
@@ -197,6 +198,10 @@ class PolicyCaller:
     def local_weights(self) -> list[str]:
         with UserErrors(self._who):
             return list(self._policy.local_weights())
+
+    def statistic_weights(self) -> list[str]:
+        with UserErrors(self._who):
+            return list(self._policy.statistic_weights())
 
     def set_proximal(self, mu: float) -> None:
         with UserErrors(self._who):
