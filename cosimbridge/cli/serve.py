@@ -14,9 +14,9 @@ from cosimbridge.running.unused import unused_keys
 
 @click.command()
 @click.argument("scenario", type=shared.PATH)
-@click.option("--address", metavar="ADDRESS", help="Where to listen. Default: a free local port.")
+@click.option("--address", metavar="ADDRESS", help="Where to listen. Default: a private socket.")
 @click.option("--keys", type=shared.PATH, help="The folder or master.key from `cosim keys`.")
-@click.option("--insecure", is_flag=True, help="Let other hosts connect with no key.")
+@click.option("--insecure", is_flag=True, help="Let other accounts and hosts in with no key.")
 @click.option("--wait-for", metavar="PATTERN", help="The first episode waits for these nodes.")
 @click.option("--episodes", type=click.IntRange(1), metavar="N", help="End after N episodes.")
 @click.option("--out", type=shared.PATH, help="Keep the simulator's logs and result files here.")

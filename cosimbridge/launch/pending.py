@@ -8,7 +8,8 @@ from cosimbridge import limits
 from cosimbridge.clock import awake_time
 from cosimbridge.errors import ProtocolError
 from cosimbridge.launch.kinds.base import Kind
-from cosimbridge.links.simulator_listener import Peer, SimulatorListener
+from cosimbridge.links.accounts import OTHER_ACCOUNT
+from cosimbridge.links.simulator_listener import Peer, SimulatorListener, ZmqPeer
 from cosimbridge.wire.dialect import Dialect, Greeting, WarnOnce
 
 # How long simulators that have just ended an episode get to greet again or go, in seconds.
@@ -35,6 +36,10 @@ class PendingSimulators:
     def admit(self, peer: Peer, data: bytes, warn: WarnOnce) -> None:
         """Takes a first message. One that is no proper greeting is refused and raises."""
         dialect = self._kind.dialect(warn)
+        if isinstance(peer, ZmqPeer) and peer.is_stranger:
+            send(peer, dialect.refusal(OTHER_ACCOUNT))
+            warn("account", f"a simulator was turned away, since {OTHER_ACCOUNT}")
+            return
         try:
             greeting = dialect.greeting(data)
         except ProtocolError as error:

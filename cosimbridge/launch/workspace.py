@@ -19,7 +19,7 @@ from cosimbridge.launch.process import Process, start_build
 from cosimbridge.links.address import MAX_SOCKET_PATH, check_address
 from cosimbridge.links.authenticator import Authenticator
 from cosimbridge.links.descriptors import require_descriptors
-from cosimbridge.links.keys import MasterKeys, keys_to_listen
+from cosimbridge.links.keys import MasterKeys, is_owner_only, keys_to_listen
 from cosimbridge.links.server import Context, end_context
 from cosimbridge.links.simulator_listener import SimulatorListener
 from cosimbridge.wire.dialect import WarnOnce
@@ -91,6 +91,11 @@ class Workspace:
     def _listen(self) -> SimulatorListener:
         address, path = self._address, self._private / f"{next(self._launches)}.sock"
         fits = len(os.fsencode(path)) <= MAX_SOCKET_PATH
+        # In the private folder, nobody else can reach it anyway.
+        is_private = address is None and fits
+        owner_only = not is_private and is_owner_only(
+            self._keys, self.kind.scenario.simulator.insecure
+        )
         if address is None:
             address = f"ipc://{path}" if fits else "tcp://127.0.0.1:0"
         kind = self.kind
@@ -100,7 +105,9 @@ class Workspace:
         try:
             offsets = kind.port_offsets
             local_path = str(path.with_suffix(".near")) if local else None
-            return SimulatorListener(self._context, address, self._keys, local_path, offsets)
+            return SimulatorListener(
+                self._context, address, self._keys, local_path, offsets, owner_only
+            )
         except (OSError, zmq.ZMQError) as error:
             raise ScenarioError(str(with_cure(error))) from None
 

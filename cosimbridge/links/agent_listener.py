@@ -36,6 +36,8 @@ class AgentConnection:
     envelope: tuple[bytes, ...] = ()
     holder: Holder | None = None
     host: str = ""
+    #: It comes from an account that is not let in.
+    is_stranger: bool = False
     #: Nothing more of it is read.
     dismissed: bool = False
 
@@ -47,6 +49,7 @@ class AgentListener:
         self,
         address: str,
         keys: MasterKeys | None,
+        owner_only: bool,
         on_message: Callable[[AgentConnection, bytes | None], None],
         on_loss: Callable[[AgentConnection], None],
     ) -> None:
@@ -60,7 +63,7 @@ class AgentListener:
         self._context: Context = zmq.Context()
         try:
             self._authenticator = Authenticator(self._context, keys, "agent")
-            self._server = server = ZmqServer(self._context, keys)
+            self._server = server = ZmqServer(self._context, keys, owner_only)
             server.socket.sndhwm, server.socket.backlog = limits.UNREAD_ANSWERS, limits.CONNECTIONS
             server.socket.zap_domain = DOMAIN
             send_heartbeats(server.socket)
@@ -131,6 +134,7 @@ class AgentListener:
             return
         if not connection.envelope:
             connection.envelope, connection.host = envelope[:1], host
+            connection.is_stranger = not self._server.admits(connection.fd)
             connection.holder = self._holders[name] if self._holders else None
         self._on_message(connection, frame.bytes if len(envelope) == 1 else None)
 

@@ -17,6 +17,7 @@ from zmq.utils import z85
 
 from cosimbridge import limits
 from cosimbridge.errors import UsageError
+from cosimbridge.files import replacing, replacing_in
 from cosimbridge.links.address import is_local
 from cosimbridge.nodes import Pattern
 
@@ -101,6 +102,11 @@ def keys_to_listen(
             f"`cosim keys`, and {hint}"
         )
     return None
+
+
+def is_owner_only(keys: MasterKeys | None, insecure: bool) -> bool:
+    """Whether a listener lets in only its own account."""
+    return not keys and not allows_insecure(insecure)
 
 
 def allows_insecure(given: bool) -> bool:
@@ -201,19 +207,24 @@ def issue_keys(folder: Path, wanted: list[Holder]) -> MasterKeys:
             raise UsageError(
                 f"{folder / name}.key is there, but {path} does not list it; remove it"
             )
+    files: dict[str, list[str]] = {}
     for holder in wanted:
         public = known.get(holder.name)
         if public is None:
             public, secret = _new_pair()
             lines = [f"public {public}", f"secret {secret}", f"server {master.public}"]
-            _write_private(folder / f"{holder.name}.key", lines)
+            files[f"{holder.name}.key"] = lines
         elif holder.nodes is None and master.holders[public].role == holder.role:
             continue  # Naming a key again must not lift its restriction.
         master.holders[public] = holder
     lines = [f"public {master.public}", f"secret {master.secret}"]
     for public, holder in master.holders.items():
         lines.append(f"{holder.role} {holder.name} {public} {holder.nodes or ''}".rstrip())
-    _write_private(path, lines)
+    # The master's file is the only copy of its secret, so it takes its place in one step, and last.
+    with replacing(path) as master_draft, replacing_in(folder) as draft:
+        _write_private(master_draft, lines)
+        for name, own in files.items():
+            _write_private(draft / name, own)
     return master
 
 
@@ -223,7 +234,5 @@ def _new_pair() -> tuple[str, str]:
 
 
 def _write_private(path: Path, lines: list[str]) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
-        file.write("".join(f"{line}\n" for line in lines))
-    draft.replace(path)
+    path.touch(mode=0o600, exist_ok=False)
+    path.write_text("".join(f"{line}\n" for line in lines))

@@ -12,6 +12,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from cosimbridge import limits
 from cosimbridge.errors import MORE_FILES
+from cosimbridge.links.accounts import is_own_account
 from cosimbridge.links.address import is_listening, port_of
 from cosimbridge.links.descriptors import limit_near, require_descriptors
 from cosimbridge.links.keys import MasterKeys
@@ -50,8 +51,9 @@ class ZmqServer:
     One thread at a time uses it. With `keys`, the context must have an `Authenticator`.
     """
 
-    def __init__(self, context: Context, keys: MasterKeys | None) -> None:
+    def __init__(self, context: Context, keys: MasterKeys | None, owner_only: bool = False) -> None:
         require_descriptors()
+        self.owner_only = owner_only
         self.socket = router = context.socket(zmq.ROUTER)
         router.linger = 500  # ms, for the last reply to get out
         router.maxmsgsize, router.router_mandatory = limits.MESSAGE_BYTES, True
@@ -111,7 +113,13 @@ class ZmqServer:
                     why = zmq.strerror(error.errno or 0)
                     raise OSError(f"cannot listen at {address}: {why}") from None
                 time.sleep(0.01)
+        if self.owner_only and address.startswith("ipc://") and os.path.exists(path):
+            os.chmod(path, 0o600)
         return self.socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+    def admits(self, fd: int) -> bool:
+        """Whether the account behind a connection may use it. Ask at its first message."""
+        return not self.owner_only or is_own_account(fd)
 
     def ready(self) -> bool:
         """Whether a message or a report of a connection is at hand."""

@@ -27,6 +27,8 @@ class ZmqPeer:
         # A later connection may get the same file descriptor, but not the same mark.
         self._fd, self._mark = fd, listener._open.get(fd, listener)
         self.buffered: deque[bytes] = deque()
+        #: It comes from an account that is not let in.
+        self.is_stranger = False
 
     @property
     def closed(self) -> bool:
@@ -90,9 +92,10 @@ class SimulatorListener:
         keys: MasterKeys | None,
         path: str | None = None,
         offsets: Sequence[int] = (0,),
+        owner_only: bool = False,
     ) -> None:
         self._lock = threading.RLock()
-        self._server = ZmqServer(context, keys)
+        self._server = ZmqServer(context, keys, owner_only)
         self._local: StreamServer | None = None
         self._streams: list[Stream] = []
         self._open: dict[int, object] = {}
@@ -200,6 +203,10 @@ class SimulatorListener:
 
     def _meet(self, envelope: tuple[bytes, ...], fd: int) -> ZmqPeer | None:
         """Whom a new connection belongs to. None if it is gone, and that cannot be told."""
+        if not self._server.admits(fd):
+            stranger = ZmqPeer(self, envelope, fd)
+            stranger.is_stranger = True
+            return stranger if fd in self._open else None
         if len(self._offsets) == 1:
             return ZmqPeer(self, envelope, fd)
         if (port := self._server.ports.get(fd)) is None:

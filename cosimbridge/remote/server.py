@@ -24,9 +24,10 @@ from cosimbridge.errors import (
     with_cure,
 )
 from cosimbridge.launch.process import Process
-from cosimbridge.links.address import check_address
+from cosimbridge.links.accounts import OTHER_ACCOUNT
+from cosimbridge.links.address import check_address, private_folder
 from cosimbridge.links.agent_listener import AgentConnection, AgentListener
-from cosimbridge.links.keys import Holder, KeyPath, keys_to_listen
+from cosimbridge.links.keys import Holder, KeyPath, is_owner_only, keys_to_listen
 from cosimbridge.links.threads import ServiceThread
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.remote.access import Access
@@ -44,7 +45,7 @@ _HINT = (
 
 def serve(
     master: MasterEnv,
-    address: str = "tcp://127.0.0.1:0",
+    address: str | None = None,
     *,
     keys: KeyPath | None = None,
     insecure: bool = False,
@@ -52,11 +53,20 @@ def serve(
     """Serves the master in the background, until the server or the master is closed.
 
     Args:
-        address: tcp://HOST:PORT, where port 0 is a free one, or ipc://PATH.
+        address: tcp://HOST:PORT, where port 0 is a free one, or ipc://PATH. By default a socket
+            in a private folder, or with `keys` or `insecure` a free port on loopback.
         keys: The master's file from `cosim keys`. Only the agents that it lists can connect.
-        insecure: Listen beyond loopback without keys.
+        insecure: Let other accounts and other hosts in without keys.
     """
     return Server(master, address, keys, insecure)
+
+
+def _default_address(stack: contextlib.ExitStack, keys: KeyPath | None, insecure: bool) -> str:
+    if keys or insecure:
+        return "tcp://127.0.0.1:0"
+    folder = private_folder()
+    stack.callback(Process(remove=[folder]).close)
+    return f"ipc://{folder}/agents"
 
 
 class Server:
@@ -67,7 +77,7 @@ class Server:
 
     @naming_cures()
     def __init__(
-        self, master: MasterEnv, address: str, keys: KeyPath | None, insecure: bool
+        self, master: MasterEnv, address: str | None, keys: KeyPath | None, insecure: bool
     ) -> None:
         if not isinstance(master, MasterEnv):
             raise UsageError(f"serve takes a MasterEnv, not a {type(master).__name__}")
@@ -79,18 +89,19 @@ class Server:
         self._waiting: dict[AgentConnection, AgentSession] = {}
         self._finished = self._dropped = 0
         self._closing, self._closed = False, threading.Event()
-        self._pid = os.getpid()
+        self._pid, named = os.getpid(), bool(address)
         with contextlib.ExitStack() as stack, self._engine.lock:
             self._engine.check_open()
             try:
-                address = check_address(address)
+                address = check_address(address or _default_address(stack, keys, insecure))
                 found = keys_to_listen(address, keys, insecure, "agent", _HINT)
-                self._listener = AgentListener(address, found, self._take, self._lose)
+                owner_only = is_owner_only(found, insecure)
+                self._listener = AgentListener(address, found, owner_only, self._take, self._lose)
             except (ValueError, OSError) as error:
                 raise UsageError(str(with_cure(error))) from None
             stack.callback(self._listener.close)
             self.address = self._listener.address
-            if self.address.startswith("ipc://"):
+            if named and self.address.startswith("ipc://"):
                 stack.callback(Process(remove=[os.path.abspath(self.address[6:])]).close)
             coordinator = self._engine.coordinator
             stack.enter_context(coordinator.listening_to(self._listener.fds))
@@ -143,6 +154,8 @@ class Server:
     def _take(self, connection: AgentConnection, data: bytes | None) -> None:
         session = self._sessions.get(connection)
         try:
+            if connection.is_stranger:
+                raise BadCall(OTHER_ACCOUNT)
             if data is None:
                 raise BadCall("a message has several frames")
             try:

@@ -19,8 +19,6 @@ from cosimbridge.errors import ScenarioError, UsageError, naming_cures
 from cosimbridge.federated.run_rounds import Rounds, RoundsBetweenEpisodes
 from cosimbridge.federated.timed_rounds import TimedRounds
 from cosimbridge.launch.conditions import condition_names
-from cosimbridge.launch.process import Process
-from cosimbridge.links.address import private_folder
 from cosimbridge.policies.loading import check_rule, load_policy
 from cosimbridge.remote.client import RemoteMaster
 from cosimbridge.remote.server import serve
@@ -322,9 +320,7 @@ class _RunSetup:
             saving.load_units(self.source, classes, prefer_global=True)
         served, episodes = job.connect, scenario.run.episodes
         if isinstance(master, MasterEnv) and any(unit.agent.in_process for unit in functions):
-            served = MasterAddress(
-                address=stack.enter_context(serve(master, _private(stack))).address
-            )
+            served = MasterAddress(address=stack.enter_context(serve(master)).address)
         if episodes is None and not functions:
             episodes = _TRAINING_EPISODES
         runner = EpisodeRunner([master], self.policy_map, classes, eager=False) if classes else None
@@ -360,13 +356,6 @@ class _RunSetup:
             raise ScenarioError(f"{who} owns its loop, so {what} cannot work; write it as a class")
         if settings.eval_episodes or settings.baselines:
             log.warning("there is no evaluation and no baseline, since %s owns its loop", who)
-
-
-def _private(stack: contextlib.ExitStack) -> str:
-    """An address that only this user's processes can reach."""
-    folder = private_folder()
-    stack.callback(Process(remove=[folder]).close)
-    return f"ipc://{folder}/agents"
 
 
 def _short(path: Path) -> Path:

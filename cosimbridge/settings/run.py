@@ -29,7 +29,7 @@ class RunSettings:
     seed: int | None = key(values.integer(0), None)
     simulators: int = key(values.integer(1), 1)
     batching: str = key(values.choice("lockstep", "eager"), "lockstep")
-    serve: str = key(values.text, "tcp://127.0.0.1:0")
+    serve: str | None = key(values.text, None)
     keys: str | None = key(values.text, None)
     test_episodes: int | None = key(values.integer(1), None)
     eval_every: int = key(values.integer(0), 0)

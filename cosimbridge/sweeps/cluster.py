@@ -27,6 +27,11 @@ class RayExecutor:
     def _connect(self) -> None:
         ray, address = require("ray", "ray"), self._address
         if not ray.is_initialized():
+            if address == "local" and tuple(map(int, ray.__version__.split(".")[:2])) < (2, 61):
+                raise UsageError(
+                    f"Ray {ray.__version__} would run the code of anyone who reaches its ports; "
+                    "install 2.61 or later, which asks for a token, or use --processes"
+                )
             own = {"include_dashboard": False} if address == "local" else {}
             try:
                 ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **own)
