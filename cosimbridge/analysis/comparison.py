@@ -215,6 +215,7 @@ def _results(all_series: Sequence[Series], *, tested: bool) -> list[Result]:
                     result = points[point].setdefault(key, Result(point, method, baseline, setting))
                     figures = {(e.seed, e.condition): e.figures() for e in some}
                     result.episodes.setdefault(seed, figures)
+                    result.places.setdefault(seed, (run.folder, [e.number for e in some]))
                     if not baseline and (training := run.training) is not None:
                         result.trainings.setdefault(seed, training)
                     owners[result][series.method] = None

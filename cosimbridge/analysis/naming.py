@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cosimbridge.analysis.comparison import Comparison
 from cosimbridge.analysis.estimates import Estimate
+from cosimbridge.analysis.stored_run import SPREADS
 from cosimbridge.errors import UsageError, suggest
 from cosimbridge.settings import values
 
@@ -26,8 +27,19 @@ class Naming:
         for name in chosen:
             if name not in known:
                 raise UsageError(f"--figures: there is no figure {name}; {suggest(name, known)}")
-        self.figures = list(dict.fromkeys(chosen)) or known[:_FIGURES]
-        self.hidden = [] if figures else known[_FIGURES:]
+        runs = [part for run in comparison.runs for part in (run, run.test) if part]
+        sampled = {name for run in runs for name in run.sampled}
+        self._spreads = {f"{name}:{s}": (name, s) for name in sampled for s in SPREADS}
+        means = [name for name in known if name not in self._spreads]
+        self.figures = list(dict.fromkeys(chosen)) or means[:_FIGURES]
+        shown = dict.fromkeys(self._spreads.get(name, (name,))[0] for name in self.figures)
+        #: The metrics among the figures that have a distribution.
+        self.sampled = [name for name in shown if name in sampled]
+        spreads = [f"{name}:{spread}" for name in self.sampled for spread in SPREADS]
+        spreads = [name for name in spreads if name in known and name not in self.figures]
+        #: Their percentiles and fairness, as many as fit into a table.
+        self.spreads = spreads[:_FIGURES]
+        self.hidden = [] if figures else [*means[_FIGURES:], *spreads[_FIGURES:]]
         axes = [*known, *map(comparison.short, comparison.swept)]
         others = [n for r in results for n in (r.name, r.point.scenario, r.point.condition) if n]
         self._labels = dict(_pairs("--label", labels, dict.fromkeys([*axes, *others])))
@@ -47,11 +59,20 @@ class Naming:
 
     def heading(self, name: str, unit: str | None = None, default: str | None = None) -> str:
         """Of a column or an axis. `unit` and `default` hold where the user has given none."""
-        label, unit = self._labels.get(name, default or name), self._units.get(name, unit)
+        if name in self._spreads:
+            metric, spread = self._spreads[name]
+            default = f"{self.label(metric)}:{spread}"
+        label = self._labels.get(name, default or name)
+        unit = self._units.get(self._unit_from(name), unit)
         return f"{label} ({unit.strip()})" if unit else label
 
     def factor(self, name: str) -> float:
-        return self._factors.get(name, 1)
+        return self._factors.get(self._unit_from(name), 1)
+
+    def _unit_from(self, name: str) -> str:
+        """A percentile is in the unit of its metric, unless it was given one of its own."""
+        metric, spread = self._spreads.get(name, (name, ""))
+        return name if name in self._units or spread == "fairness" else metric
 
     def scaled(self, name: str, found: Estimate | None) -> Estimate | None:
         factor = self.factor(name)

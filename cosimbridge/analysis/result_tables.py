@@ -32,7 +32,7 @@ def over(comparison: Comparison) -> str:
 
 
 def tables(comparison: Comparison, naming: Naming) -> Iterator[TextTable]:
-    """The means; then the paired differences and the network's cost, if there are any."""
+    """The means; then any paired differences, percentiles and fairness, and network's cost."""
     unit, how = over(comparison), {"over_episodes": comparison.over_episodes}
     title = f"Means over {unit}, with 95% intervals"
     yield _table(comparison, naming, title, lambda result: result.figures(**how))
@@ -44,6 +44,9 @@ def tables(comparison: Comparison, naming: Naming) -> Iterator[TextTable]:
     paired = _table(comparison, naming, title, lambda result: result.differences(**how))
     if paired.rows:
         yield paired
+    if naming.spreads:
+        title = f"Percentiles and Jain's fairness: means over {unit}, with 95% intervals"
+        yield _table(comparison, naming, title, lambda r: r.figures(**how), names=naming.spreads)
     if costs := list(comparison.network_costs()):
         title = f"The network in an episode of training: means over {unit}, with 95% intervals"
         yield _table(comparison, naming, title, lambda r: r.figures(**how), costs, FIGURES)

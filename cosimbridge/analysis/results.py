@@ -4,6 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from cosimbridge.analysis.estimates import Estimate, estimates, means
 
@@ -37,6 +38,8 @@ class Result:
     episodes: dict[int, Mapping[tuple[int, str], Figures]] = field(default_factory=dict)
     #: By the run's seed: which training its policies are from. Empty if they do not learn.
     trainings: dict[int, int | str] = field(default_factory=dict)
+    #: By the run's seed: the folder that has those episodes, and their numbers in it.
+    places: dict[int, tuple[Path, list[int]]] = field(default_factory=dict)
     #: Tells it apart from a baseline of the same name in another setting.
     suffix: str = ""
     reference: "Result | None" = None

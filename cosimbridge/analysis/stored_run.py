@@ -1,5 +1,6 @@
 """Reads a run folder into the figures that summaries and reports show."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,12 @@ from cosimbridge.store.tables import read_rows
 
 #: The name under which the team's return stands among the network's figures.
 RETURN = "return"
+#: What is known of a metric beside its mean. Such a figure is named as in delay:p95.
+SPREADS = "p95", "p99", "fairness"
+
+
+def figure_name(metric: str) -> str:
+    return f"{RETURN} (metric)" if metric == RETURN else metric
 
 
 @dataclass
@@ -23,7 +30,7 @@ class NodeTotals:
     lives: int = 0
     steps: int = 0
     total: float = 0.0
-    #: By name: the sum and the count of the samples.
+    #: By name: the sum and the weight of the samples.
     metrics: dict[str, list[float]] = field(default_factory=dict)
 
 
@@ -31,6 +38,7 @@ class NodeTotals:
 class StoredEpisode:
     """One episode, as the tables have it."""
 
+    number: int
     phase: str
     baseline: str
     trained: int
@@ -43,19 +51,22 @@ class StoredEpisode:
     #: By declared node; "" has the whole network's metrics.
     shares: dict[str, NodeTotals] = field(default_factory=lambda: defaultdict(NodeTotals))
     network: NetworkCost = field(default_factory=NetworkCost)
+    #: By the metric's name, and then by one of SPREADS.
+    spreads: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def figures(self) -> dict[str, float]:
-        """The team's return, and each metric's mean: over the network, or else over all nodes."""
+        """The team's return, and each metric's figures: over the network, or else all nodes."""
         pooled: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0])
         for share in self.shares.values():
-            for name, (total, count) in share.metrics.items():
+            for name, (total, weight) in share.metrics.items():
                 pooled[name][0] += total
-                pooled[name][1] += count
+                pooled[name][1] += weight
         pooled.update(self.shares[""].metrics if "" in self.shares else {})
-        means = {name: total / count for name, (total, count) in sorted(pooled.items())}
-        if RETURN in means:
-            means[f"{RETURN} (metric)"] = means.pop(RETURN)
-        return {RETURN: self.team_return, **means}
+        found = {figure_name(n): total / weight for n, (total, weight) in sorted(pooled.items())}
+        for name, spreads in sorted(self.spreads.items()):
+            for spread, value in spreads.items():
+                found.setdefault(f"{figure_name(name)}:{spread}", value)
+        return {RETURN: self.team_return, **found}
 
 
 class StoredRun:
@@ -66,6 +77,8 @@ class StoredRun:
         #: By declared node.
         self.policies: dict[str, str] = {}
         self.team_nodes: set[str] = set()
+        #: The metrics that have more than one sample in some episode, and so a distribution.
+        self.sampled: set[str] = set()
         try:
             episodes = list(self._read(in_team).values())
         except ValueError as error:
@@ -93,7 +106,7 @@ class StoredRun:
             number = int(row["episode"])
             if number not in episodes:
                 where = row["phase"], row["baseline"], int(row["trained"]), int(row["seed"])
-                episodes[number] = StoredEpisode(*where, row["condition"])
+                episodes[number] = StoredEpisode(number, *where, row["condition"])
             episode, node = episodes[number], row["declared"]
             episode.crashed |= "crashed" in (row["episode_end"], row["end"])
             if not node:
@@ -110,11 +123,12 @@ class StoredRun:
             if not row["baseline"] and (row["agent"] or node not in self.policies):
                 self.policies[node] = row["policy"]
         for row in read_rows(self.folder, "metrics"):
-            if found := episodes.get(int(row["episode"])):
+            if (found := episodes.get(int(row["episode"]))) and (weight := float(row["weight"])):
                 share = found.shares[declared.get(row["node"], row["node"])]
                 entry = share.metrics.setdefault(row["name"], [0.0, 0.0])
-                entry[0] += float(row["sum"])
-                entry[1] += int(row["count"])
+                entry[0] += float(row["mean"]) * weight
+                entry[1] += weight
+        self._read_spreads(episodes)
         for row in read_rows(self.folder, "transfers"):
             if found := episodes.get(int(row["episode"])):
                 found.network.add_transfer(row)
@@ -122,6 +136,18 @@ class StoredRun:
             if row["staleness"] and (found := episodes.get(int(row["episode"]))):
                 found.network.staleness[int(row["staleness"])] += 1
         return episodes
+
+    def _read_spreads(self, episodes: Mapping[int, StoredEpisode]) -> None:
+        several = set()
+        for row in read_rows(self.folder, "distributions"):
+            if found := episodes.get(int(row["episode"])):
+                cells = {spread: float(row[spread]) for spread in SPREADS}
+                found.spreads[row["name"]] = {s: x for s, x in cells.items() if not math.isnan(x)}
+                if int(row["count"]) > 1:
+                    several.add(row["name"])
+        for episode in episodes.values():
+            episode.spreads = {n: own for n, own in episode.spreads.items() if n in several}
+        self.sampled = set(map(figure_name, several))
 
     def of_phase(self, phase: str) -> list[StoredEpisode]:
         found = [episode for episode in self.episodes if episode.phase == phase]

@@ -17,6 +17,7 @@ from cosimbridge.running.assignments import PolicyMap
 from cosimbridge.running.datasets import DatasetWriter
 from cosimbridge.running.episode_runner import EpisodeRecord
 from cosimbridge.running.job import EpisodeOutcome, Watcher
+from cosimbridge.running.metric_rows import distribution_rows, metric_rows
 from cosimbridge.running.units import PolicyUnit
 from cosimbridge.store.checkpoints import Progress
 from cosimbridge.store.folder import RunFolder
@@ -104,17 +105,13 @@ class Recorder:
             nodes.append((*head, node, life.steps, life.total, life.end, *who, *after))
         # An episode in which no node appears has a return too.
         nodes = nodes or [(*head, "", 0, 0.0, "absent", "", "", "", *after)]
-        metrics = [
-            (*head, node, name, m.count, m.mean, m.sum, m.min, m.max, m.last, *tail)
-            for node in sorted(result.metrics, key=natural_key)
-            for name, m in sorted(result.metrics[node].items())
-        ]
         marks = [(number, t, node, n, _show(action), r) for t, node, n, action, r in timeline]
         if self._slots:
             for kept in self._folder.keep_episode(self._slots[slot], result.index, number):
                 policy, condition = baseline or self._policy, result.condition
                 label_results(kept, episode=number, phase=phase, policy=policy, condition=condition)
-        self._folder.tables.append({"episodes": nodes, "metrics": metrics, "timeline": marks})
+        rows = {"episodes": nodes, "metrics": list(metric_rows(result, head)), "timeline": marks}
+        self._folder.tables.append(rows | {"distributions": list(distribution_rows(result, head))})
         progress.episodes, progress.trained = number + 1, trained
         earned = (life.total for node, life in result.nodes.items() if self._team.matches(node))
         outcome = EpisodeOutcome(

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from cosimbridge.errors import ScenarioError
 from cosimbridge.extras import require
 from cosimbridge.store.folder import read_record
+from cosimbridge.store.migrate import STAND_INS
 from cosimbridge.store.result_files import ResultFiles
 from cosimbridge.store.tables import (
     COLUMNS,
@@ -36,6 +37,7 @@ class Run:
     record: dict[str, Any]
     episodes: "DataFrame"
     metrics: "DataFrame"
+    distributions: "DataFrame"
     learning: "DataFrame"
     rounds: "DataFrame"
     timeline: "DataFrame"
@@ -101,7 +103,10 @@ def _read(folder: Path, name: str) -> Any:
         table = table.astype({c: "int64" for c in WHOLE & set(table) if table[c].notna().all()})
     for place, column in enumerate(COLUMNS[name].split(",")):
         if column not in table:  # An earlier release wrote the file.
-            table.insert(min(place, table.shape[1]), column, "" if column in texts else math.nan)
+            old, gap = STAND_INS.get(name, {}).get(column), "" if column in texts else math.nan
+            table.insert(
+                min(place, table.shape[1]), column, table[old].astype(float) if old else gap
+            )
         elif column in texts:
             table[column] = table[column].str.removeprefix("'")
     return table

@@ -12,6 +12,16 @@ from cosimbridge.settings.sections import PARAMETERS, is_omnetpp
 #: The run folder's format. Each of its JSON files says in which it was written.
 FORMAT = 2
 
+#: The last columns, which older tables lack. A run that goes on in such a table leaves them out.
+ADDED = {
+    "episodes": ("condition", "episode_end"),
+    "metrics": ("condition", "episode_end", "weight", "p95", "p99"),
+    "rounds": ("episode", "sim_time", "aggregator", "staleness"),
+    "transfers": ("bytes_sent",),
+}
+#: Such a column is read as empty, unless it has the values of an older one.
+STAND_INS = {"metrics": {"weight": "count"}}
+
 _Json = dict[str, Any]
 _NEVER_LEARN = ("simulator", "random", "constant")
 

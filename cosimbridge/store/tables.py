@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from cosimbridge.errors import ScenarioError
+from cosimbridge.store.migrate import ADDED, STAND_INS
 
 COLUMNS = {
     "episodes": "episode,phase,seed,node,steps,return,end,declared,agent,policy,baseline,trained,"
     "sim_time,condition,episode_end",
-    "metrics": "episode,phase,seed,node,name,count,mean,sum,min,max,last,condition,episode_end",
+    "metrics": "episode,phase,seed,node,name,count,mean,sum,min,max,last,condition,episode_end,"
+    "weight,p95,p99",
+    "distributions": "episode,phase,seed,name,count,p95,p99,fairness,quantiles,condition,"
+    "episode_end",
     "learning": "trained,agent,unit,name,value",
     "rounds": "round,trained,agent,client,status,samples,bytes_up,bytes_down,drift,age,"
     "eval_return,reason,episode,sim_time,aggregator,staleness",
@@ -23,27 +27,21 @@ COLUMNS = {
 }
 #: The columns whose cells may carry a guard.
 TEXT = {"node", "declared", "agent", "policy", "baseline", "name", "unit", "client", "reason"}
-TEXT |= {"condition", "episode_end", "aggregator", "source", "destination"}
+TEXT |= {"condition", "episode_end", "aggregator", "source", "destination", "quantiles"}
 #: The columns of numbers.
 WHOLE = {"episode", "seed", "steps", "trained", "count", "round", "samples", "age", "staleness"}
 WHOLE |= {"bytes", "bytes_sent", "bytes_up", "bytes_down", "decision"}
 REAL = {"return", "sim_time", "mean", "sum", "min", "max", "last", "value", "drift", "eval_return"}
-REAL |= {"sent", "ended", "reward"}
+REAL |= {"sent", "ended", "reward", "weight", "p95", "p99", "fairness"}
 #: The columns in which no cell is empty.
 FILLED = {
     "episodes": {"episode", "phase", "seed", "steps", "return", "trained"},
-    "metrics": {"episode", "phase", "seed", "count"},
+    "metrics": {"episode", "phase", "seed", "count", "weight"},
+    "distributions": {"episode", "phase", "seed", "count", "quantiles"},
     "learning": {"trained"},
     "rounds": {"round", "trained", "status"},
     "transfers": {"episode", "bytes", "sent", "ended", "status"},
     "timeline": {"episode", "sim_time", "decision"},
-}
-#: The last columns, which older tables lack. A run that goes on in such a table leaves them out.
-ADDED = {
-    "episodes": ("condition", "episode_end"),
-    "metrics": ("condition", "episode_end"),
-    "rounds": ("episode", "sim_time", "aggregator", "staleness"),
-    "transfers": ("bytes_sent",),
 }
 
 # A spreadsheet takes text that starts with one of these for a formula. The last is the guard.
@@ -137,7 +135,7 @@ class TableFile:
             i for i, column in enumerate(columns) if column in FILLED.get(self._path.stem, ())
         ]
         # pandas writes nothing for NaN, and 3.0 for 3 in a column with gaps.
-        blank = "nan" if self._path.stem in ("metrics", "learning") else ""
+        blank = "nan" if self._path.stem in ("metrics", "distributions", "learning") else ""
         for line in self._lines():
             if len(line) != len(self._header):
                 raise self._fault("it does not fit the header")
@@ -171,6 +169,8 @@ def read_rows(folder: Path, name: str) -> Iterator[dict[str, str]]:
     path = folder / f"{name}.csv"
     if path.exists():
         with TableFile(path, to_end=is_whole(folder)) as table:
-            lacking = dict.fromkeys(ADDED.get(name, ()), "")
+            lacking = [column for column in ADDED.get(name, ()) if column not in table.columns]
+            stand_ins = STAND_INS.get(name, {})
             for row in table:
-                yield lacking | dict(zip(table.columns, row, strict=True))
+                cells = dict(zip(table.columns, row, strict=True))
+                yield cells | {c: cells[stand_ins[c]] if c in stand_ins else "" for c in lacking}

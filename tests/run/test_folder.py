@@ -27,8 +27,9 @@ def metrics(episode):
     dice = random.Random(episode)
     figures = [[dice.uniform(-1, 1) * 10 ** dice.randint(-9, 8) for _ in range(5)] for _ in NODES]
     figures[0][0] = float("nan")
+    head, tail = (episode, "train", 2**31 - 1 - episode), ("", "truncated", 2.5)
     return [
-        (episode, "train", 2**31 - 1 - episode, node, "delay", 3, *own, "", "truncated")
+        (*head, node, "delay", 3, *own, *tail, *own[:2])
         for node, own in zip(NODES, figures, strict=True)
     ]
 
@@ -118,7 +119,7 @@ OTHER = {
     "a seed": (with_cell(7, 2, lambda cell: int(cell) - 1), "values have changed"),
     "a name": (with_cell(7, 4, str.upper), "values have changed"),
     "a column": (by_cells(lambda t: [[*row, "mine"] for row in t]), "a new column, mine"),
-    "a total": (by_cells(lambda t: [*t, [""] * 7 + ["5"] * 6]), "line 212: episode is empty"),
+    "a total": (by_cells(lambda t: [*t, [""] * 7 + ["5"] * 9]), "line 212: episode is empty"),
     "emptied": (lambda _: b"", "missing or empty"),
 }
 UNREADABLE = {

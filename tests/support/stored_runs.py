@@ -40,6 +40,8 @@ def store(folder, episodes, *, method="m", seed=0, values=None, sections=None, *
             tables["episodes"].append({"episode": number, **own, **cells})
         for node, name, count, total in metrics:
             own = {"node": node, "name": name, "count": count, "sum": total}
+            own |= {"weight": count, "mean": total / count}
+            own |= {"phase": cells["phase"], "seed": cells["seed"]}
             tables["metrics"].append({"episode": number, **own})
     for name, rows in tables.items():
         with (folder / f"{name}.csv").open("w", newline="") as file:

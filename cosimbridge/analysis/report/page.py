@@ -12,6 +12,7 @@ from cosimbridge.analysis.comparison import Comparison
 from cosimbridge.analysis.naming import Naming
 from cosimbridge.analysis.report.canvas import PANELS, STYLE, Chart, Theme
 from cosimbridge.analysis.report.curves import CurveCharts
+from cosimbridge.analysis.report.distributions import distributions
 from cosimbridge.analysis.report.network_charts import NetworkCharts
 from cosimbridge.analysis.report.result_charts import ResultCharts
 from cosimbridge.analysis.report.size import Size
@@ -89,6 +90,7 @@ def draw_charts(comparison: Comparison, naming: Naming, size: Size) -> Iterator[
     curves = CurveCharts(comparison, theme)
     yield from curves.learning()
     yield from ResultCharts(comparison, theme)
+    yield from distributions(comparison, theme)
     yield from NetworkCharts(comparison, theme)
     yield from curves.details()
     yield from timeline(comparison, theme)
