@@ -11,7 +11,7 @@ from cosimbridge.settings.agent import AgentSettings, read_agent
 from cosimbridge.settings.conditions import (
     apply_condition,
     choose_conditions,
-    warn_of_hidden_overrides,
+    refuse_hidden_overrides,
 )
 from cosimbridge.settings.federation import FederationSettings, read_federation
 from cosimbridge.settings.run import RunSettings
@@ -129,7 +129,7 @@ class Scenario:
     def _check_conditions(
         cls, sections: Sections, simulator: SimulatorSettings, folder: Path, name: str
     ) -> dict[str, "Scenario"]:
-        warn_of_hidden_overrides(sections)
+        refuse_hidden_overrides(sections)
         conditions = {}
         keys = [key.name for key in fields(simulator)]
         for title, section in sections.items():

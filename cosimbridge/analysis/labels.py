@@ -76,7 +76,8 @@ def _keys(run: StoredRun) -> dict[str, str]:
     episodes = sections.get("run", {}).get("episodes", "")
     extended = ", ".join(map(str, run.record["extended"]))
     more = {"run.episodes": episodes, "--nodes": run.record["nodes"], "extended after": extended}
-    return essential_keys(sections) | more
+    trained_with: dict[str, str] = run.record["trained_with"]
+    return essential_keys(sections) | more | trained_with
 
 
 def _source(run: StoredRun) -> str:

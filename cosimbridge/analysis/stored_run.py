@@ -180,9 +180,9 @@ class StoredRun:
             return None
         if self.trained or not record.get("source"):
             return int(record["seed"])
-        if (seed := record.get("source_seed")) is not None:
+        if (seed := record["source_seed"]) is not None:
             return int(seed)
-        return str(record.get("source_checksum") or run_of(self.folder / record["source"]))
+        return str(record["source_checksum"] or run_of(self.folder / record["source"]))
 
     @property
     def method(self) -> str:

@@ -15,7 +15,7 @@ from cosimbridge.running import saving
 from cosimbridge.running.arguments import open_scenario
 from cosimbridge.running.assignments import DEFAULT_AGENT, Assignment, PolicyMap
 from cosimbridge.running.origins import FILE, read_origins
-from cosimbridge.running.stored import ask_simulator, find_checkpoint
+from cosimbridge.running.stored import ask_simulator, find_checkpoint, order_keys_as_trained
 from cosimbridge.running.units import PolicyUnit
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.agent import AgentSettings
@@ -122,6 +122,7 @@ def load_policy(
         # The first release federated only fixed nodes, and did not note which they were.
         is_client = bool(unit.assignment.fixed) and unit.learns
         prefer_global = is_test or is_client or (checkpoint / FILE).exists()
+        order_keys_as_trained(checkpoint, [unit], opened)
         saving.load_units(checkpoint, [unit], prefer_global=prefer_global)
     return LoadedPolicy(unit, node, checkpoint)
 

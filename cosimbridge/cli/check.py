@@ -1,11 +1,11 @@
 """cosim check"""
 
-import logging
 from pathlib import Path
 
 import click
 
 from cosimbridge.cli import _options as shared
+from cosimbridge.errors import UsageError
 from cosimbridge.onboarding.check import check
 from cosimbridge.running.arguments import open_scenario
 
@@ -29,7 +29,7 @@ def command(
     opened = open_scenario(scenario, overrides, config=config)
     for key in (text.partition("=")[0].strip() for text in overrides):
         if not key.lower().startswith(_USED):
-            logging.getLogger("cosimbridge").warning(
-                "%s has no effect, since `cosim check` plays random actions, with no agents", key
+            raise UsageError(
+                f"{key} has no effect, since `cosim check` plays random actions, with no agents"
             )
     return 0 if check(opened, seed, decisions) else 1

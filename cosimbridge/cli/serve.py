@@ -1,15 +1,14 @@
 """cosim serve"""
 
-import logging
 from pathlib import Path
 from typing import Any
 
 import click
 
 from cosimbridge.cli import _options as shared
-from cosimbridge.running.arguments import open_scenario
+from cosimbridge.running.arguments import as_written, open_scenario
 from cosimbridge.running.serving import serve_scenario
-from cosimbridge.running.unused import unused_keys
+from cosimbridge.running.unused import refuse_unused
 
 
 @click.command()
@@ -28,6 +27,5 @@ def command(
 ) -> None:
     """Run only the simulator and its master, for remote agents."""
     opened = open_scenario(scenario, overrides, config=config)
-    for text in unused_keys(opened, overrides, "serve"):
-        logging.getLogger("cosimbridge").warning("%s", text)
+    refuse_unused(opened, overrides, "serve", as_written(scenario) or opened)
     serve_scenario(opened, str(scenario), **settings)

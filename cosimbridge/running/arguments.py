@@ -2,17 +2,17 @@
 
 import contextlib
 import dataclasses
-import logging
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cosimbridge.errors import UsageError
+from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.running.job import Job, MasterAddress
 from cosimbridge.running.runner import check_policies
-from cosimbridge.running.unused import unused_keys
+from cosimbridge.running.stored import run_to_test
+from cosimbridge.running.unused import refuse_unused
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.omnetpp_ini import is_omnetpp_ini, kind_for
 from cosimbridge.settings.sections import Override
@@ -26,8 +26,6 @@ from cosimbridge.store.folder import (
     slug,
     stored_scenario,
 )
-
-log = logging.getLogger("cosimbridge")
 
 
 def open_scenario(
@@ -45,6 +43,13 @@ def open_scenario(
         plain = Scenario.from_dict({"simulator": keys}, path.parent)
         return plain._with(overrides, agents=agents)
     return Scenario.load(path, overrides, agents=agents)
+
+
+def as_written(path: Path, agents: Path | None = None) -> Scenario | None:
+    """None if the file is no scenario without its overrides."""
+    with contextlib.suppress(ScenarioError):
+        return open_scenario(path, (), agents=agents)
+    return None
 
 
 def _as_word(given: Any) -> str:
@@ -80,11 +85,12 @@ class RunArguments:
 
     def jobs(self) -> Iterator[Job]:
         self._check()
-        scenario = self._scenario()
+        scenario, written = self._scenario(), None
+        if scenario:
+            self._refuse_unused(scenario, written := self._as_written() or scenario)
         out = self._out(scenario)
         if scenario is None:
             scenario = self._stored(out)
-        self._warn(scenario)
         connect = None
         if self.connect:
             connect = MasterAddress(address=self.connect, key=self.key, insecure=self.insecure)
@@ -97,6 +103,7 @@ class RunArguments:
             overwrite=self.overwrite,
             connect=connect,
             nodes=None if self.policy else self.nodes,
+            as_written=written,
         )
         stored = None if self.scenario or self.agents or self.policy else self._stored_run(out)
         stored = out if self.recover and (out / RECORD).exists() else stored
@@ -109,7 +116,7 @@ class RunArguments:
         if self.test and not sources:
             # Each seed's own run, and not the latest of them for all.
             with contextlib.suppress(UsageError):
-                if (latest := latest_run(scenario.name)).name.startswith("seed-"):
+                if (latest := run_to_test(scenario, written)).name.startswith("seed-"):
                     sources = latest.parent
         for seed in range(first, first + self.repeat):
             source = sources
@@ -131,15 +138,19 @@ class RunArguments:
             raise UsageError("--key and --insecure belong to --connect")
         if self.record and self.connect:
             raise UsageError("the master records: cosim serve --out DIR --set simulator.record=yes")
+        if self.overwrite and not (self.out or self.name_from_config):
+            raise UsageError("--overwrite has no effect without --out or --name-from-config")
         if not (self.scenario or self.recover or self.recover_from):
             raise UsageError("name a scenario file; `cosim init DIR` writes one to start from")
 
-    def _warn(self, scenario: Scenario) -> None:
+    def _refuse_unused(self, scenario: Scenario, written: Scenario | None) -> None:
         use = ("test" if self.test else "train") + (" connect" if self.connect else "")
-        for text in unused_keys(scenario, self._overrides(), use):
-            log.warning("%s", text)
-        if self.overwrite and not (self.out or self.name_from_config):
-            log.warning("--overwrite has no effect without --out or --name-from-config")
+        refuse_unused(scenario, self._overrides(), use, written)
+
+    def _as_written(self) -> Scenario | None:
+        if isinstance(self.scenario, Path):
+            return as_written(self.scenario, self.agents)
+        return self.scenario
 
     def _overrides(self) -> list[Override]:
         keys: dict[str, Any] = {
@@ -204,4 +215,5 @@ class RunArguments:
         stored = stored_scenario(self._stored_run(out))
         if stored.simulator.echo:
             stored = stored._with({"simulator.echo": "no"})
-        return self._finish(stored)
+        self._refuse_unused(scenario := self._finish(stored), None)
+        return scenario

@@ -7,6 +7,10 @@ from typing import Any
 
 from cosimbridge.running.episode_runner import TimeSpent
 from cosimbridge.scenario import Scenario
+from cosimbridge.store.team import Lineup
+
+#: Of a learner, where the scenario does not say.
+TRAINING_EPISODES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +39,10 @@ class Job:
     nodes: str | None = None
     #: Its place in a benchmark.
     labels: Mapping[str, Any] | None = None
+    #: Those of the benchmark's other methods, whose nodes count for its best checkpoint too.
+    other_teams: Sequence[Lineup] = ()
+    #: The scenario that the user has named, before overrides. None for a stored one.
+    as_written: Scenario | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

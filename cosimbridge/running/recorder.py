@@ -113,7 +113,7 @@ class Recorder:
         rows = {"episodes": nodes, "metrics": list(metric_rows(result, head)), "timeline": marks}
         self._folder.tables.append(rows | {"distributions": list(distribution_rows(result, head))})
         progress.episodes, progress.trained = number + 1, trained
-        earned = (life.total for node, life in result.nodes.items() if self._team.matches(node))
+        earned = (life.total for node, life in result.nodes.items() if self._team.is_reported(node))
         outcome = EpisodeOutcome(
             folder=self._folder.path,
             number=number,

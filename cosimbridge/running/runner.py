@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import logging
 import secrets
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,20 +25,22 @@ from cosimbridge.running import saving
 from cosimbridge.running.assignments import PolicyMap
 from cosimbridge.running.datasets import DatasetWriter, check_minari
 from cosimbridge.running.episode_runner import EpisodeRunner, TimeSpent
-from cosimbridge.running.job import Job, MasterAddress, Watcher
+from cosimbridge.running.input_watcher import InputWatcher
+from cosimbridge.running.job import TRAINING_EPISODES, Job, MasterAddress, Watcher, Watchers
 from cosimbridge.running.own_loop import OwnLoopAgents
 from cosimbridge.running.recorder import Recorder
 from cosimbridge.running.resume import check_same, rewind
+from cosimbridge.running.stored import order_keys_as_trained, run_to_test, source_facts
 from cosimbridge.running.trainer import Trainer
 from cosimbridge.running.units import PolicyUnit
 from cosimbridge.scenario import Scenario
-from cosimbridge.store import checkpoints, inputs
+from cosimbridge.store import checkpoints
 from cosimbridge.store.checkpoints import Progress
-from cosimbridge.store.folder import RunFolder, latest_run
+from cosimbridge.store.folder import RunFolder
 
 log = logging.getLogger("cosimbridge")
 
-_TRAINING_EPISODES = _TEST_EPISODES = 10
+_TEST_EPISODES = 10
 
 
 def check_policies(scenario: Scenario) -> None:
@@ -84,7 +85,6 @@ def run(job: Job, watcher: Watcher | None = None) -> None:
         job = dataclasses.replace(job, source=source)
     folder = RunFolder(job.out, resume=job.recover, overwrite=job.overwrite)
     with contextlib.closing(folder), _keeping_warnings(folder):
-        began = time.time()
         work = _RunSetup(job, folder, watcher or Watcher())
         try:
             with contextlib.ExitStack() as stack:
@@ -93,22 +93,24 @@ def run(job: Job, watcher: Watcher | None = None) -> None:
             stopped = isinstance(error, KeyboardInterrupt)
             why = None if stopped else str(error) or type(error).__name__
             with contextlib.suppress(OSError):
-                folder.record["files"] = inputs.without_outputs(folder.record, job.scenario, began)
+                work.inputs.drop_outputs()
                 folder.end("interrupted" if stopped else "failed", why)
             raise
-        folder.record["files"] = inputs.without_outputs(folder.record, job.scenario, began)
+        work.inputs.drop_outputs()
         folder.end("stopped" if work.watcher.stopping else "finished")
 
 
 class _WarningKeeper(logging.Handler):
-    """Copies the log's warnings into run.json, where a benchmark finds them."""
+    """Copies the log's warnings into run.json, where the summary and the report find them."""
 
     def __init__(self, folder: RunFolder) -> None:
         super().__init__(logging.WARNING)
         self._folder = folder
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._folder.warn([record.getMessage()])
+        # A wait that has ended says nothing about the results.
+        if not (text := record.getMessage()).startswith("waiting for "):
+            self._folder.warn([text])
 
 
 @contextlib.contextmanager
@@ -124,30 +126,33 @@ class _RunSetup:
     """Opens a job's masters and policies, and hands them to the loop that fits."""
 
     def __init__(self, job: Job, folder: RunFolder, watcher: Watcher) -> None:
-        self.job, self.scenario, self.folder, self.watcher = job, job.scenario, folder, watcher
+        self.job, self.scenario, self.folder = job, job.scenario, folder
+        self.inputs = InputWatcher(job.scenario, folder)
+        self.watcher = Watchers([self.inputs, watcher])
         record, seed = folder.record, job.scenario.run.seed
         self.source, self.checkpoint = job.source, None
         if record:
             check_same(job, folder)
             seed, self.checkpoint = record["seed"], checkpoints.latest(folder.path)
             if record["source"] and not self.checkpoint:
-                self.source = checkpoints.find(folder.path / record["source"], best=job.test)
+                self.source = checkpoints.source_of(folder.path, record)
         self.seed = secrets.randbelow(MODULUS) if seed is None else seed
         self.progress = (
             checkpoints.read_progress(self.checkpoint) if self.checkpoint else Progress()
         )
         if record:
-            self.scenario = rewind(job, folder, self.progress)
-        origin = record["source"] if record else folder.relative(self.source)
+            facts = rewind(job, folder, self.progress)
+        else:
+            facts = source_facts(folder, self.source, job) | {"other_teams": job.other_teams}
         mode = "test" if job.test else "train"
         folder.begin(
             self.scenario,
             files=record.get("files", {}) if self.progress.episodes else {},
             mode=mode,
             seed=self.seed,
-            source=origin,
             nodes=job.nodes,
             labels=job.labels or record.get("labels"),
+            **facts,
         )
 
     def execute(self, stack: contextlib.ExitStack) -> None:
@@ -184,11 +189,11 @@ class _RunSetup:
         learners = [*outside, *(unit.assignment for unit in classes if unit.learns)]
         active = [each for each in everyone if each.agent.policy != "simulator"]
         self.judged = list(dict.fromkeys(a.agent.name for a in learners or active or everyone))
-        # Only now has the build made the model's program.
-        files = inputs.checksums(scenario) | self.folder.record["files"]
-        self.folder.update(team=self.judged, learns=bool(learners), files=files)
-        if job.source and not any(unit.can_save for unit in classes) and not job.labels:
-            log.warning("no policy here can load a checkpoint, so --recover-from gives none")
+        self.folder.update(team=self.judged, learns=bool(learners))
+        self.inputs.note_checksums()
+        # Without a named scenario, --recover-from has at least given that.
+        if job.source and job.as_written and not any(unit.can_save for unit in classes):
+            raise UsageError("no policy here can load a checkpoint; leave --recover-from out")
         if outside and not (job.connect and len(units) == len(classes)):
             self._with_own_loops(stack, masters, units)
         elif classes:
@@ -249,8 +254,10 @@ class _RunSetup:
         job, scenario, settings = self.job, self.scenario, self.scenario.run
         learning = any(unit.learns for unit in units)
         if job.test and learning and not self.source:
-            self.source = checkpoints.find(latest_run(scenario.name), best=True)
-            self.folder.update(source=self.folder.relative(self.source))
+            self.source = checkpoints.find(run_to_test(scenario, job.as_written), best=True)
+            self.folder.update(**source_facts(self.folder, self.source, job))
+        if stored := self.checkpoint or self.source:
+            order_keys_as_trained(stored, units, scenario)
         if self.checkpoint and self.progress.trained:
             saving.load_units(self.checkpoint, units)
         elif source := self.checkpoint or self.source:
@@ -286,7 +293,7 @@ class _RunSetup:
         elif settings.episodes is not None:
             trainer.train(settings.episodes)
         else:
-            trainer.train(_TRAINING_EPISODES if learning else 1)
+            trainer.train(TRAINING_EPISODES if learning else 1)
         if recorder.datasets:
             recorder.datasets.finish(self.progress.episodes)
 
@@ -317,12 +324,13 @@ class _RunSetup:
         )
         self._check_own_loops(functions[0].who if functions else "policy = remote", len(masters))
         if self.source:
+            order_keys_as_trained(self.source, classes, scenario)
             saving.load_units(self.source, classes, prefer_global=True)
         served, episodes = job.connect, scenario.run.episodes
         if isinstance(master, MasterEnv) and any(unit.agent.in_process for unit in functions):
             served = MasterAddress(address=stack.enter_context(serve(master)).address)
         if episodes is None and not functions:
-            episodes = _TRAINING_EPISODES
+            episodes = TRAINING_EPISODES
         runner = EpisodeRunner([master], self.policy_map, classes, eager=False) if classes else None
         own_loop = OwnLoopAgents(master, functions, episodes, alone=not classes and not remote)
         own_loop.join(served)

@@ -10,7 +10,6 @@ from cosimbridge.federated.members import FederationClient, warn_of_borrowing
 from cosimbridge.nodes import natural_key
 from cosimbridge.policies import weights as stored
 from cosimbridge.policies.interface import Weights
-from cosimbridge.policies.key_order import key_order
 from cosimbridge.running.origins import PolicyOrigin, read_origins, write_origins
 from cosimbridge.running.units import PolicyUnit
 from cosimbridge.store.checkpoints import agent_folder
@@ -47,15 +46,6 @@ def load_units(
                 f"{unit.who} learns, but cannot be loaded: it needs get_weights and set_weights, "
                 "or save and load"
             )
-    if not origins and any(
-        unit.can_save and key_order(unit.spaces.observation_space, unit.spaces.action_space)
-        for unit in units
-    ):
-        log.warning(
-            "%s does not hold its spaces, so its policies only work if the keys of each Dict "
-            "are declared in the same order as in their training",
-            checkpoint,
-        )
 
 
 def _load(

@@ -1,18 +1,30 @@
 """What a stored run's policies are restored from: its checkpoint, and the model's nodes."""
 
 import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from cosimbridge.core.seeds import testing_seed
 from cosimbridge.envs.backend import backend_of
 from cosimbridge.envs.master import MasterEnv
-from cosimbridge.errors import UsageError
+from cosimbridge.errors import ScenarioError, UsageError
+from cosimbridge.nodes import Pattern
+from cosimbridge.policies.key_order import key_order
+from cosimbridge.running.job import TRAINING_EPISODES, Job
+from cosimbridge.running.origins import read_origins
+from cosimbridge.running.units import PolicyUnit
 from cosimbridge.scenario import Scenario
-from cosimbridge.store import checkpoints
-from cosimbridge.store.folder import RECORD, read_record
+from cosimbridge.store import checkpoints, checksums, inputs
+from cosimbridge.store.folder import RECORD, RUNS, RunFolder, latest_run, read_record, training_runs
+from cosimbridge.store.keys import METHOD, changed_keys
+from cosimbridge.text import listed
 from cosimbridge.wire.catalog import Catalog
 
 log = logging.getLogger("cosimbridge")
+
+# These do not change what training makes.
+_FREE_IN_A_TEST = ("run.baselines", "run.dataset", "run.eval_episodes")
 
 
 def find_checkpoint(run: Path, *, best: bool) -> tuple[Path, Path | None]:
@@ -25,8 +37,96 @@ def find_checkpoint(run: Path, *, best: bool) -> tuple[Path, Path | None]:
     record = read_record(run)
     if record["mode"] != "test":
         return run, checkpoints.find(run, best=best)
-    source = record["source"]
-    return run, checkpoints.find(run / source, best=True) if source else None
+    return run, checkpoints.source_of(run, record) if record["source"] else None
+
+
+def run_to_test(scenario: Scenario, as_written: Scenario | None) -> Path:
+    """The latest run under runs/ that has trained this method on this model.
+
+    A test may override a key of the simulator, to see how the policies fare elsewhere.
+    """
+    latest, fitting = latest_run(scenario.name), {}
+    wanted = scenario.run.episodes or TRAINING_EPISODES
+    for run in training_runs(scenario.name):
+        record, last = read_record(run), checkpoints.latest(run)
+        if last and not _misfits(record, scenario, as_written):
+            # A short trial does not take the place of a whole run.
+            length = min(checkpoints.read_progress(last).trained, wanted)
+            fitting[run] = length, record["status"] in ("finished", "stopped")
+    cure = "name the run to test, as with --recover-from"
+    if not fitting:
+        why = listed(_misfits(read_record(latest), scenario, as_written)) or "it has no checkpoint"
+        raise UsageError(
+            f"no run under {RUNS}/ has trained these keys and files. In the latest, {why}. "
+            f"Train first, or {cure} {latest}"
+        )
+    run = max(fitting, key=fitting.__getitem__)
+    if not fitting[run][1]:
+        raise UsageError(f"{run} has not finished its training; resume it, or {cure} {run}")
+    return run
+
+
+def _misfits(
+    record: Mapping[str, Any], scenario: Scenario, as_written: Scenario | None
+) -> list[str]:
+    not_overridden = changed_keys(record, as_written or scenario)
+    found = [
+        f"{key} was {then or 'not set'}"
+        for key, (then, _) in changed_keys(record, scenario).items()
+        if key.startswith(METHOD) or (key in not_overridden and key not in _FREE_IN_A_TEST)
+    ]
+    return found + [f"{name} was different" for name in inputs.changed(record, scenario)]
+
+
+def source_facts(folder: RunFolder, checkpoint: Path | None, job: Job) -> dict[str, Any]:
+    """For run.json: what the run's first policies are, wherever their folder goes."""
+    facts: dict[str, Any] = {"source": folder.relative(checkpoint), "trained_with": {}}
+    facts |= {
+        "source_checksum": checkpoint and checksums.of_folder(checkpoint),
+        "source_seed": None,
+    }
+    if checkpoint and ((run := checkpoints.run_of(checkpoint)) / RECORD).is_file():
+        record = read_record(run)
+        is_own = checkpoints.read_progress(checkpoint).trained or not record["source"]
+        facts["source_seed"] = record["seed"] if is_own else record["source_seed"]
+        changes = changed_keys(record, job.scenario).items() if job.test else ()
+        if then := {key: old for key, (old, _) in changes if key.startswith(METHOD)}:
+            facts["trained_with"] = then
+            keys = listed([f"{key} = {old or '(not set)'}" for key, old in then.items()])
+            log.warning("the policies of %s were trained with other keys: %s", run.name, keys)
+    return facts
+
+
+def order_keys_as_trained(checkpoint: Path, units: Sequence[PolicyUnit], now: Scenario) -> None:
+    """The first release's checkpoints lack the order of a Dict's keys. Their model knows it."""
+    units = [
+        unit
+        for unit in units
+        if unit.can_save and key_order(unit.spaces.observation_space, unit.spaces.action_space)
+    ]
+    if not units or read_origins(checkpoint):
+        return
+    if not ((run := checkpoints.run_of(checkpoint)) / RECORD).is_file():
+        log.warning(
+            "%s does not hold its spaces, and lies in no run folder, so its policies only work if "
+            "the keys of each Dict are declared in the same order as in their training",
+            checkpoint,
+        )
+        return
+    record = read_record(run)
+    then = Scenario.from_dict(record["scenario"], now.folder)
+    if edited := [*inputs.changed(record, then), *inputs.newer(record, then)]:
+        raise ScenarioError(
+            f"{checkpoint} does not hold the order of its Dicts' keys, and {listed(edited)} may "
+            "have changed that since. If the keys are declared in the same order as in its "
+            "training, copy the checkpoint out of its run folder, and name the copy"
+        )
+    if any(not key.startswith((*METHOD, "run.")) for key in changed_keys(record, now)):
+        catalog = ask_simulator(then, record["seed"])
+        for unit in units:
+            known = catalog.select(Pattern(unit.agent.nodes))
+            spaces = known.get(unit.name) or next(iter(known.values()))
+            unit.order_keys_as(spaces, catalog.state_space)
 
 
 def ask_simulator(scenario: Scenario, seed: int) -> Catalog:

@@ -1,33 +1,47 @@
 """Finds the keys of a scenario that cannot take effect in a job."""
 
+import itertools
 from collections.abc import Iterator
 
+from cosimbridge.errors import ScenarioError
 from cosimbridge.scenario import Scenario
-from cosimbridge.settings.sections import Overrides, override_list
+from cosimbridge.settings.sections import PARAMETERS, Overrides, override_pairs
 
 _TRAINING = ("run.episodes", "run.eval_every", "run.train_on", "federation.")
 _LAUNCH = ("simulator.echo", "simulator.link")
 _SERVED = ("run.seed", "run.serve", "run.keys", "run.agent_timeout", "run.train_on")
 
 
-def unused_keys(scenario: Scenario, overrides: Overrides, use: str) -> Iterator[str]:
-    """A warning for each. `use` is serve, or has one or more of the words train, test and connect.
+def refuse_unused(
+    scenario: Scenario, overrides: Overrides, use: str, as_written: Scenario | None
+) -> None:
+    """`as_written` is the scenario before the overrides, or None for that of a stored run.
+
+    An override may switch off what the file has set up, as strategy=none does.
+    """
+    own = {key.lower() for key, _ in override_pairs(overrides)}
+    if as_written:
+        own |= {key.lower() for key in unused_keys(as_written, (), use)}
+    for key, text in unused_keys(scenario, overrides, use).items():
+        if key.lower() in own or (as_written and key.startswith(PARAMETERS)):
+            raise ScenarioError(text)
+
+
+def unused_keys(scenario: Scenario, overrides: Overrides, use: str) -> dict[str, str]:
+    """Why, for each. `use` is serve, or has one or more of the words train, test and connect.
 
     One file serves all uses, so a key that is for another use matters only among the `overrides`.
     """
     written = [f"{name}.{key}" for name, keys in scenario.to_dict().items() for key in keys]
-    given = [
-        each.partition("=")[0].strip() if isinstance(each, str) else each[0]
-        for each in override_list(overrides)
-    ]
-    rules = [(written, _never(scenario, use)), (given, _not_here(scenario, use))]
-    for keys, reasons in rules:
-        for starts, reason in reasons:
-            for key in dict.fromkeys(keys):
-                if key.lower().startswith(starts) and not (
-                    use == "serve" and key.lower() in _SERVED
-                ):
-                    yield f"{key} has no effect, since {reason}"
+    given = [key for key, value in override_pairs(overrides) if value != ""]
+    found = {}
+    for text in scenario.federation.without_effect() if scenario.federation else ():
+        found[f"federation.{text.partition(' ')[0]}"] = text
+    for keys, reasons in (written, _never(scenario, use)), (given, _not_here(scenario, use)):
+        for (starts, reason), key in itertools.product(reasons, keys):
+            if key.lower().startswith(starts) and not (use == "serve" and key.lower() in _SERVED):
+                found.setdefault(key, f"{key} has no effect, since {reason}")
+    return {key: f"{text}; leave it out" for key, text in found.items()}
 
 
 def _never(scenario: Scenario, use: str) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -46,11 +60,8 @@ def _never(scenario: Scenario, use: str) -> Iterator[tuple[tuple[str, ...], str]
         yield ("run.batching",), "there is one simulator"
     if run.batching == "lockstep" and simulator.kind == "external":
         yield ("run.batching",), "external simulators are answered as they come"
-    if run.eval_every and "train" in use:
-        if not run.eval_episodes:
-            yield ("run.eval_every",), "eval_episodes is 0"
-        elif run.episodes is not None and run.eval_every > run.episodes:
-            yield ("run.eval_every",), "training has fewer episodes"
+    if run.eval_every and "train" in use and not run.eval_episodes:
+        yield ("run.eval_every",), "eval_episodes is 0"
 
 
 def _not_here(scenario: Scenario, use: str) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -74,5 +85,12 @@ def _not_here(scenario: Scenario, use: str) -> Iterator[tuple[tuple[str, ...], s
             yield ("run.eval_episodes",), "test_episodes is set"
     if "test" not in use:
         yield ("run.test_episodes", "run.test_on"), "this is not a test; see --test"
+        if not scenario.run.eval_episodes:
+            yield ("run.eval_on",), "eval_episodes is 0"
+            if scenario.run.baselines:
+                yield (
+                    ("run.baselines",),
+                    "they are only evaluated, and eval_episodes is 0",
+                )
     elif "train" not in use and "test_on" in scenario.to_dict().get("run", {}):
         yield ("run.eval_on",), "test_on is set"

@@ -1,10 +1,9 @@
 """[condition.NAME], and the keys of [run] that list conditions."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from cosimbridge.errors import CosimWarning, ScenarioError, suggest
+from cosimbridge.errors import ScenarioError, suggest
 from cosimbridge.settings.omnetpp_ini import may_overlap
 from cosimbridge.settings.run import RunSettings
 from cosimbridge.settings.sections import PARAMETERS, Sections, put_parameters
@@ -43,7 +42,7 @@ def apply_condition(sections: Sections, condition: Section, known: Sequence[str]
     return varied
 
 
-def warn_of_hidden_overrides(sections: Sections) -> None:
+def refuse_hidden_overrides(sections: Sections) -> None:
     """A condition beats [simulator], even where --set has changed that."""
     conditions = {name: s for name, s in sections.items() if name.startswith("condition.")}
     for name in sections.keys() & {"simulator", PARAMETERS}:
@@ -57,11 +56,9 @@ def warn_of_hidden_overrides(sections: Sections) -> None:
                 if any(may_overlap(target, key) for key in section.values)
             ]
             if hiding:
-                warnings.warn(
+                raise ScenarioError(
                     f"{value.origin} loses to a line in [{'], ['.join(hiding)}]; to change it "
-                    f"there, override {hiding[0]}.{target}",
-                    CosimWarning,
-                    stacklevel=2,
+                    f"there, override {hiding[0]}.{target}"
                 )
 
 

@@ -5,12 +5,11 @@ import json
 import os
 import re
 import shlex
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from cosimbridge.errors import CosimWarning, ScenarioError, suggest
+from cosimbridge.errors import ScenarioError, suggest
 from cosimbridge.settings.objects import GivenObject
 from cosimbridge.settings.syntax import Section, Value, read_lines
 from cosimbridge.settings.values import text
@@ -129,8 +128,7 @@ def _clear(sections: Sections, name: str, word: str, origin: str) -> None:
         section.values.pop(word, None)
         section.cleared[word] = Value("", origin)
     elif not (section and section.values.pop(word, None)):
-        text = f"{origin} has no effect, since [{name}] has no {word} to clear"
-        warnings.warn(text, CosimWarning, stacklevel=2)
+        raise ScenarioError(f"{origin} has no effect, since [{name}] has no {word} to clear")
 
 
 def put_parameters(sections: Sections, name: str, given: Mapping[str, Value]) -> None:

@@ -2,13 +2,14 @@
 
 import dataclasses
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.files import discard, remove_left_overs, replacing, sync
+from cosimbridge.store import checksums
 from cosimbridge.store.folder import (
     RECORD,
     TEST,
@@ -150,4 +151,23 @@ def is_tested(folder: Path) -> bool:
     if not test["labels"] or test["status"] != "finished":
         return False
     same = test["scenario"] == read_record(folder)["scenario"]
-    return bool(same and Path(test["source"]).name == best.name)
+    return bool(same and Path(test["source"]).name == best.name and _began_with(test, best))
+
+
+def source_of(run: Path, record: Mapping[str, Any]) -> Path:
+    """The checkpoint that a run or a test began with. It must still be the same."""
+    source = (run / record["source"]).resolve()
+    if not ((source / STATE).is_file() and _began_with(record, source)):
+        raise UsageError(
+            f"{run} began with the checkpoint {source}, which has been removed or replaced since; "
+            "name a training run instead"
+        )
+    return source
+
+
+def _began_with(record: Mapping[str, Any], checkpoint: Path) -> bool:
+    if record["source_checksum"]:
+        return bool(record["source_checksum"] == checksums.of_folder(checkpoint))
+    # Format 1 has no checksum. There, a run that started later has taken the place of the source.
+    run = run_of(checkpoint)
+    return not (run / RECORD).exists() or read_record(run)["started"] <= record["started"]

@@ -9,7 +9,7 @@ import os
 import platform
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -120,8 +120,8 @@ def new_path(name: str) -> Path:
             path = RUNS / f"{stem}-{next(attempts)}"
 
 
-def latest_run(name: str | None) -> Path:
-    """The training run under runs/ that was written to last, of this scenario if one is named."""
+def training_runs(name: str | None) -> Iterator[Path]:
+    """Those under runs/, of this scenario if one is named. The one written to last comes first."""
     records = [*RUNS.glob(f"*/{RECORD}"), *RUNS.glob(f"*/seed-*/{RECORD}")]
     files = filter(os.path.isfile, records)
     for path in sorted(files, key=lambda path: path.stat().st_mtime_ns, reverse=True):
@@ -129,7 +129,12 @@ def latest_run(name: str | None) -> Path:
             continue
         record = read_record(path.parent)
         if record["mode"] == "train" and name in (None, record["name"]):
-            return path.parent
+            yield path.parent
+
+
+def latest_run(name: str | None) -> Path:
+    for run in training_runs(name):
+        return run
     raise UsageError(f"there is no training run{f' of {name}' if name else ''} under {RUNS}/")
 
 

@@ -7,6 +7,9 @@ from cosimbridge.scenario import Scenario
 from cosimbridge.settings.omnetpp_ini import hidden_keys, rivals, without_dashes
 from cosimbridge.settings.sections import PARAMETERS, is_omnetpp
 
+#: How the keys begin that make up a method, and not the simulation or the course of a run.
+METHOD = ("agent.", "federation")
+
 # These change how long a run is or where it runs, but not what comes of an episode.
 _FREE = {
     "run": {"episodes", "test_episodes", "test_on", "name", "serve", "keys", "agent_timeout"},

@@ -28,7 +28,9 @@ _NEVER_LEARN = ("simulator", "random", "constant")
 
 def _record_from_1(record: _Json) -> None:
     record.setdefault("warnings", [])
-    record["extended"] = []
+    record |= {"extended": [], "other_teams": [], "trained_with": {}}
+    record.setdefault("source_checksum", None)
+    record.setdefault("source_seed", None)
     # Both releases of this format had this version.
     record["begun_with"] = "0.1.0"
     sections = record["scenario"]

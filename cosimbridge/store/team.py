@@ -1,11 +1,14 @@
 """The team: the nodes whose returns are summed."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from cosimbridge.nodes import Pattern
 from cosimbridge.settings import values
+
+#: A scenario's agents in their order: each one's nodes, and whether it is judged.
+Lineup = Sequence[Sequence[Any]]
 
 
 class Team:
@@ -18,7 +21,9 @@ class Team:
             for name, keys in sections.items()
             if name.startswith("agent.") and name.count(".") == 1
         } or {"all": {"nodes": "*", "policy": "simulator"}}
-        self._agents = [(_pattern(keys["nodes"]), name in judged) for name, keys in agents.items()]
+        lineup = [(values.text(keys["nodes"]), name in judged) for name, keys in agents.items()]
+        self._judges = _judges(lineup)
+        self._others = list(map(_judges, record.get("other_teams", ())))
         self._only = _pattern(record["nodes"]) if record.get("nodes") else None
         given = sections.get("run", {}).get("team")
         self.given = _pattern(given) if given else None
@@ -28,9 +33,33 @@ class Team:
     def matches(self, node: str) -> bool:
         if self.given:
             return self.given.matches(node)
-        if self._only and not self._only.matches(node):
-            return False
-        return next((judged for nodes, judged in self._agents if nodes.matches(node)), False)
+        return (not self._only or self._only.matches(node)) and self._judges(node)
+
+    def is_reported(self, node: str) -> bool:
+        """A benchmark also sums the nodes that learn in its other methods."""
+        return self.matches(node) or any(judges(node) for judges in self._others)
+
+
+def _judges(lineup: Lineup) -> Callable[[str], bool]:
+    agents = [(Pattern(nodes), judged) for nodes, judged in lineup]
+    return lambda node: next((judged for nodes, judged in agents if nodes.matches(node)), False)
+
+
+def covers(lineup: Lineup, other: Lineup) -> bool:
+    """Whether it judges each node that the other does. In doubt, it says no."""
+    agents = [(Pattern(nodes), judged) for nodes, judged in lineup]
+
+    def is_judged(term: str) -> bool:
+        for nodes, judged in agents:
+            if judged and nodes.matches(term) and not ("*" in term and nodes.left_out):
+                return True
+            if not judged and nodes.overlaps(Pattern([term])):
+                break
+        return False
+
+    theirs = [Pattern(nodes) for nodes, judged in other if judged]
+    terms = (term for nodes in theirs for term in (*nodes.names, *nodes.wildcards))
+    return lineup == other or all(map(is_judged, terms))
 
 
 class CommonTeam:

@@ -47,7 +47,8 @@ class LocalExecutor:
         if self._callbacks:
             self._relays[place] = CallbackRelay(self._callbacks, self._out.absolute() / place)
             events = self._relays[place].path
-        self._running[one.start(one.describe(planned), classes, self._out, place, events)] = planned
+        description = one.describe(planned, with_checksums=True)
+        self._running[one.start(description, classes, self._out, place, events)] = planned
 
     def wait(self, seconds: float) -> list[Ending]:
         watched = {process.fd: select.POLLIN for process in self._running}

@@ -1,28 +1,27 @@
 """Reads a benchmark file into its runs: scenarios, by methods, by swept values, by seeds."""
 
+import functools
 import itertools
-import logging
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from cosimbridge import limits
 from cosimbridge.errors import ScenarioError, suggest
-from cosimbridge.running.arguments import open_scenario
+from cosimbridge.running.arguments import as_written, open_scenario
 from cosimbridge.running.runner import check_policies
-from cosimbridge.running.unused import unused_keys
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings import values
-from cosimbridge.settings.omnetpp_ini import may_overlap
 from cosimbridge.settings.sections import Overrides, override_pairs
 from cosimbridge.settings.syntax import Section, Value, read_lines
 from cosimbridge.settings.values import key
 from cosimbridge.store.folder import safe_name
-
-log = logging.getLogger("cosimbridge")
+from cosimbridge.store.team import Lineup
+from cosimbridge.sweeps.checks import KeyUse, check_hidden_keys, same_key
+from cosimbridge.sweeps.teams import other_teams
 
 _METHOD = re.compile(r"method\.(.+)", re.IGNORECASE)
 _PIECE = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)
@@ -40,6 +39,8 @@ class PlannedRun:
     place: Path
     #: Its best checkpoint is tested afterwards.
     test: bool
+    #: As in `Job`.
+    other_teams: Sequence[Lineup] = ()
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class BenchmarkPlan:
 
     runs: Sequence[PlannedRun]
     reference: str | None
+    warnings: Sequence[str] = ()
 
 
 def split(text: str) -> tuple[str, ...]:
@@ -172,16 +174,16 @@ def read_plan(
     given = list(override_pairs(overrides))
     # An override of an axis leaves that one value, or all points would be the same run.
     for target, value in ((target, _as_word(value)) for target, value in given):
-        swept |= {word: (value,) for word in swept if _same_key(word, target)}
-        if _same_key("run.seed", target):
+        swept |= {word: (value,) for word in swept if same_key(word, target)}
+        if same_key("run.seed", target):
             seeds = Section("--set", {"run.seed": Value(value, "--set")}).read("run.seed", _seeds)
-    given = [pair for pair in given if not _same_key("run.seed", pair[0])]
-    _warn_of_hidden_keys(sections, swept, [target for target, _ in given])
+    given = [pair for pair in given if not same_key("run.seed", pair[0])]
+    warnings = list(check_hidden_keys(sections, swept, dict(given)))
     axes = [settings.scenarios, compared, seeds, *swept.values()]
     if math.prod(map(len, axes)) > limits.BENCHMARK_RUNS:
         raise ScenarioError(f"{path} asks for more than {limits.BENCHMARK_RUNS:,} runs")
     common, runs = _overrides(sections.get("set")), []
-    unused: dict[str, None] = {}
+    use, unchanged = KeyUse(), functools.cache(as_written)
     for file, chosen in itertools.product(settings.scenarios, itertools.product(*swept.values())):
         point = dict(zip(swept, chosen, strict=True))
         for method, (agents, own) in compared.items():
@@ -195,7 +197,8 @@ def read_plan(
                 check_policies(scenario)
             except ScenarioError as error:
                 raise ScenarioError(f"{path}{method and f', method {method}'}: {error}") from None
-            unused |= dict.fromkeys(unused_keys(scenario, keys, "train test" if test else "train"))
+            shared = [*common, *point.items(), *given]
+            use.note(scenario, unchanged(home / file, agents) or scenario, method, own, shared)
             labels = {"scenario": scenario.name, "method": method, "values": point}
             names = [f"{k.rpartition('.')[2]}={v}" for k, v in point.items()]
             place = Path(*map(_folder_name, filter(None, [scenario.name, *names, method])))
@@ -205,31 +208,10 @@ def read_plan(
     if len({planned.place for planned in runs}) < len(runs):
         raise ScenarioError(f"two scenarios of {path} have one name; give one a name in its [run]")
     _check_comparable(path, runs, settings.reference)
-    for text in unused:
-        log.warning("%s", text)
-    return BenchmarkPlan(runs, settings.reference)
-
-
-def _same_key(a: str, b: str) -> bool:
-    """Our own keys take any letter case, but a user's parameters and options do not."""
-    free = re.search(r"\.(parameters|options)\.", a, re.IGNORECASE)
-    at, b = free.end() if free else len(a), b.strip()
-    return (a[:at].lower(), a[at:]) == (b[:at].lower(), b[at:])
-
-
-def _warn_of_hidden_keys(
-    sections: dict[str, Section], swept: Collection[str], given: Sequence[str]
-) -> None:
-    for name, section in sections.items():
-        for word, value in section.values.items():
-            if (name, word) == ("set", "agents"):
-                log.warning("%s: agents has no effect in [set]; see [benchmark]", value.origin)
-            if name != "sweep" and any(_same_key(other, word) for other in swept):
-                log.warning("%s: %s has no effect, since [sweep] sets it", value.origin, word)
-            # Methods or points would be the same run under different names.
-            for other in (*given, *itertools.takewhile(word.__ne__, swept)):
-                if name != "set" and not _same_key(other, word) and may_overlap(other, word):
-                    log.warning("%s: %s loses to %s where both match", value.origin, word, other)
+    use.refuse_idle(path)
+    teams = other_teams([planned.scenario for planned in runs])
+    runs = [replace(run, other_teams=some) for run, some in zip(runs, teams, strict=True)]
+    return BenchmarkPlan(runs, settings.reference, warnings)
 
 
 def _check_comparable(path: Path, runs: Sequence[PlannedRun], reference: str | None) -> None:

@@ -18,6 +18,7 @@ from cosimbridge.running.job import Job, Watcher
 from cosimbridge.running.runner import run
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings import objects
+from cosimbridge.store import checksums, inputs
 from cosimbridge.store.folder import RECORD, TEST, read_record, write_json
 from cosimbridge.sweeps.locks import lock_for_writing
 from cosimbridge.sweeps.plan import PlannedRun
@@ -25,10 +26,12 @@ from cosimbridge.sweeps.relay import RelayWatcher
 from cosimbridge.sweeps.state import has_begun, is_trained
 
 
-def describe(planned: PlannedRun) -> str:
+def describe(planned: PlannedRun, *, with_checksums: bool = False) -> str:
+    """With the checksums of its inputs, a process on this machine need not read those again."""
     scenario = planned.scenario
+    known = checksums.hand_over(inputs.files_of(scenario)) if with_checksums else {}
     facts = [scenario.to_dict(), str(scenario.folder), scenario.name, planned.labels, planned.test]
-    return json.dumps(facts)
+    return json.dumps([*facts, planned.other_teams, known])
 
 
 def start(description: str, classes: str, out: Path, place: Path, events: str = "") -> Process:
@@ -93,9 +96,10 @@ def _main(file: str, benchmark: str, place: str, events: str) -> None:
 
 
 def _carry_out(description: str, benchmark: str, place: str, events: str) -> None:
-    sections, home, name, labels, test = json.loads(description)
+    sections, home, name, labels, test, teams, known = json.loads(description)
+    checksums.take_over(known)
     scenario = Scenario.from_dict(objects.unpack(sections), home)._named(name)
-    job = functools.partial(Job, scenario=scenario, labels=labels)
+    job = functools.partial(Job, scenario=scenario, labels=labels, other_teams=teams)
     out, watcher = Path(benchmark, place), RelayWatcher(events) if events else Watcher()
     if not is_trained(PlannedRun(scenario, labels, out, test), out):
         keep = has_begun(out)

@@ -77,18 +77,20 @@ class _Job:
         self._outdated: set[Path] = set()
         self._stopped: set[Path] = set()
         self._failed: dict[Path, str] = {}
-        self._warnings: list[str] = []
+        self._warnings = list(plan.warnings)
+        self._all_of_old_release = False
         self._missing = self._running = self._ended = 0
 
     def survey(self) -> None:
         changed: set[str] = set()
         unsure: set[str] = set()
+        self._all_of_old_release = all(map(self._is_of_old_release, self._plan.runs))
         for planned in self._plan.runs:
             if not self._take(planned):
                 continue
             folder = self._out / planned.place
             unsure.update(state.possible_changes(planned, folder))
-            if names := state.changes(planned, folder):
+            if names := self._changes(planned):
                 changed.update(names)
                 self._outdated.add(planned.place)
             if names or not state.is_done(planned, folder):
@@ -114,6 +116,16 @@ class _Job:
             self._failed[planned.place] = str(error)
             _say(f"{planned.place} failed: {error}", logging.WARNING)
         return False
+
+    def _is_of_old_release(self, planned: PlannedRun) -> bool:
+        try:
+            return state.is_of_old_release(self._out / planned.place)
+        except FileNotFoundError:  # Another job is changing it right now.
+            return False
+
+    def _changes(self, planned: PlannedRun) -> list[str]:
+        folder = self._out / planned.place
+        return state.changes(planned, folder, keep_old_release=self._all_of_old_release)
 
     def _say_changed(self, names: Sequence[str], runs: str) -> None:
         _say(f"{listed(names)} changed since {runs}; the old results go to {self._aside}")
@@ -153,7 +165,7 @@ class _Job:
 
     def _move_if_outdated(self, planned: PlannedRun) -> None:
         # One by one, so that Ctrl-C after an edit by mistake leaves the other runs in place.
-        if names := state.changes(planned, self._out / planned.place):
+        if names := self._changes(planned):
             if planned.place not in self._outdated:
                 self._say_changed(names, str(planned.place))
             (self._aside / planned.place).parent.mkdir(parents=True, exist_ok=True)

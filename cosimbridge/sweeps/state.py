@@ -1,9 +1,13 @@
 """Whether a run of a benchmark is done, can go on, or belongs to files and keys that are gone."""
 
 import datetime
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
+from cosimbridge._version import __version__
+from cosimbridge.running.resume import has_wound_up
+from cosimbridge.scenario import Scenario
 from cosimbridge.store import checkpoints, inputs
 from cosimbridge.store.checkpoints import is_tested
 from cosimbridge.store.folder import RECORD, TEST, read_record
@@ -38,26 +42,41 @@ def has_begun(folder: Path) -> bool:
     return (folder / RECORD).exists() and read_record(folder)["status"] == "finished"
 
 
-def changes(planned: PlannedRun, folder: Path) -> list[str]:
+def changes(planned: PlannedRun, folder: Path, *, keep_old_release: bool) -> list[str]:
     """The files and keys for whose sake the stored run must be done again from its start."""
     if not has_begun(folder):
         return []
-    record, last = read_record(folder), checkpoints.latest(folder)
-    keys = list(changed_keys(record, planned.scenario))
-    if record["scenario"] != planned.scenario.to_dict():
-        wanted, stored = planned.scenario.run.episodes, record["scenario"]["run"].get("episodes")
-        if wanted is None and stored is not None:
-            keys.append("run.episodes")
-        elif wanted is not None and (not last or wanted < checkpoints.read_progress(last).trained):
-            keys += ["run.episodes"] if str(wanted) != stored else []
-    return [*inputs.changed(record, planned.scenario), *keys]
+    record, settings = read_record(folder), planned.scenario.run
+    names = [*inputs.changed(record, planned.scenario), *changed_keys(record, planned.scenario)]
+    if record["extended"] or not _can_reach(planned.scenario, folder, record):
+        names.append("run.episodes")
+    tests_a_choice = planned.test and settings.eval_every and settings.eval_episodes
+    if tests_a_choice and record["other_teams"] != list(planned.other_teams):
+        names.append("the team that chooses the best checkpoint")
+    if not keep_old_release and is_of_old_release(folder):
+        names.append("the version of cosimbridge")
+    return names
+
+
+def _can_reach(scenario: Scenario, folder: Path, record: Mapping[str, Any]) -> bool:
+    """Whether going on gives what a fresh run with the scenario's episodes would."""
+    if record["scenario"]["run"].get("episodes") == scenario.to_dict()["run"].get("episodes"):
+        return True
+    if scenario.run.episodes is None or not (last := checkpoints.latest(folder)):
+        return False
+    progress = checkpoints.read_progress(last)
+    more = scenario.run.episodes - progress.trained
+    return more == 0 or (more > 0 and not has_wound_up(scenario, record, progress))
+
+
+def is_of_old_release(folder: Path) -> bool:
+    """Learners change with a release, so its runs are no further seeds of today's."""
+    return has_begun(folder) and read_record(folder)["begun_with"] != __version__
 
 
 def possible_changes(planned: PlannedRun, folder: Path) -> list[str]:
     """The first release kept no checksums, so only a file's time can hint at an edit."""
-    if has_begun(folder) and "files" not in (record := read_record(folder)):
-        return inputs.newer(record, planned.scenario)
-    return []
+    return inputs.newer(read_record(folder), planned.scenario) if has_begun(folder) else []
 
 
 def doubts(names: Collection[str]) -> Iterator[str]:

@@ -159,9 +159,10 @@ def test_two_classes_of_one_name_stay_apart(tmp_path, isolation):
 
 def test_an_edit_of_a_class_is_noticed(tmp_path):
     scenario, same = uneven(tmp_path, ""), {"recover": True, "progress": False}
-    for episodes, action, warned in [(1, 0, False), (2, 0, False), (3, 1, True)]:
-        run = cb.run(scenario, "a", policy=always(action), episodes=episodes, **same)
-        assert any("Always changed" in text for text in run.record["warnings"]) == warned
+    for episodes in (1, 2):
+        cb.run(scenario, "a", policy=always(0), episodes=episodes, **same)
+    with pytest.raises(cb.UsageError, match="Always changed"):
+        cb.run(scenario, "a", policy=always(1), episodes=3, **same)
 
 
 def test_a_checksum_follows_code_and_values_but_not_lines():

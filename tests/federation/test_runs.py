@@ -369,9 +369,9 @@ def test_connect_refuses_a_period_before_it_connects(play, tmp_path):
         play(connect=MasterAddress(address=f"ipc://{tmp_path}/master"))
 
 
-def test_a_served_master_warns_of_a_period(tmp_path):
+def test_a_served_master_has_no_use_for_a_period(tmp_path):
     scenario = cb.Scenario.load(write_scenario(tmp_path, SCENARIO))
-    (text,) = unused_keys(scenario, [], "serve")
+    (text,) = unused_keys(scenario, [], "serve").values()
     assert text.startswith("federation.period has no effect, since served agents and Flower")
 
 

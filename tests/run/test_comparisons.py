@@ -154,7 +154,6 @@ def test_a_benchmark_runs_again_what_an_edit_has_outdated(tmp_path):
 def test_a_benchmark_with_fewer_episodes_does_not_show_the_longer_run(tmp_path):
     write_scenario(tmp_path, ONE_LEARNS, LOSING)
     benchmark(tmp_path, "[set]\nrun.episodes = 2")
-    assert "changed since" not in benchmark(tmp_path, "[set]\nrun.episodes = 3")
     assert "run.episodes changed since 1 run" in benchmark(tmp_path, "[set]\nrun.episodes = 1")
     (run,) = (tmp_path / "runs/b").glob("*/seed-0")
     assert rows(run)[-1]["trained"] == "1"

@@ -229,11 +229,9 @@ def test_stable_baselines3_is_federated_checkpointed_and_evaluated(tmp_path):
 @pytest.mark.long
 def test_keys_and_sections_on_which_nothing_depends_are_warned_about(tmp_path):
     rest = LEARNERS + "capacity = 9\n[agent.cars]\nnodes = car[*]\npolicy = actor-critic\n"
-    rest += "[federation]\nmu = 0.1\nbandwidth = 1kbps\nlate = merge"
+    rest += "[federation]\nbandwidth = 1kbps"
     said = cosim(tmp_path, "run", write_scenario(tmp_path, rest), "--episodes=1").stderr
     for text in [
-        "mu in [federation] has no effect without strategy = fedprox",
-        "late in [federation] has no effect without a deadline",
         "bandwidth has no effect on the federation without a deadline",
         "[federation] has no effect on car[*] in [agent.cars]",
         "the option capacity has no effect without memory = replay",

@@ -1,13 +1,12 @@
-"""Each flag and key takes effect, or is warned about."""
+"""Each flag and key takes effect, or is refused."""
 
 import json
-import logging
 
 import pytest
 from support.cli import LEARNERS, cosim, record, rows, write_scenario
 
 import cosimbridge as cb
-from cosimbridge.running.unused import unused_keys
+from cosimbridge.running.unused import refuse_unused, unused_keys
 from cosimbridge.store import inputs
 from cosimbridge.sweeps.plan import read_plan
 
@@ -22,25 +21,25 @@ def trained(tmp_path):
 def test_flags_take_effect_on_a_stored_scenario(trained):
     test = ["run", "--test", "--recover-from=a", "--episodes=1"]
     assert "has no key config" in cosim(trained, *test, "--config=Dense", status=1).stderr
-    said = cosim(trained, *test, "--out=b", "--set=run.episodes=9").stderr
-    assert "warning: run.episodes has no effect, since a test does not train" in said
+    said = cosim(trained, *test, "--out=b", "--set=run.episodes=9", status=1).stderr
+    assert "run.episodes has no effect, since a test does not train" in said
+    cosim(trained, *test, "--out=b")
     assert record(trained / "b")["nodes"] == "n[0]"
-    said = cosim(trained, *test, "--policy=random", "--overwrite").stderr
+    said = cosim(trained, *test, "scenario.ini", "--policy=random", status=1).stderr
     assert "no policy here can load a checkpoint" in said
-    assert "--overwrite has no effect" in said
+    assert "--overwrite has no effect" in cosim(trained, *test, "--overwrite", status=1).stderr
 
 
 @pytest.mark.long
-def test_resuming_says_what_it_cannot_do(trained):
+def test_resuming_refuses_what_it_cannot_do(trained):
     cosim(trained, "run", "scenario.ini", "--out=other", "--episodes=0")
-    with (trained / "model.py").open("a") as file:
-        file.write("# Edited.\n")
-    words = ["--recover", "--out=a", "--episodes=1", "--recover-from=other"]
-    said = cosim(trained, "run", *words).stderr
-    assert "model.py changed after 2 training episodes" in said
-    assert "--recover-from has no effect" in said
-    assert "since 2 are trained already" in said
-    assert record(trained / "a")["scenario"]["run"]["episodes"] == "2"
+    before = record(trained / "a")
+    for word, complaint in [
+        ("--recover-from=other", "--recover-from can have no effect"),
+        ("--episodes=1", "has trained 2 episodes already"),
+    ]:
+        assert complaint in cosim(trained, "run", "--recover", "--out=a", word, status=1).stderr
+    assert record(trained / "a") == before
 
 
 @pytest.mark.long
@@ -57,7 +56,9 @@ def test_a_repeated_test_takes_each_seeds_own_run(tmp_path):
     ("use", "given", "unused"),
     [
         ("train", "run.eval_every=2", True),
-        ("train", "run.eval_every=20 run.eval_episodes=1 run.episodes=5", True),
+        ("train", "run.baselines=random", True),
+        ("train", "federation.mu=0.1", True),
+        ("train", "federation.mu=0.1 federation.strategy=fedprox", False),
         ("train", "run.eval_every=5 run.eval_episodes=1 run.episodes=5", False),
         ("train", "run.batching=eager", True),
         ("train", "run.batching=eager run.simulators=2", False),
@@ -78,19 +79,53 @@ def test_a_repeated_test_takes_each_seeds_own_run(tmp_path):
 def test_a_key_that_cannot_take_effect_is_named(tmp_path, use, given, unused):
     overrides = given.split()
     scenario = cb.Scenario.load(write_scenario(tmp_path), overrides)
-    named = [text.partition(" ")[0] for text in unused_keys(scenario, overrides, use)]
-    assert named == [given.partition("=")[0]] * unused
+    assert list(unused_keys(scenario, overrides, use)) == [given.partition("=")[0]] * unused
 
 
-def test_an_override_narrows_a_sweep_and_a_hidden_key_is_named(tmp_path, caplog):
-    write_scenario(tmp_path, LEARNERS)
-    key = "simulator.parameters.length"
-    text = f"[benchmark]\nscenarios = .\nseeds = 0..4\n[sweep]\n{key} = 1, 2\n[method.a]\n{key} = 7"
-    (tmp_path / "b.ini").write_text(text)
-    with caplog.at_level(logging.WARNING, "cosimbridge"):
-        (cell,) = read_plan(tmp_path / "b.ini", [f"{key}=3", "run.seed=9"]).runs
-    assert (cell.labels["values"], cell.scenario.run.seed) == ({key: "3"}, 9)
-    assert f"line 7: {key} has no effect, since [sweep] sets it" in caplog.text
+def test_an_idle_key_is_refused_unless_an_override_has_switched_it_off(tmp_path):
+    path = write_scenario(tmp_path, LEARNERS + "[federation]\nstrategy = fedprox\nmu = 0.1")
+    off = ["federation.strategy=fedavg"]
+    idle = cb.Scenario.load(path, off)
+    refuse_unused(idle, off, "train", cb.Scenario.load(path))
+    refuse_unused(idle, [], "train", None)  # A stored run goes on as it began.
+    with pytest.raises(cb.ScenarioError, match=r"mu in \[federation\] has no effect"):
+        refuse_unused(idle, [], "train", idle)
+
+
+LENGTH = "simulator.parameters.length"
+PROX = "[method.prox]\nfederation.strategy = fedprox\n"
+
+
+def plan(folder, text, overrides=()):
+    write_scenario(folder, LEARNERS)
+    (folder / "b.ini").write_text(f"[benchmark]\nscenarios = .\n{text}")
+    return read_plan(folder / "b.ini", overrides)
+
+
+def test_an_override_narrows_a_sweep_and_a_key_may_serve_only_some_methods(tmp_path):
+    text = f"[set]\nfederation.mu = 1\n[sweep]\n{LENGTH} = 1, 2\n[method.avg]\n{PROX}"
+    _, cell = plan(tmp_path, text, [f"{LENGTH}=3", "run.seed=9"]).runs
+    assert (cell.labels["values"], cell.scenario.run.seed) == ({LENGTH: "3"}, 9)
+
+
+@pytest.mark.parametrize(
+    ("text", "override", "complaint"),
+    [
+        (
+            f"[sweep]\n{LENGTH} = 1, 2\n[method.a]\n{LENGTH} = 7",
+            "",
+            "line 6: .* since .sweep. sets",
+        ),
+        ("[sweep]\nfederation.mu = 1, 2", "", "mu in .federation. has no effect"),
+        (f"[method.avg]\nfederation.mu = 1\n{PROX}federation.mu = 1", "", "method avg: mu in"),
+        ("[set]\nagents = a.ini", "", "agents has no effect in .set."),
+        (PROX, "federation.strategy=none", "federation.strategy is set for all methods"),
+        (PROX, "agent.nodes.options.bacth_size=", "has no bacth_size to clear"),
+    ],
+)
+def test_a_benchmark_refuses_a_key_that_takes_effect_in_no_run(tmp_path, text, override, complaint):
+    with pytest.raises(cb.ScenarioError, match=complaint):
+        plan(tmp_path, text, override.split())
 
 
 def test_the_files_of_an_omnetpp_project_are_all_watched(tmp_path):
@@ -109,7 +144,7 @@ def test_the_files_of_an_omnetpp_project_are_all_watched(tmp_path):
         (tmp_path / name).write_text(text)
     keys = {"simulator": {"kind": "omnetpp", "command": "./run"}}
     scenario = cb.Scenario.from_dict(keys, tmp_path / "sim")
-    stored = json.loads(json.dumps({"files": inputs.checksums(scenario)}))
+    stored = json.loads(json.dumps({"files": inputs.RunInputs(scenario).checksums()}))
     assert {(scenario.folder / name).resolve() for name in stored["files"]} == {
         tmp_path / name for name in files
     }

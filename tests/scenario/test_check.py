@@ -53,7 +53,7 @@ def test_a_slow_model_shows_progress(model, capsys, monkeypatch):
         thread.join()
 
 
-def test_an_override_that_a_check_cannot_use_is_warned_about(tmp_path):
-    words = "check", write_scenario(tmp_path), "--set=run.episodes=3", "--set=run.seed=1"
-    said = cosim(tmp_path, *words).stderr
+def test_an_override_that_a_check_cannot_use_is_refused(tmp_path):
+    words = "check", write_scenario(tmp_path), "--set=run.seed=1", "--set=run.episodes=3"
+    said = cosim(tmp_path, *words, status=1).stderr
     assert ("run.episodes has no effect" in said, "run.seed" in said) == (True, False)

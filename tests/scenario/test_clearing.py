@@ -68,6 +68,6 @@ def test_a_wrong_one_is_refused(load, override, text):
         load([override])
 
 
-def test_clearing_an_option_that_is_not_set_gets_a_warning(load):
-    with pytest.warns(cb.CosimWarning, match="no batchsize to clear"):
+def test_clearing_an_option_that_is_not_set_is_refused(load):
+    with pytest.raises(cb.ScenarioError, match="no batchsize to clear"):
         load(["agent.nodes.options.batchsize="])

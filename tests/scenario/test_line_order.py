@@ -45,18 +45,21 @@ def test_overlap_agrees_with_trying_all_short_names():
         assert may_overlap(one, other) is bool(matches[one] & matches[other]), (one, other)
 
 
-def test_each_layer_of_a_benchmark_beats_the_one_before(tmp_path, caplog):
+def test_each_layer_of_a_benchmark_beats_the_one_before(tmp_path):
     (tmp_path / "s.ini").write_text("[simulator]\nkind = omnetpp\n[simulator.parameters]\n**.x = 0")
     (tmp_path / "b.ini").write_text(
         f"[benchmark]\nscenarios = s.ini\nseeds = 0\n"
         f"[set]\n{P}*.a.x = 1\n{P}*.*.x = 1\n{P}*.y = 1\n"
         f"[method.m]\n{P}*.b.x = 2\n{P}*.y = 2\n[sweep]\n{P}*.c.x = 3"
     )
-    (planned,) = read_plan(tmp_path / "b.ini", [f"{P}**.c.x=4"]).runs
+    with pytest.raises(cb.ScenarioError, match=r"line 12: \S+c\.x has no effect"):
+        read_plan(tmp_path / "b.ini", [f"{P}**.c.x=4"])
+    plan = read_plan(tmp_path / "b.ini", [f"{P}net.c.x=4"])
+    (planned,) = plan.runs
     lines = " ".join(map("=".join, planned.scenario.parameters.items()))
-    assert lines == "**.c.x=4 *.c.x=3 *.b.x=2 *.y=2 *.a.x=1 *.*.x=1 **.x=0"
-    (warning,) = caplog.messages
-    assert f"{P}*.c.x loses to {P}**.c.x" in warning
+    assert lines == "net.c.x=4 *.c.x=3 *.b.x=2 *.y=2 *.a.x=1 *.*.x=1 **.x=0"
+    (warning,) = plan.warnings
+    assert f"{P}*.c.x loses to {P}net.c.x" in warning
 
 
 @pytest.mark.parametrize(("kind", "dashes"), [("omnetpp", ""), ('"Veins-Gym"', "--")])

@@ -163,10 +163,10 @@ def test_the_file_beats_the_config_and_makes_up_none(project, config, run, head)
     assert launch(scenario)[1] == [*head, "*.a = 1 m", "[General]", "ned-path = my src"]
 
 
-def test_a_condition_beats_the_parameters_and_an_override_that_it_hides_is_warned_about(project):
+def test_a_condition_beats_the_parameters_and_an_override_that_it_hides_is_refused(project):
     text = "**.rate = 4\n[condition.a]\nsimulator.parameters.*.road.rate = 9 *\n   2"
     assert launch(project(text)._conditions["a"])[1][1:] == ["*.road.rate = 9 * 2", "**.rate = 4"]
-    with pytest.warns(cb.CosimWarning, match=r"loses to a line in \[condition.a\]"):
+    with pytest.raises(cb.ScenarioError, match=r"loses to a line in \[condition.a\]"):
         project(text, "simulator.parameters.**.rate=5")
 
 
