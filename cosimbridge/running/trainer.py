@@ -114,6 +114,8 @@ class Trainer:
                 log.warning("the baselines are left out, since eval_episodes in [run] is 0")
 
     def test(self, episodes: int) -> None:
+        if not self.scenario.run.test_episodes:
+            episodes = max(episodes, len(self.conditions("test")))
         self._check_turns("test", episodes)
         self.watcher.stage("test", 0, episodes)
         self._judge("test", episodes, timeline=True)
@@ -122,7 +124,11 @@ class Trainer:
     def _check_turns(self, phase: str, episodes: int) -> None:
         if episodes and (left_out := self.conditions(phase)[episodes:]):
             count, names = plural(episodes, f"{phase} episode"), listed(left_out)
-            log.warning("with %s, these conditions get no turn: %s", count, names)
+            text = f"with {count}, these conditions get no turn: {names}"
+            # The result would be of other conditions than those named. A stored run goes on.
+            if phase != "train" and not self.progress.episodes:
+                raise ScenarioError(f"{text}; raise {phase}_episodes in [run], or set {phase}_on")
+            log.warning("%s", text)
 
     def _train_stretch(self, episodes: int) -> list[dict[str, Any]]:
         """Plays up to the next point at which a checkpoint can be made."""

@@ -156,7 +156,7 @@ def is_tested(folder: Path) -> bool:
 
 def source_of(run: Path, record: Mapping[str, Any]) -> Path:
     """The checkpoint that a run or a test began with. It must still be the same."""
-    source = (run / record["source"]).resolve()
+    source = Path(run, record["source"]).resolve()
     if not ((source / STATE).is_file() and _began_with(record, source)):
         raise UsageError(
             f"{run} began with the checkpoint {source}, which has been removed or replaced since; "

@@ -28,8 +28,8 @@ CODE = (*_COMPILED, ".py", ".ini")
 _SEARCHED = ("", ".sh", ".xml", ".sumocfg", ".cfg", ".json", ".yaml", ".yml", ".toml", ".txt")
 _SEARCHED_BYTES = 100_000
 # These count only by their name: code, documents, what a build makes, and simulators' results.
-_NO_DATA = (*CODE, ".pyc", ".o", ".d", ".md", ".pdf", ".tex", ".ipynb", ".html", ".log", ".out")
-_NO_DATA += (".sca", ".vec", ".vci", ".elog", ".anf")
+_NO_DATA = {*CODE, ".pyc", ".o", ".d", ".md", ".pdf", ".tex", ".ipynb", ".html", ".log", ".out"}
+_NO_DATA |= {".sca", ".vec", ".vci", ".elog", ".anf"}
 
 _QUOTED = re.compile(r"""(?="([^"\n]{1,255})"|'([^'\n]{1,255})')""")
 _WORD = re.compile(r"(?:[\w./+-]|\$\{[^{}\s]*\}|\$(?=\w)){1,255}")

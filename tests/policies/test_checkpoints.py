@@ -119,6 +119,17 @@ def test_a_checkpoint_keeps_its_order_of_keys(tmp_path, way):
     assert (returns, "was trained" in said) == ([PERFECT] * 2, False)
 
 
+def test_without_its_spaces_it_has_the_order_of_its_own_model_or_is_refused(tmp_path):
+    scenario = write_scenario(tmp_path, WAYS["a user's class"], BITS, mine=BY_POSITION)
+    cosim(tmp_path, "run", scenario, "--out=a")
+    (tmp_path / "a/checkpoints/latest/policies.json").unlink()  # As in the first release.
+    assert score(tmp_path, scenario, REVERSED)[0] == [PERFECT] * 2
+    model = tmp_path / "model.py"
+    model.write_text(model.read_text().replace('"order", 1', '"order", -1'))
+    said = cosim(tmp_path, "run", "--test", "--recover-from=a", status=1).stderr
+    assert "model.py may have changed that since" in said
+
+
 def test_other_spaces_and_other_nodes_are_warned_about(tmp_path):
     scenario = write_scenario(tmp_path, WAYS["joint"], BITS)
     cosim(tmp_path, "run", scenario, "--out=a", "--episodes=1")

@@ -213,6 +213,8 @@ def test_episodes_take_the_conditions_in_turn_and_all_methods_meet_the_same(tmp_
     assert (found, len(results(tmp_path))) == ({("", -35), ("high", -20), ("unseen", -50)}, 9)
     said = cosim(tmp_path, "run", "scenario.ini", "--out=short").stderr
     assert "with 1 train episode, these conditions get no turn: high" in said
+    said = cosim(tmp_path, "run", "scenario.ini", "--set=run.eval_episodes=1", status=1).stderr
+    assert "error: with 1 eval episode, these conditions get no turn: high" in said
 
 
 @pytest.mark.parametrize("seed", ["gym.seed", "7"])
