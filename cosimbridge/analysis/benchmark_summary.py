@@ -1,23 +1,70 @@
 """What ends a benchmark: its tables, its summary files and its report."""
 
+import contextlib
 import logging
+import os
+from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
+from cosimbridge._version import __version__
 from cosimbridge.analysis.comparison import Comparison
 from cosimbridge.analysis.naming import Naming
 from cosimbridge.analysis.report.page import write_report
 from cosimbridge.analysis.report.size import Size
 from cosimbridge.analysis.result_tables import to_json, to_rows
 from cosimbridge.analysis.summary import print_comparison
-from cosimbridge.errors import UsageError
+from cosimbridge.errors import CosimError, UsageError
 from cosimbridge.extras import MissingExtra
-from cosimbridge.store.folder import SUMMARY, write_json
+from cosimbridge.files import replacing_in
+from cosimbridge.store.folder import SUMMARY, read_json, write_json
 from cosimbridge.store.migrate import FORMAT
+from cosimbridge.store.report_files import REPORT, check_folder, own_files
 from cosimbridge.store.tables import to_csv
 from cosimbridge.sweeps.runner import FinishedBenchmark
+from cosimbridge.sweeps.state import outdated_folder
 from cosimbridge.text import plural, printable
 
 log = logging.getLogger("cosimbridge")
+
+
+_TABLE = "summary.csv"
+
+
+def check_summary_files(out: Path, *, report: bool) -> None:
+    """Before the first run: what a benchmark writes at its end would replace no file of a user."""
+    is_ours = _read_summary(out) is not None
+    taken = [] if is_ours else [out / SUMMARY]
+    with contextlib.suppress(OSError), (out / _TABLE).open("rb") as table:
+        is_ours = is_ours or b"difference_margin" in table.readline(1000)
+    for path in filter(os.path.lexists, taken if is_ours else [*taken, out / _TABLE]):
+        raise UsageError(
+            f"{path} is not from a benchmark; move it, or name another folder with --out"
+        )
+    if report:
+        check_folder(out / REPORT)
+
+
+def _read_summary(out: Path) -> dict[str, Any] | None:
+    with contextlib.suppress(OSError, CosimError):
+        if (summary := read_json(out / SUMMARY)).keys() >= {"results", "failed"}:
+            return summary
+    return None
+
+
+def _keep_if_fuller(out: Path, failed: Collection[str]) -> None:
+    """A summary that lacks failed runs is no replacement for one that had them."""
+    if (
+        failed
+        and (old := _read_summary(out))
+        and old["results"]
+        and set(failed) - set(old["failed"])
+    ):
+        aside = outdated_folder(out)
+        (aside / REPORT).mkdir(parents=True)
+        for path in filter(Path.exists, [out / SUMMARY, out / _TABLE, *own_files(out / REPORT)]):
+            path.rename(aside / path.relative_to(out))
+        log.info("the earlier summary and report are kept in %s", aside)
 
 
 def summarize(done: FinishedBenchmark, *, report: bool, show: bool) -> list[list[Any]]:
@@ -33,6 +80,7 @@ def summarize(done: FinishedBenchmark, *, report: bool, show: bool) -> list[list
     comparison.add_warnings(done.warnings)
     summary = {
         "format": FORMAT,
+        "version": __version__,
         "results": list(map(to_json, comparison.results)),
         "failed": failed,
         "reference": comparison.reference,
@@ -40,9 +88,11 @@ def summarize(done: FinishedBenchmark, *, report: bool, show: bool) -> list[list
         "notes": comparison.notes,
         "warnings": comparison.warnings,
     }
-    write_json(out / SUMMARY, summary)
     rows = list(to_rows(comparison))
-    (out / "summary.csv").write_bytes(to_csv(rows))
+    _keep_if_fuller(out, failed)
+    with replacing_in(out) as draft:
+        write_json(draft / SUMMARY, summary)
+        (draft / _TABLE).write_bytes(to_csv(rows))
     if show:
         print_comparison(comparison)
     else:
@@ -53,8 +103,8 @@ def summarize(done: FinishedBenchmark, *, report: bool, show: bool) -> list[list
         say(f"\nThe summary is in {out / SUMMARY} and summary.csv")
     if comparison.results and report:
         try:
-            page = write_report(comparison, Naming(comparison), Size(), out / "report", "png")
+            page = write_report(comparison, Naming(comparison), Size(), out / REPORT, "png")
             say(f"The plots are in {page}")
-        except MissingExtra as error:
+        except (MissingExtra, UsageError) as error:
             say(f"There are no plots, since {error}")
     return rows

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cosimbridge.analysis.benchmark_summary import summarize
+from cosimbridge.analysis.benchmark_summary import check_summary_files, summarize
 from cosimbridge.errors import CosimError, UsageError
 from cosimbridge.extras import require
 from cosimbridge.running.callbacks import checked_callbacks
@@ -96,6 +96,7 @@ def benchmark(
         listeners = checked_callbacks(callbacks)
         plan = read_plan(Path(file), overrides or (), methods=methods or {}, test=test)
         folder = Path(out) if out else default_folder(Path(file))
+        check_summary_files(folder, report=report)
         with run_benchmark(plan, folder, processes, ray, listeners) as done:
             rows = summarize(done, report=report, show=progress) if done.last else []
     if done.failed:

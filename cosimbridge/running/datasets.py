@@ -5,6 +5,7 @@ own folder, which `--recover` drops with that folder. The data sets are made fro
 """
 
 import logging
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,22 +13,22 @@ from typing import Any
 
 from gymnasium.spaces import Dict, Tuple
 
-from cosimbridge.errors import ScenarioError
+from cosimbridge._version import __version__
+from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.extras import require
-from cosimbridge.files import write_file
+from cosimbridge.files import replacing_in, write_file
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import natural_key
 from cosimbridge.policies.packing import pack, read_packed
 from cosimbridge.running.assignments import Assignment, PolicyMap
+from cosimbridge.running.dataset_files import transitions_file, write_datasets
 from cosimbridge.running.job import EpisodeOutcome
 from cosimbridge.running.trajectories import Trajectory
-from cosimbridge.store.folder import DATASETS, OWN_DATASET
+from cosimbridge.store.datasets import DATASETS, hold_episode, mark_as_own, own_datasets
 from cosimbridge.text import listed
-from cosimbridge.wire.spaces import Space
+from cosimbridge.wire.spaces import Space, write_space
 
 log = logging.getLogger("cosimbridge")
-
-_FILE = "transitions.bin"
 
 
 def check_minari() -> None:
@@ -60,7 +61,6 @@ class DatasetWriter:
 
     def __init__(self, run: Path, policy_map: PolicyMap, judged: Sequence[str]) -> None:
         """`judged` are the agents that a baseline replaces."""
-        # Minari 0.5 cannot write to a relative path.
         self._run, self._policy_map, self._judged = run.absolute(), policy_map, judged
         self._warned: set[str] = set()
         for assignment in policy_map.assignments:
@@ -89,7 +89,7 @@ class DatasetWriter:
             }
             lives.append([facts, life.arrays(node, self._policy_map.catalog, totals.late_reward)])
         content = [outcome.phase, outcome.baseline, outcome.seed, lives]
-        path = self._run / "episodes" / f"{outcome.number:05d}" / _FILE
+        path = transitions_file(self._run, outcome.number)
         path.parent.mkdir(parents=True, exist_ok=True)
         write_file(path, pack(content))
 
@@ -112,60 +112,56 @@ class DatasetWriter:
         return "-".join([*filter(None, words), "v0"])
 
     def finish(self, episodes: int) -> None:
-        """Makes the data sets from the run's first so many episodes. Each appears whole."""
-        from minari import EpisodeMetadataCallback
-        from minari.data_collector import EpisodeBuffer
+        """Makes the data sets from the run's first so many episodes, in place of those it had."""
+        datasets: dict[str, Any] = {}
+        plan = [self._plan(number, datasets) for number in range(episodes)]
+        own, home = own_datasets(self._run), self._run / DATASETS
+        if not own and not datasets:
+            return
+        for name in datasets:
+            if (home / name).exists() and home / name not in own:
+                raise UsageError(f"{home / name} is not the run's own; move it, and use --recover")
+        with replacing_in(home, own) as draft:
+            write_datasets(self._run, draft, datasets, plan)
+            names = sorted(os.listdir(draft))
+            for name in names:
+                mark_as_own(draft / name, names, episodes)
+        log.info("the data sets are in %s: %s", home, listed(names))
 
-        draft = self._run / "episodes" / "running" / DATASETS
-        storages: dict[str, Any] = {}
-        for number in range(episodes):
-            phase, baseline, seed, lives = self._read(number)
-            batches: dict[str, list[tuple[dict[str, Any], dict[str, Any]]]] = {}
-            for facts, arrays in lives:
-                assignment = self._policy_map.assignment_of(facts["node"])
-                assert assignment
-                name = self._name(assignment, phase, baseline)
-                if name not in storages:
-                    agent = assignment.agent
-                    policy = baseline if baseline and agent.name in self._judged else agent.policy
-                    storages[name] = _new_storage(draft / name, assignment, policy)
-                batches.setdefault(name, []).append((facts, arrays))
-            for name, batch in batches.items():
-                storage, first = storages[name], storages[name].total_episodes
-                storage.update_episodes(EpisodeBuffer(seed=seed, **arrays) for _, arrays in batch)
-                storage.update_episode_metadata(
-                    [EpisodeMetadataCallback()(arrays) | facts for facts, arrays in batch],
-                    range(first, first + len(batch)),
-                )
-        home = self._run / DATASETS
-        for name in storages:
-            home.mkdir(exist_ok=True)
-            (draft / name).rename(home / name)
-        if storages:
-            log.info("the data sets are in %s: %s", home, listed(list(storages)))
-
-    def _read(self, number: int) -> Any:
-        path = self._run / "episodes" / f"{number:05d}" / _FILE
-        if not path.is_file():
-            raise ScenarioError(f"{path} is missing, so the data sets cannot be made")
-        return read_packed(path)
+    def _plan(self, number: int, datasets: dict[str, Any]) -> list[str] | None:
+        """The data set of each life in an episode. It describes new ones in `datasets`."""
+        if not (path := transitions_file(self._run, number)).is_file():
+            _check_kept(self._run, number)
+            return None
+        phase, baseline, _, lives = read_packed(path)
+        names = []
+        for facts, _ in lives:
+            assignment = self._policy_map.assignment_of(facts["node"])
+            assert assignment
+            names.append(name := self._name(assignment, phase, baseline))
+            if name not in datasets:
+                agent, spaces = assignment.agent, assignment.spaces
+                policy = baseline if baseline and agent.name in self._judged else agent.policy
+                text = f"The nodes {agent.nodes}, recorded by cosimbridge {__version__}."
+                datasets[name] = [
+                    write_space(spaces.observation_space).SerializeToString(),
+                    write_space(spaces.action_space).SerializeToString(),
+                    {"algorithm_name": str(policy), "description": text},
+                ]
+        return names
 
 
-def _new_storage(folder: Path, assignment: Assignment, policy: str) -> Any:
-    import minari
-    from minari.dataset.minari_storage import MinariStorage
+def check_transitions(run: Path, episodes: int) -> None:
+    """Before a run goes on: its data sets can be made again with its first so many episodes."""
+    lost = [number for number in range(episodes) if not transitions_file(run, number).is_file()]
+    if lost:
+        _check_kept(run, lost[-1])
 
-    folder.mkdir(parents=True)
-    (folder / OWN_DATASET).touch()
-    spaces = assignment.spaces.observation_space, assignment.spaces.action_space
-    # JPEG would change the values of an observation that looks like an image.
-    storage = MinariStorage.new(folder / "data", *spaces, jpeg_encoding=False)
-    storage.update_metadata(
-        {
-            "dataset_id": folder.name,
-            "minari_version": minari.__version__,
-            "algorithm_name": str(policy),
-            "description": f"The nodes {assignment.agent.nodes}, recorded by cosimbridge.",
-        }
-    )
-    return storage
+
+def _check_kept(run: Path, number: int) -> None:
+    if not hold_episode(run, number):
+        raise ScenarioError(
+            f"{transitions_file(run, number)} is missing, and {run / DATASETS} does not have all "
+            "that it held, so the data sets cannot be made. Put either back, or begin a new run "
+            "from this one's policies with --recover-from"
+        )

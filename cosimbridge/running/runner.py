@@ -23,7 +23,7 @@ from cosimbridge.remote.client import RemoteMaster
 from cosimbridge.remote.server import serve
 from cosimbridge.running import saving
 from cosimbridge.running.assignments import PolicyMap
-from cosimbridge.running.datasets import DatasetWriter, check_minari
+from cosimbridge.running.datasets import DatasetWriter, check_minari, check_transitions
 from cosimbridge.running.episode_runner import EpisodeRunner, TimeSpent
 from cosimbridge.running.input_watcher import InputWatcher
 from cosimbridge.running.job import TRAINING_EPISODES, Job, MasterAddress, Watcher, Watchers
@@ -144,6 +144,8 @@ class _RunSetup:
             facts = rewind(job, folder, self.progress)
         else:
             facts = source_facts(folder, self.source, job) | {"other_teams": job.other_teams}
+        if self.scenario.run.dataset:
+            check_transitions(folder.path, self.progress.episodes)
         mode = "test" if job.test else "train"
         folder.begin(
             self.scenario,

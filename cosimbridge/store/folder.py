@@ -1,5 +1,6 @@
 """The run folder: making it, holding it, and its run.json."""
 
+import contextlib
 import datetime
 import importlib.metadata
 import itertools
@@ -15,9 +16,11 @@ from typing import TYPE_CHECKING, Any
 
 from cosimbridge._version import __version__
 from cosimbridge.errors import CosimError, ScenarioError, UsageError
-from cosimbridge.files import is_left_over, remove, remove_left_overs, write_file
+from cosimbridge.files import discard, is_left_over, remove, remove_left_overs, sync, write_file
 from cosimbridge.locks import HOLDER, try_lock
 from cosimbridge.scenario import Scenario
+from cosimbridge.store import replaced, report_files
+from cosimbridge.store.datasets import own_datasets
 from cosimbridge.store.migrate import FORMAT, upgrade
 from cosimbridge.store.table_writer import Tables
 from cosimbridge.store.tables import COLUMNS
@@ -32,14 +35,10 @@ RECORD = "run.json"
 #: In a benchmark's run folder: the run that tests it.
 TEST = "test"
 SUMMARY = "summary.json"
-DATASETS = "datasets"
-#: Marks a data set as made by the run. Minari puts those that a user makes beside them.
-OWN_DATASET = ".from-run"
 #: Locked by the process that writes to the folder.
 LOCK = ".lock"
 
-_OURS = ["checkpoints", "episodes", "tensorboard", "report", "build.log"]
-_OURS += [f"{table}.csv" for table in COLUMNS]
+_OURS = ["episodes", "tensorboard", "build.log", *(f"{table}.csv" for table in COLUMNS)]
 _WARNINGS = 100
 _LIBRARIES = ("gymnasium", "numpy", "protobuf", "pyzmq", "stable-baselines3", "torch")
 
@@ -147,6 +146,9 @@ class RunFolder:
         self._warnings: list[str] = []
         # Until a resumed run has started: the first episode that it will play again.
         self._rewind_to: int | None = None
+        # Where the run is that this one replaces.
+        self._replaced: Path | None = None
+        self._ended_well = False
         self.running = path / "episodes" / "running"
         if path.exists() and not path.is_dir():
             raise UsageError(f"{path} is a file; a run needs a folder")
@@ -154,7 +156,9 @@ class RunFolder:
         # Before the lock, whose file must not be left in a folder that is not ours.
         if (path / RECORD).exists():
             read_record(path)
-        elif not all(map(_is_of_a_start, os.listdir(path))):
+        elif not (path / replaced.REPLACED).is_dir() and not all(
+            map(_is_of_a_start, os.listdir(path))
+        ):
             raise UsageError(f"{path} is not empty, and is no run folder; name another")
         if not (lock := try_lock(path / LOCK)):
             raise UsageError(f"another run is writing to {path}")
@@ -167,6 +171,7 @@ class RunFolder:
 
     def _take(self, resume: bool, overwrite: bool) -> None:
         path = self.path
+        replaced.repair(path, RECORD)
         if not (path / RECORD).exists():
             return
         if resume:
@@ -178,13 +183,16 @@ class RunFolder:
             )
 
     def begin(self, scenario: Scenario, **facts: Any) -> None:
-        if not self.record:
-            for name in _OURS:
-                remove(self.path / name)
-            # A benchmark's test is of the run that is being replaced.
-            if (self.path / TEST / RECORD).exists() and read_record(self.path / TEST)["labels"]:
-                remove(self.path / TEST)
-            self._remove_datasets()
+        if not self.record and (self.path / RECORD).exists():
+            entries, finished = (
+                _own_entries(self.path),
+                read_record(self.path)["status"] == "finished",
+            )
+            if finished or _has_episodes(self.path):
+                self._replaced = replaced.set_aside(self.path, entries, RECORD)
+            else:
+                for path in entries:
+                    discard(path)
         remove(self.running)
         remove_left_overs(self.path)
         first = {"format": FORMAT, "started": _now(), "begun_with": __version__, "extended": []}
@@ -211,7 +219,9 @@ class RunFolder:
         self._warnings = list(dict.fromkeys([*self._warnings, *texts]))[:_WARNINGS]
 
     def end(self, status: str, error: str | None = None) -> None:
+        self.tables.take_back()
         self.update(status=status, error=error, ended=_now())
+        self._ended_well = status in ("finished", "stopped")
 
     def relative(self, path: Path | None) -> str | None:
         """Paths are stored from here on, so that a project's folder can be moved whole."""
@@ -238,26 +248,64 @@ class RunFolder:
             return
         self.update()
         self.tables.rewind()
-        self._remove_datasets()
         for path in (self.path / "episodes").glob("[0-9]*"):
             count = path.name.partition("-")[0]
             if count.isdigit() and int(count) >= episode:
                 remove(path)
 
-    def _remove_datasets(self) -> None:
-        """They are made again at the run's end, and until then they would be out of date."""
-        for mark in list(self.path.glob(f"{DATASETS}/*/{OWN_DATASET}")):
-            remove(mark.parent)
-
     def close(self) -> None:
         """What a failed episode has written stays in episodes/running."""
-        try:
+        with self._lock:
+            self.tables.close()
+            if self._replaced and not (self._ended_well or _has_episodes(self.path)):
+                self._put_back(self._replaced)
+                return
             for build in [*self.running.glob("build.log"), *self.running.glob("0/build.log")]:
                 build.replace(self.path / "build.log")
-            if self.record.get("status") in ("finished", "stopped"):
+            if self._ended_well:
                 remove(self.running)
-        finally:
-            self._lock.release()
+                self._drop_replaced()
+            elif self._replaced:
+                log.warning(
+                    "the run that was in %s is kept in %s, until a run there has finished",
+                    self.path,
+                    self._replaced,
+                )
+
+    def _put_back(self, aside: Path) -> None:
+        """This run has nothing to keep but its logs, to which its error may point."""
+        for path in _own_entries(self.path):
+            if path != self.running.parent:
+                remove(path)
+        for path in self.running.parent.glob("[0-9]*"):
+            remove(path)
+        remove(aside / self.running.relative_to(self.path))
+        replaced.put_back(self.path, aside, RECORD)
+
+    def _drop_replaced(self) -> None:
+        if (self.path / replaced.REPLACED).exists():
+            for table in self.path.glob("*.csv"):
+                sync(table)
+            discard(self.path / replaced.REPLACED)
+
+
+def _own_entries(run: Path) -> list[Path]:
+    """All that a run has written, except for its run.json. A user's files may lie beside them."""
+    found = [run / name for name in _OURS if os.path.lexists(run / name)]
+    numbered = re.compile(r"\d+|latest|best")
+    found += [path for path in run.glob("checkpoints/*") if numbered.fullmatch(path.name)]
+    # A benchmark's test is of the run that is being replaced.
+    if (run / TEST / RECORD).exists() and read_record(run / TEST)["labels"]:
+        found.append(run / TEST)
+    return [*found, *own_datasets(run), *report_files.own_files(run / report_files.REPORT)]
+
+
+def _has_episodes(run: Path) -> bool:
+    """By a line after the header, or a checkpoint after the first. Either may be damaged."""
+    with contextlib.suppress(OSError), (run / "episodes.csv").open("rb") as table:
+        if table.readline() and table.readline():
+            return True
+    return any(path.name.strip("0") for path in run.glob("checkpoints/[0-9]*"))
 
 
 def _is_of_a_start(name: str) -> bool:

@@ -4,6 +4,7 @@ What is read is brought into today's form, so other code sees only that. The fil
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from cosimbridge.settings import values
@@ -50,7 +51,7 @@ def _state_from_1(state: _Json) -> None:
 
 
 def _summary_from_1(summary: _Json) -> None:
-    summary["warnings"] = []
+    summary["warnings"], summary["version"] = [], "0.1.0"
 
 
 #: By file name and format: what changes its content into that of the next format.
@@ -67,3 +68,12 @@ def upgrade(name: str, content: _Json) -> None:
         if step := _STEPS.get((name, old)):
             step(content)
     content["format"] = FORMAT
+
+
+def is_unlisted_report(page: Path) -> bool:
+    """Whether it is the page of a report of format 1, which kept no list of its figures."""
+    try:
+        with page.open("rb") as file:
+            return b"default-src 'none'; img-src data:; style-src" in file.read(400)
+    except OSError:
+        return False

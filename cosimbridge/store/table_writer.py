@@ -10,11 +10,13 @@ import itertools
 import logging
 import math
 import os
+import shutil
+import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.files import naming, replacing, sync
@@ -77,16 +79,15 @@ class Tables:
     def __init__(self, folder: Path) -> None:
         self._paths = {name: folder / f"{name}.csv" for name in COLUMNS}
         self._marks = {name: Mark() for name in COLUMNS}
-        # Those that another program has saved: to be written again, or else beyond repair.
+        # Those that another program has saved, and that are to be written again.
         self._saved_again: set[str] = set()
-        self._spoiled: set[str] = set()
+        # The bytes of each table once more, in a file with no name, which no program can save over.
+        self._copies: dict[str, IO[bytes]] = {}
 
     def append(self, rows: Mapping[str, Sequence[Sequence[Any]]]) -> None:
         """Adds to several tables. If that fails or is interrupted, none of them has changed."""
         rows = {n: some for n, some in rows.items() if some or n in ("episodes", "metrics")}
-        for name in rows.keys() - self._spoiled:
-            if self._size(name) != self._marks[name].size:
-                self._take_back(name)
+        self.take_back(rows)
         before, marks = {name: self._size(name) for name in rows}, dict(self._marks)
         try:
             for name, some in rows.items():
@@ -98,6 +99,7 @@ class Tables:
                     ]
                     cells = [row[: len(columns)] for row in some]
                     file.write(data := header + to_csv(cells))
+                    self._copy(name, before[name], data)
                 marks[name] = dataclasses.replace(marks[name])
                 marks[name].add(columns, cells, data)
             self._marks = marks
@@ -107,21 +109,39 @@ class Tables:
                     self._cut(name, size)
             raise
 
-    def _take_back(self, name: str) -> None:
-        """Another program has written to the table while the run goes on."""
-        try:
-            found = Mark()
-            with self._open(name, to_end=True) as table:
-                found.add(table.columns, table)
-            _compare(self._paths[name], found, self._marks[name])
-        except ScenarioError as error:
-            self._spoiled.add(name)
-            log.warning("%s. The run goes on, but --recover will refuse that table", error)
-        else:
-            self._write_again(name)
+    def _copy(self, name: str, at: int, data: bytes) -> IO[bytes]:
+        if name not in self._copies:
+            folder = self._paths[name].parent
+            self._copies[name] = tempfile.TemporaryFile(dir=folder, prefix=".")  # noqa: SIM115
+        (copy := self._copies[name]).seek(at)
+        copy.write(data)
+        copy.flush()
+        return copy
+
+    def take_back(self, names: Iterable[str] = COLUMNS) -> None:
+        """Writes those tables again that another program has saved while the run goes on."""
+        for name in names:
+            if name not in self._copies or self._size(name) == self._marks[name].size:
+                continue
+            path, copy = self._paths[name], self._copies[name]
+            with replacing(path) as draft:
+                with draft.open("wb") as file:
+                    copy.seek(0)
+                    shutil.copyfileobj(copy, file)
+                    file.truncate(self._marks[name].size)
+                if path.exists():
+                    places = (path.with_stem(f"{name}-edited-{n}") for n in itertools.count(1))
+                    theirs = path.rename(next(place for place in places if not place.exists()))
+                    log.info("another program has saved %s; its version is now %s", path, theirs)
+
+    def close(self) -> None:
+        while self._copies:
+            with contextlib.suppress(OSError):  # A full disk has been reported already.
+                self._copies.popitem()[1].close()
 
     def note_in(self, progress: "Progress") -> None:
         """For a checkpoint, which must not reach the disk before the rows that it counts on."""
+        self.take_back(self._copies)
         for path in filter(Path.exists, self._paths.values()):
             sync(path)
         progress.tables = {name: self._size(name) for name in COLUMNS}
@@ -180,10 +200,13 @@ class Tables:
         """After `check`: drops the rows that came after the checkpoint."""
         for name, path in self._paths.items():
             size = self._marks[name].size
-            if name not in self._saved_again:
+            if name in self._saved_again:
+                self._write_again(name)
+            else:
                 self._cut(name, size)
-                continue
-            self._write_again(name)
+            if self._marks[name].size:
+                with path.open("rb") as file:
+                    shutil.copyfileobj(file, self._copy(name, 0, b""))
             if size and size != self._marks[name].size:
                 log.warning(
                     "%s was saved by another program, and its checkpoint is too old to tell "

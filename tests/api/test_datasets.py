@@ -70,11 +70,11 @@ def test_a_resumed_run_has_each_life_once(tmp_path, read, caplog):
                 raise KeyboardInterrupt
 
     scenario = uneven(tmp_path, f"{LEARNERS}{RUN}baselines = random, simulator\n")
-    assert lives(read(first := cb.run(scenario, "a", episodes=2, **KEPT)))
+    assert (before := lives(read(first := cb.run(scenario, "a", episodes=2, **KEPT))))
     assert "nodes-baseline-simulator-v0 leaves out each life" in caplog.text
     with pytest.raises(KeyboardInterrupt):
         cb.run(scenario, "a", recover=True, callbacks=[Failing()], **KEPT)
-    assert not read(first)
+    assert lives(read(first)) == before
     run = cb.run(scenario, "a", recover=True, **KEPT)
     datasets = read(run)
     assert list(datasets) == ["nodes-baseline-random-v0", "nodes-eval-v0", "nodes-train-v0"]

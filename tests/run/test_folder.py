@@ -51,19 +51,19 @@ def set_status(folder, status):
 @pytest.fixture
 def progress(tmp_path):
     """Tables of 42 episodes, and a checkpoint after 40."""
-    tables, progress = Tables(tmp_path), Progress(episodes=40)
-    write(tables, range(40))
-    tables.note_in(progress)
-    write(tables, [40, 41])
+    with contextlib.closing(Tables(tmp_path)) as tables:
+        write(tables, range(40))
+        tables.note_in(progress := Progress(episodes=40))
+        write(tables, [40, 41])
     set_status(tmp_path, "interrupted")
     return progress
 
 
 def go_on(folder, progress):
-    tables = Tables(folder)
-    tables.check(progress, record(folder)["status"])
-    tables.rewind()
-    write(tables, range(40, 43))
+    with contextlib.closing(Tables(folder)) as tables:
+        tables.check(progress, record(folder)["status"])
+        tables.rewind()
+        write(tables, range(40, 43))
 
 
 def by_cells(change, **dialect):
@@ -223,15 +223,17 @@ def test_half_a_row_from_a_kill_is_dropped(tmp_path, progress, how):
     assert_holds(tmp_path, 43)
 
 
-def test_a_table_that_is_saved_while_the_run_goes_on(tmp_path, caplog):
-    set_status(tmp_path, "running")
-    write(tables := Tables(tmp_path), range(3))
-    save_again(tmp_path / "metrics.csv", lambda data: SAME["columns moved"](data).rstrip())
-    write(tables, [3])
-    assert_holds(tmp_path, 4)
-    save_again(tmp_path / "metrics.csv", by_cells(lambda table: table[:9]))
-    write(tables, [4, 5])
-    assert caplog.text.count("has lost rows: it has 8 of 20") == 1
+@pytest.mark.parametrize("how", ["cut", "emptied", "a column"])
+def test_a_table_that_is_saved_while_the_run_goes_on_loses_nothing(tmp_path, progress, how):
+    with contextlib.closing(Tables(tmp_path)) as tables:
+        tables.check(progress, "interrupted")
+        tables.rewind()
+        for number in (1, 2):
+            save_again(tmp_path / "metrics.csv", OTHER[how][0])
+            theirs = (tmp_path / "metrics.csv").read_bytes()
+            write(tables, [39 + number])
+            assert (tmp_path / f"metrics-edited-{number}.csv").read_bytes() == theirs
+    assert_holds(tmp_path, 42)
 
 
 @pytest.mark.parametrize("name", ["format-1", "rounds-in-time"])
@@ -242,8 +244,9 @@ def test_a_checkpoint_of_an_earlier_release_finds_its_rows(tmp_path, caplog, nam
     for table in run.glob("*.csv"):
         last = table.read_bytes().splitlines()[-1]
         save_again(table, lambda data, last=last: how(data + last[:3]))
-    (tables := Tables(run)).check(progress, "running")
-    tables.rewind()
+    with contextlib.closing(Tables(run)) as tables:
+        tables.check(progress, "running")
+        tables.rewind()
     assert (files(run), caplog.text) == (before, "")
     save_again(run / "episodes.csv", by_cells(lambda t: [row for row in t if row[0] != "0"]))
     with pytest.raises(cb.ScenarioError, match="lost rows"):

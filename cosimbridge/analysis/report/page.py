@@ -1,6 +1,7 @@
 """Writes a report: one HTML page that needs no other file, and each figure on its own."""
 
 import base64
+import hashlib
 import io
 import warnings
 from collections import Counter
@@ -17,13 +18,12 @@ from cosimbridge.analysis.report.network_charts import NetworkCharts
 from cosimbridge.analysis.report.result_charts import ResultCharts
 from cosimbridge.analysis.report.size import Size
 from cosimbridge.analysis.report.timeline import timeline
-from cosimbridge.analysis.result_tables import TextTable, footnotes, tables
+from cosimbridge.analysis.result_tables import TextTable, footnotes, tables, to_rows
 from cosimbridge.errors import UsageError
 from cosimbridge.extras import require
 from cosimbridge.store.folder import slug
+from cosimbridge.store.report_files import PAGE, replacing_report
 from cosimbridge.text import plural, printable
-
-PAGE = "report.html"
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -101,7 +101,6 @@ def write_report(comparison: Comparison, naming: Naming, size: Size, out: Path, 
     matplotlib = require("matplotlib", "report")
     if not comparison.results:
         raise UsageError(". ".join(["these runs have no finished episode", *comparison.notes]))
-    out.mkdir(parents=True, exist_ok=True)
     points = dict.fromkeys(result.point for result in comparison.results)
     title = _text(", ".join(dict.fromkeys(naming.label(point.scenario) for point in points)))
     notes = [f"{plural(len(comparison.runs), 'run')}.", *footnotes(comparison, naming)]
@@ -112,13 +111,22 @@ def write_report(comparison: Comparison, naming: Naming, size: Size, out: Path, 
     parts += map(_table, tables(comparison, naming))
     names: Counter[str] = Counter()
     style = STYLE | ({"font.size": 8, "axes.titlesize": 8} if size.narrow else {})
-    with matplotlib.rc_context(style), warnings.catch_warnings():
+    shown = [
+        *to_rows(comparison),
+        *((run.record["started"], run.trained) for run in comparison.runs),
+    ]
+    results = hashlib.sha256(repr(shown).encode()).hexdigest()
+    with (
+        replacing_report(out, results) as draft,
+        matplotlib.rc_context(style),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Glyph|constrained_layout not applied")
         for chart in draw_charts(comparison, naming, size):
             names[name := slug(chart.name)] += 1
             name += f"-{names[name]}" if names[name] > 1 else ""
-            chart.figure.savefig(out / f"{name}.{form}", dpi=300 if size.narrow else 150)
+            chart.figure.savefig(draft / f"{name}.{form}", dpi=300 if size.narrow else 150)
             parts.append(_figure(chart))
-    parts.append(f"{_table(_runs(comparison))}\n</html>\n")
-    (out / PAGE).write_text("\n".join(parts), encoding="utf-8")
+        parts.append(f"{_table(_runs(comparison))}\n</html>\n")
+        (draft / PAGE).write_text("\n".join(parts), encoding="utf-8")
     return out / PAGE
