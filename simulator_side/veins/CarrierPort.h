@@ -2,28 +2,20 @@
 #pragma once
 
 #include <algorithm>
-#include <bitset>
-#include <deque>
 #include <functional>
 #include <list>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "cosimbridge/veins/CarrierFrame.h"
 #include "veins/base/phyLayer/PhyToMacControlInfo.h"
 #include "veins/modules/mac/ieee80211p/Mac1609_4.h"
 #include "veins/modules/phy/DeciderResult80211.h"
 
 namespace cosim::opp {
-
-using MacAddress = veins::LAddress::L2Type;
-using omnetpp::simtime_t;
-
-/// How many fragments an acknowledgement can tell of, from the first that is missing.
-constexpr std::size_t ackSpan = 64;
 
 /// What all ports share: the parameters that VeinsCarrier.ned explains, and the counters.
 struct CarrierRadio {
@@ -35,89 +27,6 @@ struct CarrierRadio {
     /// Of the frames that a MAC has put on the air, by the names of their scalars.
     std::map<std::string, double> sent = {
         {"fragments", 0}, {"repeats", 0}, {"acks", 0}, {"hellos", 0}, {"bytesOnAir", 0}};
-};
-
-/// The fragments that one side knows to have arrived.
-class FragmentSet {
-public:
-    explicit FragmentSet(std::size_t count) : marks_(count) {}
-
-    /// True if it is new.
-    bool add(std::size_t fragment)
-    {
-        if (has(fragment)) return false;
-        marks_[fragment] = true;
-        while (!isWhole() && marks_[firstMissing_])
-            ++firstMissing_;
-        return true;
-    }
-
-    /// Those past the end are never missing.
-    bool has(std::size_t fragment) const { return fragment >= marks_.size() || marks_[fragment]; }
-    bool isWhole() const { return firstMissing_ == marks_.size(); }
-    std::size_t firstMissing() const { return firstMissing_; }
-
-private:
-    std::vector<bool> marks_;
-    std::size_t firstMissing_ = 0;
-};
-
-/// A transfer on its way between two radios. Each side learns of the other's part only by frames.
-struct RadioHop {
-    RadioHop(std::uint64_t bytes, std::size_t fragments)
-        : size(bytes), received(fragments), aired(fragments), acknowledged(fragments)
-    {
-    }
-
-    /// Only the first call counts: a sender may give up on what has arrived.
-    void end(bool arrived)
-    {
-        if (const auto tell = std::exchange(onEnd, nullptr)) tell(arrived);
-    }
-
-    std::uint64_t size;
-    MacAddress sender = 0, receiver = 0;
-    std::function<void(bool)> onEnd;
-    /// The receiver's part. All that follows is the sender's.
-    FragmentSet received;
-    FragmentSet aired, acknowledged;
-    /// Still to be sent. The last of them asks for an acknowledgement.
-    std::deque<std::size_t> burst;
-    /// Set while the sender waits for that.
-    std::optional<simtime_t> deadline;
-    int retries = 0;
-};
-
-/// A fragment, an acknowledgement or a hello.
-class CarrierFrame : public veins::BaseFrame1609_4 {
-public:
-    enum class Role { Fragment, Ack, Hello };
-
-    /// What the frame's header would hold.
-    struct Header {
-        Role role;
-        std::shared_ptr<RadioHop> hop = {};
-        /// In an acknowledgement: the first that is missing, and which from there on have arrived.
-        std::size_t fragment = 0;
-        std::bitset<ackSpan> arrived = {};
-        bool wantsAck = false;
-    };
-
-    CarrierFrame(const char* name, Header content)
-        : BaseFrame1609_4(name), header(std::move(content))
-    {
-    }
-    CarrierFrame(const CarrierFrame& other) : BaseFrame1609_4(other), header(other.header) {}
-    CarrierFrame* dup() const override { return new CarrierFrame(*this); }
-
-    /// The MAC sends copies, and deletes this one when it is done with it. It gives no other sign.
-    ~CarrierFrame() override
-    {
-        if (const auto tell = onRelease.lock()) (*tell)(header);
-    }
-
-    const Header header;
-    std::weak_ptr<std::function<void(const Header&)>> onRelease;
 };
 
 /// Stands between a host's MAC and its application, and passes the application's frames on.
@@ -153,7 +62,8 @@ public:
     simtime_t lastBroadcast() const { return lastBroadcast_; }
 
     /// `onEnd` is called once: when the receiver has all, or when the sender gives up or goes.
-    void carry(std::uint64_t size, MacAddress receiver, std::function<void(bool)> onEnd)
+    std::shared_ptr<RadioHop> carry(std::uint64_t size, MacAddress receiver,
+                                    std::function<void(bool)> onEnd)
     {
         Enter_Method_Silent();
         const auto hop = std::make_shared<RadioHop>(size, (size - 1) / radio_->fragmentSize + 1);
@@ -163,6 +73,19 @@ public:
         planBurst(*hop, radio_->window);
         hops_.push_back(hop);
         setTimer(omnetpp::simTime());
+        return hop;
+    }
+
+    /// No more of its bytes go on the air. Unless they have all arrived, it ends as lost.
+    void giveUp(const std::shared_ptr<RadioHop> hop)
+    {
+        hops_.remove(hop);
+        // The MAC gives no frame back, so a fragment that waits there goes out as a bare hello.
+        if (inMac_ && inMac_->header.hop == hop) {
+            inMac_->header = {Role::Hello};
+            inMac_->setByteLength(radio_->headerSize);
+        }
+        hop->end(false);
     }
 
     /// At a random moment within that time, since many hosts may be asked at once.
@@ -177,9 +100,10 @@ public:
     /// Its host is about to be deleted.
     void retire()
     {
-        onRelease_.reset();
-        mac_->unsubscribe(veins::Mac1609_4::sigSentPacket, this);
         giveUpAll();
+        onRelease_.reset();
+        inMac_ = nullptr;
+        mac_->unsubscribe(veins::Mac1609_4::sigSentPacket, this);
     }
 
     /// By the sender's address.
@@ -207,11 +131,15 @@ protected:
         const auto* frame = dynamic_cast<const CarrierFrame*>(LastFrameOf::in(*mac_));
         if (!frame) return;
         const Header& header = frame->header;
-        if (header.role == Role::Fragment)
-            ++radio_->sent[header.hop->aired.add(header.fragment) ? "fragments" : "repeats"];
-        else
-            ++radio_->sent[header.role == Role::Ack ? "acks" : "hellos"];
         radio_->sent["bytesOnAir"] += frame->getByteLength();
+        if (header.role != Role::Fragment) {
+            ++radio_->sent[header.role == Role::Ack ? "acks" : "hellos"];
+        } else if (RadioHop& hop = *header.hop; hop.aired.add(header.fragment)) {
+            ++radio_->sent["fragments"];
+            hop.onAired(hop.bytesAired += frame->getByteLength() - radio_->headerSize);
+        } else {
+            ++radio_->sent["repeats"];
+        }
     }
 
 private:
@@ -324,7 +252,7 @@ private:
     void advance()
     {
         const simtime_t now = omnetpp::simTime();
-        if (inMacSince_ && now >= *inMacSince_ + radio_->accessTimeout) giveUpAll();
+        if (inMac_ && now >= inMacSince_ + radio_->accessTimeout) giveUpAll();
         hops_.remove_if([&](const std::shared_ptr<RadioHop>& hop) {
             if (!hop->deadline || *hop->deadline > now) return false;
             const bool isOver = ++hop->retries > radio_->retries;
@@ -335,9 +263,9 @@ private:
         cancelEvent(timer_);
         for (const auto& hop : hops_) {
             // One at a time, so that the MAC's queue has room for the application's frames.
-            if (!inMacSince_ && !hop->burst.empty()) sendFragment(hop);
+            if (!inMac_ && !hop->burst.empty()) sendFragment(hop);
             if (hop->deadline) setTimer(*hop->deadline);
-            if (inMacSince_) setTimer(*inMacSince_ + radio_->accessTimeout);
+            if (inMac_) setTimer(inMacSince_ + radio_->accessTimeout);
         }
     }
 
@@ -350,6 +278,7 @@ private:
         const int bytes = std::min(full, hop->size - header.fragment * full);
         CarrierFrame* frame = newFrame("fragment", header, bytes, hop->receiver);
         frame->onRelease = onRelease_;
+        inMac_ = frame;
         inMacSince_ = omnetpp::simTime();
         send(frame, "toMac");
     }
@@ -358,7 +287,7 @@ private:
     void released(const Header& header)
     {
         Enter_Method_Silent();
-        inMacSince_.reset();
+        inMac_ = nullptr;
         if (header.wantsAck) {
             // Random, or two senders that cannot hear each other would collide every time.
             const double factor = (1 << std::min(header.hop->retries, 4)) * uniform(1, 2);
@@ -373,8 +302,8 @@ private:
 
     void giveUpAll()
     {
-        for (const auto& hop : std::exchange(hops_, {}))
-            hop->end(false);
+        while (!hops_.empty())
+            giveUp(hops_.front());
     }
 
     /// Unless it is set for an earlier time.
@@ -391,8 +320,9 @@ private:
     /// Those that it sends. The oldest goes first, so that some arrive even on a full channel.
     std::list<std::shared_ptr<RadioHop>> hops_;
     std::shared_ptr<std::function<void(const Header&)>> onRelease_;
-    std::optional<simtime_t> inMacSince_;
-    simtime_t lastBroadcast_;
+    /// The fragment that the MAC holds, if any.
+    CarrierFrame* inMac_ = nullptr;
+    simtime_t inMacSince_, lastBroadcast_;
 };
 
 } // namespace cosim::opp

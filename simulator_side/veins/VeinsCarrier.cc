@@ -9,6 +9,7 @@
 #if VEINS_VERSION_MAJOR * 100 + VEINS_VERSION_MINOR >= 503
 
 #include "cosimbridge/veins/CarrierPort.h"
+#include "cosimbridge/veins/CarrierWire.h"
 #include "veins/base/modules/BaseMobility.h"
 #include "veins/modules/mobility/traci/TraCIScenarioManager.h"
 
@@ -44,12 +45,22 @@ private:
         CarrierPort* port;
         MacAddress address;
         bool wired;
-        /// When its wire is free again, to the server and from it.
-        simtime_t upFree = {}, downFree = {};
+        /// Its wire, to the server and from it.
+        std::shared_ptr<CarrierWire> up, down;
         std::vector<std::string> neighbours = {};
     };
     /// Null is the server.
     using Stop = std::shared_ptr<Station>;
+
+    /// A transfer under way.
+    struct Journey {
+        Transfer transfer;
+        std::vector<Stop> stops;
+        /// The hop on which its bytes count as sent: the radio's, or else the first.
+        std::size_t counted;
+        /// Stops the present hop.
+        std::function<void()> stop = {};
+    };
 
     template <typename Number>
     Number checked(const char* name, Number least, Number most) const;
@@ -61,7 +72,8 @@ private:
     std::optional<Stop> find(const std::string& id) const;
     std::vector<Stop> route(const Stop& source, const Stop& destination) const;
     std::optional<Stop> gateway(const Station& mobile, const Stop& target) const;
-    void travel(const Transfer& transfer, std::vector<Stop> stops);
+    void travel(std::uint64_t id, std::size_t hop);
+    void end(std::uint64_t id, bool delivered);
 
     void keepSurveying();
     void survey();
@@ -75,6 +87,7 @@ private:
     simtime_t wireDelay_, helloInterval_, neighbourTimeout_, surveyUntil_;
     bool isSurveying_ = false, hasWire_ = false;
 
+    std::map<std::uint64_t, Journey> journeys_;
     std::map<MacAddress, Stop> stations_;
     /// Those that have gone stay, as an empty pointer.
     std::map<std::string, Stop> byId_;
@@ -89,8 +102,14 @@ void VeinsCarrier::initialize()
 {
     readParameters();
     gym().onTransfer([this](const Transfer& transfer) {
-        // The handler may be running while a host is built or deleted.
+        gym().sent(transfer, 0);
+        // The handlers may be running while a host is built or deleted.
         events_->schedule(SIMTIME_ZERO, 0, [this, transfer] { start(transfer); });
+    });
+    gym().onCancel([this](const Transfer& transfer) {
+        events_->schedule(SIMTIME_ZERO, 0, [this, id = transfer.id] {
+            if (const auto entry = journeys_.extract(id)) entry.mapped().stop();
+        });
     });
     cModule& network = *getSystemModule();
     walk(network, [this](cModule& module) {
@@ -180,7 +199,11 @@ void VeinsCarrier::addStations(cModule& root)
         const bool wired = std::any_of(wired_.begin(), wired_.end(),
                                        [&](auto& pattern) { return pattern.matches(id.c_str()); });
         hasWire_ |= wired;
-        station = std::make_shared<Station>(Station{id, &port, port.address(), wired});
+        const auto wire = [&] {
+            return std::make_shared<CarrierWire>(*events_, wireRate_, wireDelay_);
+        };
+        station =
+            std::make_shared<Station>(Station{id, &port, port.address(), wired, wire(), wire()});
         if (!stations_.emplace(port.address(), station).second)
             throw cRuntimeError("%s has the MAC address of another host", id.c_str());
     }
@@ -206,7 +229,11 @@ void VeinsCarrier::start(const Transfer& transfer)
 {
     const auto source = find(transfer.source), destination = find(transfer.destination);
     const auto stops = source && destination ? route(*source, *destination) : std::vector<Stop>();
-    stops.empty() ? gym().lost(transfer) : travel(transfer, stops);
+    if (stops.empty()) return gym().lost(transfer);
+    const auto radio = std::adjacent_find(stops.begin(), stops.end(), std::logical_and<>());
+    const std::size_t counted = radio == stops.end() ? 0 : radio - stops.begin();
+    journeys_.emplace(transfer.id, Journey{transfer, stops, counted});
+    travel(transfer.id, 0);
 }
 
 /// Nothing for a host that has gone.
@@ -253,27 +280,47 @@ std::optional<VeinsCarrier::Stop> VeinsCarrier::gateway(const Station& mobile,
     return target ? std::optional(target) : std::nullopt;
 }
 
-/// The transfer is at the first of the stops.
-void VeinsCarrier::travel(const Transfer& transfer, std::vector<Stop> stops)
+/// The transfer has come to the stop with this number, unless it has been cancelled.
+void VeinsCarrier::travel(std::uint64_t id, std::size_t hop)
 {
-    const Stop from = stops.front();
-    if (from && !from->port) return gym().lost(transfer);
-    stops.erase(stops.begin());
-    if (stops.empty()) return gym().delivered(transfer);
-    const Stop to = stops.front();
-    const auto goOn = [this, transfer, stops](bool arrived) {
-        arrived ? travel(transfer, stops) : gym().lost(transfer);
-    };
+    const auto found = journeys_.find(id);
+    if (found == journeys_.end()) return;
+    Journey& journey = found->second;
+    const Stop from = journey.stops[hop];
+    if (from && !from->port) return end(id, false);
+    if (hop + 1 == journey.stops.size()) return end(id, true);
+    const Stop to = journey.stops[hop + 1];
+    const Transfer& transfer = journey.transfer;
     if (from && to) {
         // In an event of its own: if a host is being deleted, the master must hear that first.
-        return from->port->carry(transfer.size, to->address, [this, goOn](bool arrived) {
-            if (events_) events_->schedule(SIMTIME_ZERO, 0, [=] { goOn(arrived); });
-        });
+        const auto onEnd = [this, id, hop](bool arrived) {
+            const auto goOn = [this, id, hop, arrived] {
+                arrived ? travel(id, hop + 1) : end(id, false);
+            };
+            if (events_) events_->schedule(SIMTIME_ZERO, 0, goOn);
+        };
+        const auto radio = from->port->carry(transfer.size, to->address, onEnd);
+        radio->onAired = [transfer](std::uint64_t bytes) { gym().sent(transfer, bytes); };
+        journey.stop = [from, radio] {
+            if (from->port) from->port->giveUp(radio);
+        };
+        return;
     }
-    simtime_t& free = from ? from->upFree : to->downFree;
-    free = std::max(free, simTime()) + 8.0 * transfer.size / wireRate_;
-    bytesOnWire_ += transfer.size;
-    events_->schedule(free + wireDelay_ - simTime(), 0, [=] { goOn(true); });
+    const auto onPiece = [this, transfer, counts = hop == journey.counted](std::uint64_t bytes,
+                                                                           std::uint64_t soFar) {
+        bytesOnWire_ += bytes;
+        if (counts) gym().sent(transfer, soFar);
+    };
+    const auto load = std::make_shared<CarrierWire::Load>(
+        CarrierWire::Load{transfer.size, onPiece, [this, id, hop] { travel(id, hop + 1); }});
+    journey.stop = [load] { load->isStopped = true; };
+    (from ? from->up : to->down)->carry(load);
+}
+
+void VeinsCarrier::end(std::uint64_t id, bool delivered)
+{
+    if (const auto entry = journeys_.extract(id))
+        delivered ? gym().delivered(entry.mapped().transfer) : gym().lost(entry.mapped().transfer);
 }
 
 /// Surveys stop when no host moves or sends, so that they keep no simulation from ending.

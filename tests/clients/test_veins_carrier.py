@@ -111,7 +111,7 @@ def test_a_sender_gives_up_after_its_retries(carried):
     found = carried(QUIET | apart, (60, "rsu[0]", "rsu[1]", 100_000))
     assert [total(found, name) for name in ("fragments", "repeats", "acks")] == [16, 3, 0]
     ((status, time),) = fates(found)
-    assert status == "lost"
+    assert (status, found["transfers"][0]["bytes_sent"]) == ("lost", 16 * 1400)
     assert 0.3 < time < 0.65  # It waits for 20, 40, 80 and 160 ms, or up to twice as long.
 
 
@@ -126,6 +126,31 @@ def test_a_fragment_that_never_gets_its_turn_is_lost(carried):
     }
     found = carried(QUIET | flood, (60, "rsu[0]", "rsu[1]", 100))
     assert fates(found) == [("lost", pytest.approx(0.1))]
+    assert found["transfers"][0]["bytes_sent"] == 0
+
+
+@pytest.mark.parametrize("mac", [{}, {"**.useAcks": "true"}, SERVICE], ids=str)
+def test_rule_21_a_cancelled_transfer_has_sent_what_the_other_radio_heard(carried, mac):
+    found = carried(QUIET | mac, (60, "rsu[0]", "rsu[1]", 1_000_000), (60.22,))
+    (transfer,) = found["transfers"]
+    count, rest = divmod(transfer["bytes_sent"], 1400)
+    assert (transfer["status"], rest) == ("cancelled", 0) and 30 < count < 110
+    # The fragment that was waiting in the MAC goes out as a bare header.
+    headers = found["scalars"]["SentPackets"]["rsu[0].nic.mac1609_4"] - count
+    assert headers in (0, 1)
+    if not mac:
+        heard = found["scalars"]["busyTime"]["rsu[1].nic.phy80211p"] * 63
+        airtime = count * seconds_on_air(1450) + headers * seconds_on_air(50)
+        assert heard == pytest.approx(airtime, rel=1e-6)
+
+
+def test_rule_21_a_cancelled_transfer_frees_its_wire(carried):
+    sends = [(60, "rsu[0]", end, 5_000_000) for end in ("cloud", "rsu[1]")]
+    sends += (60.1005,), (60.1005, "rsu[0]", "cloud", 1000)
+    found = carried(SHORT | {"*.carrier.wireRate": "8Mbps"}, *sends)
+    assert [one["bytes_sent"] for one in found["transfers"]] == [101_000, 0, 1000]
+    assert found["transfers"][2]["ended"] == pytest.approx(60.107)
+    assert total(found, "bytesOnWire") == 102_000
 
 
 def test_each_wire_sends_one_transfer_after_another(carried):
@@ -150,6 +175,7 @@ def test_vehicles_reach_the_server_through_an_rsu_that_they_have_heard(carried, 
     for one in found["transfers"]:
         (car,) = {one["source"], one["destination"]} - {"cloud"}
         assert car in found["gone"] or one["status"] == ("delivered" if near[car] else "lost")
+        assert car in found["gone"] or one["bytes_sent"] == (3000 if near[car] else 0)
     # Each RSU sends three at the start, and then none until a host moves or sends.
     assert (total(found, "hellos") == 6) == (beacons == "57s")
 
@@ -165,6 +191,7 @@ def test_a_vehicle_may_vanish_in_mid_transfer_under_its_sumo_id(carried, ends):
     assert all(re.fullmatch(r"(east|west)ward\.\d+", car) for car in status)
     assert {car for car in status if status[car] == "left"} == set(found["gone"]) != set()
     assert set(status.values()) == {"left", "unfinished"}
+    assert sum(one["bytes_sent"] for one in found["transfers"]) == 1400 * total(found, "fragments")
 
 
 @pytest.mark.parametrize(
@@ -196,16 +223,15 @@ def test_the_macs_counters_account_for_the_transfers_of_federation(airtime, tmp_
     ours = count[["fragments", "repeats", "acks", "hellos"]].sum()
     assert 0 <= count["generatedWSMs"] + ours - count["SentPackets"] <= 2
 
-    transfers = run.transfers.assign(fragments=-(-run.transfers["bytes"] // 1400))
+    transfers = run.transfers.assign(fragments=-(-run.transfers["bytes_sent"] // 1400))
     wired = (transfers["source"] == "cloud") | (transfers["destination"] == "cloud")
     radio = transfers[~wired]
     arrived = radio.query("status == 'delivered'")
-    assert arrived["fragments"].sum() <= count["fragments"] <= radio["fragments"].sum()
+    assert count["fragments"] == radio["fragments"].sum()
     assert count["ReceivedUnicastPackets"] >= arrived["fragments"].sum() + len(arrived) / 2
-    assert count["bytesOnWire"] >= transfers[wired]["bytes"].sum() > 0
+    assert count["bytesOnWire"] >= transfers[wired]["bytes_sent"].sum() > 0
     payload = count["bytesOnAir"] - 50 * ours - 8 * count["acks"]
-    assert arrived["bytes"].sum() <= payload <= radio["bytes"].sum() + 1400 * count["repeats"]
-    # So the bounds are close.
+    assert 0 <= payload - radio["bytes_sent"].sum() <= 1400 * count["repeats"]
     assert len(arrived) > (0.9 if hidden == "[16]" else 0.3) * len(radio)
 
 
