@@ -34,6 +34,12 @@ class Series:
     def has_transfers(self) -> bool:
         return any(e.network.fates for run in self.runs.values() for e in run.of_phase("train"))
 
+    @property
+    def knows_bytes_sent(self) -> bool:
+        """In all episodes, since a mean of the others would leave out those with losses."""
+        runs = self.runs.values()
+        return not any(e.network.uncounted for run in runs for e in (*run.episodes, *run.cut_short))
+
 
 def compare(paths: Sequence[Path], reference: str | None) -> "Comparison":
     """All runs in these folders. A benchmark's folder knows its reference."""
@@ -100,10 +106,11 @@ class Comparison:
             result = Result(
                 Point(series.scenario, series.values, "train"), series.method, False, ""
             )
+            counted = series.knows_bytes_sent
             for seed, run in series.runs.items():
                 episodes = run.of_phase("train")
                 result.episodes[seed] = {
-                    (e.seed, e.condition): e.network.figures() for e in episodes
+                    (e.seed, e.condition): e.network.figures(counted=counted) for e in episodes
                 }
             yield result
 
@@ -174,6 +181,11 @@ class Comparison:
             phases = [episode.phase for episode in cut]
             parts = ", ".join(f"{phases.count(p)} {p}" for p in dict.fromkeys(phases))
             yield f"Left out: {plural(len(cut), 'crashed or stopped episode')} ({parts})"
+        if uncounted := [one.method for one in self.series if not one.knows_bytes_sent]:
+            yield (
+                f"kB sent is not known for {listed(list(dict.fromkeys(uncounted)))}: the model did "
+                "not say with gym.sent how much had left of the transfers that never arrived"
+            )
         if extended := [run for run in self._counted() if run.record["extended"]]:
             yield (
                 f"{plural(len(extended), 'run')} got more episodes than first planned, and may "

@@ -161,10 +161,10 @@ class StoredRun:
         count = max(len(episodes) // 10, 5, len({episode.condition for episode in episodes}))
         return episodes[-count:]
 
-    def bytes_until(self, trained: int) -> int:
-        """Of the transfers in so many episodes of training, also in those that were cut short."""
-        episodes = [*self.episodes, *self.cut_short]
-        return sum(e.network.bytes_sent for e in episodes if e.trained <= trained)
+    def bytes_until(self, trained: int, *, sent: bool) -> int:
+        """Sent or asked for in so many episodes of training, also in those that were cut short."""
+        costs = (e.network for e in (*self.episodes, *self.cut_short) if e.trained <= trained)
+        return sum(cost.bytes_sent if sent else cost.bytes_asked for cost in costs)
 
     def baselines(self) -> dict[str, list[StoredEpisode]]:
         found = defaultdict(list)

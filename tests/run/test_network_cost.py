@@ -22,7 +22,12 @@ def write(folder, name, keys, rows):
 
 
 @pytest.fixture
-def comparison(tmp_path):
+def counts():
+    return True
+
+
+@pytest.fixture
+def comparison(tmp_path, counts):
     """Of three episodes, the second crashes. The method `alone` sends nothing."""
     for seed in (0, 1):
         training = [episode("train", i, 10 * (i + 1) + seed, trained=i + 1) for i in range(3)]
@@ -32,38 +37,58 @@ def comparison(tmp_path):
         folder = store(tmp_path / f"sent{seed}", played, method="sent", seed=seed)
         size = 1000 + 2000 * seed
         transfers = [
-            (0, size, 1, 1.5, "delivered"),
-            (0, size, 1, 9, "lost"),
-            (1, size, 1, 99, "delivered"),
-            (2, size, 2, 2.1, "delivered"),
-            (2, size, 2, 2.3, "delivered"),
-            (2, size, 2, 3, "left"),
-            (2, size, 2, 9, "unfinished"),
+            (0, size, 1, 1.5, "delivered", size),
+            (0, size, 1, 1, "lost", 0),
+            (0, size, 9, 9, "unfinished", 0),
+            (1, size, 1, 99, "delivered", size),
+            (2, size, 2, 2.1, "delivered", size),
+            (2, size, 2, 2.3, "delivered", size),
+            (2, size, 2, 3, "left", size // 4),
+            (2, size, 2, 4, "cancelled", size // 4),
+            (2, size, 2, 9, "unfinished", size // 2),
         ]
-        write(folder, "transfers", "episode bytes sent ended status", transfers)
+        if not counts:
+            transfers = [(*row[:-1], "") for row in transfers]
+        write(folder, "transfers", "episode bytes sent ended status bytes_sent", transfers)
         rounds = [(0, 1, 1, 0), (1, 2, 2, 9), (2, 3, 3, 0), (2, 3, 3, 3), (2, 3, 3, "")]
-        write(folder, "rounds", "episode round trained staleness", rounds)
+        write(
+            folder,
+            "rounds",
+            "episode round trained staleness status",
+            [(*r, "merged") for r in rounds],
+        )
     return compare([tmp_path], None)
 
 
-def test_the_table_has_the_means_of_whole_episodes_of_training(comparison):
+def cost_of(comparison):
     table = list(tables(comparison, Naming(comparison)))[-1]
     (row,) = table.rows
-    assert dict(zip(table.header, row, strict=True)) == {
+    return dict(zip(table.header, row, strict=True))
+
+
+def charts_of(comparison):
+    need_modules("matplotlib")
+    return {c.name.strip(): c.figure for c in draw_charts(comparison, Naming(comparison), Size())}
+
+
+def test_the_table_has_the_means_of_whole_episodes_of_training(comparison):
+    assert cost_of(comparison) == {
         "method": "sent",
         "seeds": "2",
-        "transfers": "3.00 ± 0.00",
-        "kB sent": "6.00 ± 38.12",
+        "transfers": "3.50 ± 0.00",
+        "kB sent": "4.00 ± 25.41",
         "% delivered": "50.0 ± 0.0",
         "% lost": "25.0 ± 0.0",
+        "% cancelled": "12.5 ± 0.0",
+        "kB asked": "7.00 ± 44.47",
+        "kB arrived": "3.00 ± 19.06",
         "ms to arrive": "350 ± 0",
         "staleness": "0.750 ± 0.000",
     }
 
 
 def test_the_figures_show_fate_time_staleness_and_the_return_by_bytes(comparison):
-    need_modules("matplotlib")
-    drawn = {c.name.strip(): c.figure for c in draw_charts(comparison, Naming(comparison), Size())}
+    drawn = charts_of(comparison)
     fates, times, ages = drawn["transfers"].axes
     assert [bar.get_width() for bar in fates.patches] == pytest.approx([50, *[100 / 6] * 3])
     xs, ys = times.lines[0].get_data()
@@ -73,7 +98,18 @@ def test_the_figures_show_fate_time_staleness_and_the_return_by_bytes(comparison
     assert bars == pytest.approx({0: 200 / 3, 3: 100 / 3})
     # What the crashed episode sent was sent, and was learned from.
     (line,) = drawn["return against bytes"].axes[0].lines
-    assert line.get_xydata().tolist() == [[4000, 10.5], [14000, 30.5]]
+    assert line.get_xydata().tolist() == [[2000, 10.5], [10000, 30.5]]
+
+
+@pytest.mark.parametrize("counts", [False])
+def test_bytes_that_no_model_has_counted_are_not_called_sent(comparison):
+    cost = cost_of(comparison)
+    assert not any(map(str.isdigit, cost["kB sent"]))
+    assert (cost["transfers"], cost["kB arrived"]) == ("3.50 ± 0.00", "3.00 ± 19.06")
+    assert any(note.startswith("kB sent is not known for sent") for note in comparison.notes)
+    (panel,) = charts_of(comparison)["return against bytes"].axes
+    assert panel.get_xlabel() == "bytes asked for so far"
+    assert panel.lines[0].get_xdata().tolist() == [4000, 16000]
 
 
 def test_runs_without_transfers_say_nothing_of_the_network(comparison, tmp_path):

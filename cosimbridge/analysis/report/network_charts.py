@@ -18,7 +18,7 @@ from cosimbridge.extras import require
 from cosimbridge.text import printable
 
 # Greys and hatches, since the colours stand for methods.
-_FATE_LOOKS = (("#d9d9d9", ""), ("#222222", ""), ("#808080", ""), ("#ffffff", "////"))
+_FATE_LOOKS = (("#d9d9d9", ""), ("#222222", ""), ("#ffffff", "////"), ("#808080", ""))
 
 
 class NetworkCharts:
@@ -46,30 +46,33 @@ class NetworkCharts:
         canvas = Canvas([title for title, _ in self._points], self._theme)
         runs = [run for _, some in self._points for one in some for run in one.runs.values()]
         evaluated = all(len({e.trained for e in run.of_phase("eval")}) > 1 for run in runs)
+        sent = all(one.knows_bytes_sent for _, some in self._points for one in some)
+        what = "bytes sent" if sent else "bytes asked for"
         naming, ticker = self._theme.naming, require("matplotlib.ticker", "report")
         for panel, (_, methods) in zip(canvas.panels, self._points, strict=True):
             for series in methods:
-                if curve := self._by_bytes(series, "eval" if evaluated else "train"):
+                if curve := self._by_bytes(series, "eval" if evaluated else "train", sent=sent):
                     canvas.band(panel, series.method, curve)
             panel.set_xlim(left=0)
             panel.xaxis.set_major_formatter(ticker.EngFormatter("B"))
             panel.xaxis.get_major_locator().set_params(nbins=max(8 // canvas.columns, 3))
             label = printable(naming.heading(RETURN, default="team return"))
-            panel.set(xlabel="bytes sent so far", ylabel=label)
+            panel.set(xlabel=f"{what} so far", ylabel=label)
         how = "on unseen seeds" if evaluated else "while exploring"
         caption = (
-            f"The team's summed return {how}, against the sizes of all transfers up to then, lost "
-            f"ones too. Headers and retries are not counted. {BANDS}{first_of(self._count)}"
+            f"The team's summed return {how}, against the {what} up to then, also those that "
+            f"never arrived. Headers and retries are not counted. {BANDS}{first_of(self._count)}"
         )
-        return canvas.finish("return against bytes", "Return against bytes sent", caption)
+        return canvas.finish("return against bytes", f"Return against {what}", caption)
 
-    def _by_bytes(self, series: Series, phase: str) -> dict[int, list[float]]:
+    def _by_bytes(self, series: Series, phase: str, *, sent: bool) -> dict[int, list[float]]:
         factor, runs = self._theme.naming.factor(RETURN), series.runs.values()
         returns = training_curve(runs, phase, lambda episode: episode.team_return * factor)
-        return {
-            round(statistics.fmean(r.bytes_until(x) for r in runs if r.trained >= x)): values
-            for x, values in sorted(returns.items())
-        }
+        curve = {}
+        for x, values in sorted(returns.items()):
+            totals = (run.bytes_until(x, sent=sent) for run in runs if run.trained >= x)
+            curve[round(statistics.fmean(totals))] = values
+        return curve
 
     def _transfers(self, title: str, costs: Mapping[str, NetworkCost]) -> Chart:
         canvas = Canvas(["fate", "time to arrive", "staleness"], self._theme)
@@ -92,9 +95,9 @@ class NetworkCharts:
         ages.set(xlabel="versions behind", ylabel="% of merged updates")
         ages.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
         caption = (
-            "All transfers of training, over all seeds. A curve shows how many had arrived after "
-            "that time. Staleness counts the receiver's versions since the one that an update "
-            "started from."
+            "The transfers of training over all seeds, but for those that an episode's end cut "
+            "off. A curve shows how many had arrived after that time. Staleness counts the "
+            "receiver's versions since the one that an update started from."
         )
         return canvas.finish(f"transfers {title}", headed("Transfers", title), caption)
 
