@@ -77,6 +77,12 @@ def replacing_in(folder: Path, outdated: Iterable[Path] = ()) -> Iterator[Path]:
         _swap(dict.fromkeys(outdated) | {folder / new.name: new for new in sorted(draft.iterdir())})
 
 
+def find_current(folder: Path, name: str) -> list[Path]:
+    """At any depth, but not in hidden folders: those hold drafts, and what has been replaced."""
+    found = folder.rglob(name)
+    return [p for p in found if not any(part[0] == "." for part in p.relative_to(folder).parts)]
+
+
 def is_left_over(name: str) -> bool:
     """Whether a kill has left this entry behind, in the middle of a replacement."""
     return bool(re.fullmatch(r"\.(draft|old)-[0-9a-f]{12}", name))

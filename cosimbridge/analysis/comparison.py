@@ -13,6 +13,7 @@ from cosimbridge.analysis.labels import WORLD, Label, label_runs, short
 from cosimbridge.analysis.results import Point, Result
 from cosimbridge.analysis.stored_run import StoredEpisode, StoredRun
 from cosimbridge.errors import UsageError, suggest
+from cosimbridge.files import find_current
 from cosimbridge.nodes import natural_key
 from cosimbridge.store.folder import RECORD, SUMMARY, TEST, is_foreign, read_json, read_record
 from cosimbridge.store.keys import essential_keys
@@ -59,8 +60,7 @@ def _find_runs(paths: Iterable[Path]) -> list[Path]:
     for path in paths:
         below = [path]
         if not (path / RECORD).exists():
-            below = [record.parent for record in path.rglob(RECORD)]
-            below = [p for p in below if not any(n[0] == "." for n in p.relative_to(path).parts)]
+            below = [record.parent for record in find_current(path, RECORD)]
             below = [p for p in below if not is_foreign(p)]
         if not below:
             raise UsageError(f"there is no run folder in {path}")

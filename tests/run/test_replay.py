@@ -1,5 +1,7 @@
 """Recordings, and `kind = replay`."""
 
+import shutil
+
 import pytest
 from support.agents import play_group
 from support.cli import LEARNERS, ROOT, cosim, rows, write_scenario
@@ -35,6 +37,15 @@ def test_recordings_of_the_real_simulators_play(name, steps, total):
         lives = play_group(master.group("rsu[*]"), action=0)
     earned = sum(step[4].get("early_reward", step[1]) for life in lives.values() for step in life)
     assert (sum(len(life) - 1 for life in lives.values()), round(earned, 3)) == (steps, total)
+
+
+def test_the_recordings_of_a_replaced_run_are_not_played(tmp_path):
+    for folder, name in ((".replaced/1/episodes/00000", "omnetpp"), ("episodes/00000", "veins")):
+        (tmp_path / folder).mkdir(parents=True)
+        shutil.copy(ROOT / f"tests/stored/{name}.rec", tmp_path / folder / "messages.rec")
+    with replay(tmp_path) as master:
+        lives = play_group(master.group("rsu[*]"), action=0)
+    assert sum(len(life) - 1 for life in lives.values()) == 27
 
 
 def test_a_recording_that_is_cut_short_or_is_none_says_so(tmp_path):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cosimbridge.errors import ScenarioError, suggest
+from cosimbridge.files import find_current
 from cosimbridge.launch.kinds import ns3_gym, veins_gym
 from cosimbridge.launch.kinds.base import Kind, Launch
 from cosimbridge.links.recording import FILE, read_exchanges, read_header
@@ -26,7 +27,7 @@ class ReplayLauncher(Kind):
         assert isinstance(scenario.simulator, ReplaySettings)
         self.settings = scenario.simulator
         home = scenario.folder / os.path.expanduser(self.settings.recording)
-        found = [home] if home.is_file() else home.rglob(FILE)
+        found = [home] if home.is_file() else find_current(home, FILE)
         paths = sorted(found, key=lambda path: natural_key(str(path)))
         if not paths:
             raise ScenarioError(f"there is no recording at {home}; `cosim run --record` makes them")
