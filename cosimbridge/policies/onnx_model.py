@@ -1,9 +1,11 @@
 """One policy of a file as an ONNX model, in float64 as the clients compute it."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from gymnasium import spaces
 
 from cosimbridge._version import __version__
@@ -14,6 +16,7 @@ from cosimbridge.wire.policy_file import DensePolicy
 
 # Old enough for the runtimes in use, and new enough for these operators in float64.
 _OPSET, _IR_VERSION = 17, 8
+_PRODUCER = "cosimbridge"
 
 
 class _Graph:
@@ -73,7 +76,7 @@ def write_onnx(policy: DensePolicy, **labels: list[str]) -> bytes:
     helper, outputs = graph.onnx.helper, [graph.port(output, dtype, len(acted.choices))]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
-        producer_name="cosimbridge",
+        producer_name=_PRODUCER,
         producer_version=__version__,
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
@@ -81,6 +84,17 @@ def write_onnx(policy: DensePolicy, **labels: list[str]) -> bytes:
     facts = {"observation_space": str(policy.observation_space), "action_space": str(space)}
     helper.set_model_props(model, facts | {key: json.dumps(x) for key, x in labels.items()})
     return bytes(model.SerializeToString())
+
+
+def read_labels(path: Path, *keys: str) -> list[list[str]] | None:
+    """Those that `write_onnx` was given. None for a file that it has not made."""
+    try:
+        model = require("onnx", "onnx").load(path, load_external_data=False)
+        found = {each.key: each.value for each in model.metadata_props}
+        labels = [json.loads(found[key]) for key in keys]
+    except (OSError, DecodeError, LookupError, ValueError):
+        return None
+    return labels if model.producer_name == _PRODUCER else None
 
 
 def _inputs(graph: _Graph, table: ElementTable) -> str:

@@ -10,11 +10,11 @@ from pathlib import Path
 from cosimbridge.envs.handle import read_pattern, select
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.extras import require
-from cosimbridge.files import write_file
+from cosimbridge.files import replacing_in, write_file
 from cosimbridge.nodes import Pattern, natural_key
 from cosimbridge.policies.export import check_agreement
 from cosimbridge.policies.interface import Decision
-from cosimbridge.policies.onnx_model import write_onnx
+from cosimbridge.policies.onnx_model import read_labels, write_onnx
 from cosimbridge.running import saving
 from cosimbridge.running.arguments import open_scenario
 from cosimbridge.running.assignments import Assignment, PolicyMap
@@ -86,9 +86,11 @@ class ExportArguments:
         entries = list(map(ExportEntry, groups, policies, paths))
         for entry in entries if as_onnx else ():
             files[entry.path] = write_onnx(entry.policy, nodes=entry.nodes, agents=entry.agents)
-        for path, data in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_file(path, data)
+        if self.out in files:
+            self.out.parent.mkdir(parents=True, exist_ok=True)
+            write_file(self.out, files[self.out])
+        else:
+            _replace_onnx_files(self.out, files)
         if checkpoint:
             log.info("the policies are those of %s", os.path.relpath(checkpoint))
         named = {node for entry in entries for node in entry.nodes}
@@ -122,8 +124,7 @@ class ExportArguments:
 
     def _onnx_paths(self, groups: Sequence[Sequence[Assignment]]) -> list[Path]:
         if self.out.suffix != ".onnx":
-            names = [f"{safe_name(a.agent.name)}-{safe_name(a.name)}.onnx" for a, *_ in groups]
-            return [self.out / name for name in names]
+            return [self.out / _onnx_name(a.agent.name, a.name) for a, *_ in groups]
         if len(groups) > 1:
             raise UsageError(
                 f"an ONNX file holds one network, and there is one for each of "
@@ -131,6 +132,27 @@ class ExportArguments:
                 f"--format onnx --out {self.out.stem}, or choose one with --nodes"
             )
         return [self.out]
+
+
+def _onnx_name(agent: str, policy: str) -> str:
+    return f"{safe_name(agent)}-{safe_name(policy)}.onnx"
+
+
+def _is_from_export(path: Path) -> bool:
+    """A file that its user has named, or copied, is theirs."""
+    agents, nodes = read_labels(path, "agents", "nodes") or ([], [])
+    return any(path.name == _onnx_name(a, name) for a in agents for name in (a, *nodes))
+
+
+def _replace_onnx_files(folder: Path, files: Mapping[Path, bytes]) -> None:
+    """They take the place of the whole former export, which may have had other names."""
+    former = list(filter(_is_from_export, folder.glob("*.onnx")))
+    for path in files:
+        if os.path.lexists(path) and path not in former:
+            raise UsageError(f"{path} is not from an export; move it, or name another --out")
+    with replacing_in(folder, former) as draft:
+        for path, data in files.items():
+            (draft / path.name).write_bytes(data)
 
 
 def _refusal(assignment: Assignment, why: object) -> ScenarioError:
