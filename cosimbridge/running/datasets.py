@@ -16,7 +16,7 @@ from gymnasium.spaces import Dict, Tuple
 from cosimbridge._version import __version__
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.extras import require
-from cosimbridge.files import replacing_in, write_file
+from cosimbridge.files import remove_left_overs, replacing_in, write_file
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import natural_key
 from cosimbridge.policies.packing import pack, read_packed
@@ -126,6 +126,7 @@ class DatasetWriter:
             names = sorted(os.listdir(draft))
             for name in names:
                 mark_as_own(draft / name, names, episodes)
+        remove_left_overs(home)
         log.info("the data sets are in %s: %s", home, listed(names))
 
     def _plan(self, number: int, datasets: dict[str, Any]) -> list[str] | None:
