@@ -9,7 +9,7 @@ import inet.applications.contract.IApp;
 simple InetCarrier like IApp
 {
     parameters:
-        @class(cosim::opp::InetCarrier);
+        @class(::cosim::opp::InetCarrier);
         @display("i=block/transport");
         @lifecycleSupport;
         // Where others reach this host, in INET's notation, as "server%eth1". Empty for its first

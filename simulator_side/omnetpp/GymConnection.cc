@@ -8,9 +8,13 @@
 #include <fstream>
 #include <iostream>
 
+#include "cosimbridge/omnetpp/GymAddedModules.h"
 #include "cosimbridge/omnetpp/GymAlarm.h"
 #include "cosimbridge/omnetpp/GymHosts.h"
+#include "cosimbridge/omnetpp/GymNedNames.h"
+#include "cosimbridge/omnetpp/GymOverrides.h"
 #include "cosimbridge/omnetpp/GymStatistics.h"
+#include "cosimbridge/omnetpp/GymSumo.h"
 
 using namespace omnetpp;
 
@@ -42,15 +46,18 @@ double limit(const char* option)
     return getEnvir()->getConfig()->getAsDouble(cConfigOption::get(option), -1);
 }
 
-/// Every kind of Veins' manager has these, also in a model that does not use our Veins layer.
-bool isSumoManager(const cModule& module)
+bool isAtTimeLimit()
 {
-    return module.hasPar("seed") && module.hasPar("moduleType") && module.hasPar("connectAt");
+    return limit("sim-time-limit") >= 0 && simTime() >= limit("sim-time-limit");
 }
 
 } // namespace
 
 EXECUTE_ON_STARTUP(cSimulation::loadNedText("cosimbridge/GymConnection.ned", ned));
+
+#if OMNETPP_VERSION >= 0x0600
+EXECUTE_ON_STARTUP(getEnvir()->addLifecycleListener(new ModuleAdder()));
+#endif
 
 Define_Module(GymModule);
 
@@ -69,7 +76,7 @@ std::string GymConnection::nodeId(const cModule* module) const
     const cModule& host = hostOf(*module);
     if (!module_) return host.getFullName();
     std::string id = module_->hostId(host);
-    if (const auto doubt = module_->hosts_->assign(id, host, *module)) warn(*doubt);
+    module_->hosts_->assign(id, host, *module);
     return id;
 }
 
@@ -137,7 +144,7 @@ TransferHandler GymConnection::keepContext(TransferHandler handler)
 }
 
 GymModule::GymModule()
-    : hosts_(std::make_unique<GymHosts>()),
+    : hosts_(std::make_unique<GymHosts>()), overrides_(std::make_unique<GymOverrides>()),
       statistics_(std::make_unique<GymStatistics>(*this, *hosts_))
 {
     if (current && current->module_)
@@ -160,6 +167,18 @@ GymModule::~GymModule()
     std::cout.flush();
     current->giveUp("OMNeT++ gave the run up");
     current->module_ = nullptr;
+}
+
+void GymModule::finalizeParameters()
+{
+    ignoreLinesOfTheModel(*this);
+    cSimpleModule::finalizeParameters();
+}
+
+void GymModule::refuse(const std::string& text)
+{
+    current->giveUp(text);
+    throw cRuntimeError("%s", text.c_str());
 }
 
 std::string GymModule::hostId(const cModule& host) const
@@ -209,8 +228,12 @@ void GymModule::lifecycleEvent(SimulationLifecycleEventType type, cObject*)
     if (type == LF_PRE_NETWORK_INITIALIZE) {
         const cContextSwitcher switcher(this);
         begin();
+    } else if (type == LF_ON_SIMULATION_START) {
+        cpuAtStart_ = cpuSeconds();
+        clockAtStart_ = clockSeconds();
     } else if (type == LF_PRE_NETWORK_FINISH) {
         current->finishing_ = true;
+        noteLimits();
     } else if (type == LF_POST_NETWORK_FINISH) {
         end();
     } else if (type == LF_PRE_NETWORK_DELETE) {
@@ -228,30 +251,34 @@ void GymModule::begin()
         seed = static_cast<std::uint32_t>(given);
     current->connect(par("address").stdstringValue(), patience < 0 ? Seconds() : patience,
                      par("policy").stdstringValue(), seed);
-    cpuAtStart_ = cpuSeconds();
-    clockAtStart_ = clockSeconds();
+    // Some models draw from C's generator, which would give the same numbers in every episode.
+    if (current->hasMaster() || seed) std::srand(current->seed());
     declareSpaces();
     getSystemModule()->subscribe(PRE_MODEL_CHANGE, this);
     walk(*getSystemModule(), [this](cModule& module) {
         if (isHost(module)) hosts_->add(module);
-        if (isSumoManager(module)) seedSumo(module);
+        if (startsSumo(module)) seedSumo(module);
         if (dynamic_cast<Extension*>(&module)) extensions_.push_back(module.getId());
     });
     for (Extension* extension : extensions())
         extension->begin(*this);
     if (!current->hasMaster()) return;
     seedGenerators();
-    const bool launched = std::getenv("COSIM_OMNETPP");
-    for (const auto& entry : current->terms().parameters) {
-        const std::string& key = entry.first;
-        const std::string last = key.substr(key.rfind('.') + 1);
-        // OMNeT++ checks its own options, which have no dot, or a hyphen after the last.
-        if (last == key || last == "typename" || last.find('-') != std::string::npos) continue;
-        if (launched)
-            unmatched_[key].setPattern(key.c_str(), true, true, true);
-        else
-            current->warn(key + " is not applied, since only kind = omnetpp passes it on");
+    const simtime_t warmUp = getSimulation()->getWarmupPeriod();
+    if (const double end = limit("sim-time-limit"); end >= 0 && warmUp > 0 && warmUp >= end) {
+        refuse("warmup-period is " + warmUp.str() + " s and sim-time-limit is " +
+               SimTime(end).str() + " s, so the run ends before anything is decided or measured");
     }
+    for (const auto& entry : current->terms().parameters) {
+        if (!GymOverrides::isForParameter(entry.first)) continue;
+        if (!std::getenv("COSIM_OMNETPP")) {
+            refuse(entry.first + " in [simulator.parameters] has no effect, since only "
+                                 "kind = omnetpp passes it on; put it into the model's ini file");
+        }
+        overrides_->add(entry.first);
+    }
+    overrides_->matchIn(*getSystemModule());
+    if (const auto text = overrides_->misspelling(false)) refuse(*text);
 }
 
 void GymModule::declareSpaces()
@@ -286,7 +313,6 @@ void GymModule::seedGenerators()
     }
 }
 
-/// The seed set does not reach SUMO, whose seed is a parameter of Veins' manager.
 void GymModule::seedSumo(cModule& manager)
 {
     const long seed = current->hasMaster() ? current->seed() : par("cosimSeed").intValue();
@@ -296,27 +322,23 @@ void GymModule::seedSumo(cModule& manager)
         for (const auto& entry : current->terms().parameters)
             overrides.push_back(entry.first);
     }
-    const std::string path = manager.par("seed").getFullPath();
-    const auto pin = std::find_if(overrides.begin(), overrides.end(), [&](const std::string& key) {
-        return cPatternMatcher(key.c_str(), true, true, true).matches(path.c_str());
-    });
-    if (pin == overrides.end()) {
+    const auto overrideOf = [&](const cPar& parameter) {
+        const auto sets = [&](const auto& key) { return keyMatches(key, parameter.getFullPath()); };
+        const auto found = std::find_if(overrides.begin(), overrides.end(), sets);
+        return found == overrides.end() ? std::string() : *found;
+    };
+    if (const std::string pin = overrideOf(manager.par("seed")); pin.empty()) {
         // The parameter is not marked as mutable, but nothing has read it yet.
         manager.par("seed").copyIfShared()->setIntValue(seed);
-    } else if (pin->find(manager.getName()) == std::string::npos) {
-        current->warn("the override " + *pin + " also sets " + path +
+    } else if (pin.find(manager.getName()) == std::string::npos) {
+        current->warn("the override " + pin + " also sets " + manager.par("seed").getFullPath() +
                       ", so SUMO does not get the episode's seed; name the module that is meant");
     }
-    if (manager.hasPar("launchConfig")) {
-        // Veins passes the parameter on only if the launch file has no seed of its own.
-        cXMLElement* launch = manager.par("launchConfig").xmlValue();
-        for (cXMLElement* own : launch->getChildrenByTagName("seed"))
-            delete launch->removeChild(own);
-    }
-    if (manager.hasPar("commandLine") &&
-        manager.par("commandLine").stdstringValue().find("$seed") == std::string::npos) {
-        current->warn("SUMO does not get the episode's seed; add `--seed $seed` to " +
-                      manager.par("commandLine").getFullPath());
+    const cPar* command = sumoCommand(manager);
+    if (!bindSumoToSeed(manager, command && !overrideOf(*command).empty())) {
+        refuse("SUMO would not get the episode's seed; pass " +
+               std::string(manager.hasPar("sumocfg") ? "%SEED%" : "$seed") + " on to it in " +
+               command->getFullPath());
     }
 }
 
@@ -324,7 +346,7 @@ void GymModule::receiveSignal(cComponent*, simsignal_t, cObject* change, cObject
 {
     const auto* deletion = dynamic_cast<cPreModuleDeleteNotification*>(change);
     if (!deletion) return;
-    findParameters(*deletion->module);
+    overrides_->matchIn(*deletion->module);
     for (Extension* extension : extensions())
         extension->deleting(*deletion->module);
     walk(*deletion->module, [this](cModule& module) {
@@ -336,30 +358,17 @@ void GymModule::receiveSignal(cComponent*, simsignal_t, cObject* change, cObject
     });
 }
 
-void GymModule::findParameters(cModule& root)
+/// OMNeT++ does not tell why a run has ended.
+void GymModule::noteLimits()
 {
-    if (unmatched_.empty()) return;
-    const auto look = [this](cComponent& component) {
-        for (int i = 0; i < component.getNumParams(); ++i) {
-            const std::string path = component.par(i).getFullPath();
-            for (auto it = unmatched_.begin(); it != unmatched_.end();)
-                it = it->second.matches(path.c_str()) ? unmatched_.erase(it) : std::next(it);
-        }
-    };
-    walk(root, [&](cModule& module) {
-        look(module);
-        for (cModule::ChannelIterator it(&module); !it.end(); ++it)
-            look(**it);
-    });
-}
-
-bool GymModule::hitALimit() const
-{
-    const double simulated = limit("sim-time-limit");
     const double cpu = limit("cpu-time-limit"), real = limit("real-time-limit");
-    return (simulated >= 0 && simTime() >= simulated) ||
-           (cpu > 0 && cpuSeconds() - cpuAtStart_ >= cpu) ||
-           (real > 0 && clockSeconds() - clockAtStart_ >= real);
+    const bool byCpu = cpu >= 0 && cpuSeconds() - cpuAtStart_ >= cpu;
+    const bool byClock = byCpu || (real >= 0 && clockSeconds() - clockAtStart_ >= real);
+    hitALimit_ = isAtTimeLimit() || byClock;
+    if (!byClock || isAtTimeLimit() || !current->hasMaster() || current->wasStopped()) return;
+    refuse(std::string(byCpu ? "cpu-time-limit" : "real-time-limit") + " ended the episode after " +
+           simTime().str() + " simulated seconds. That depends on the speed of the machine and " +
+           "the agents, so it is no result; end episodes with sim-time-limit instead");
 }
 
 void GymModule::end()
@@ -367,10 +376,11 @@ void GymModule::end()
     for (Extension* extension : extensions())
         extension->end();
     // Only now, since the parameter may be that of a module which came late.
-    findParameters(*getSystemModule());
-    for (const auto& entry : unmatched_) {
+    overrides_->matchIn(*getSystemModule());
+    if (const auto text = overrides_->misspelling(!current->wasStopped())) refuse(*text);
+    for (const std::string& key : overrides_->unmatched()) {
         const std::string when = current->wasStopped() ? " before the run was stopped" : "";
-        current->warn("the override " + entry.first + " matched no parameter" + when +
+        current->warn("the override " + key + " matched no parameter" + when +
                       ", so it had no effect");
     }
     statistics_->finish();
@@ -380,7 +390,7 @@ void GymModule::end()
         for (const auto& [path, node] : statistics_->nodesByHost())
             file << path << '\t' << node << '\n';
     }
-    current->windUp(hitALimit() ? Ending::Truncated : Ending::Terminated);
+    current->windUp(hitALimit_ ? Ending::Truncated : Ending::Terminated);
 }
 
 } // namespace cosim::opp

@@ -15,6 +15,7 @@ namespace cosim::opp {
 class GymHosts;
 class GymModule;
 class GymNodes;
+class GymOverrides;
 class GymStatistics;
 
 /// The verbs of cosim::Layer, and what only OMNeT++ can add.
@@ -85,6 +86,7 @@ protected:
 
     /// Runs once the network is built, and before any module is initialised.
     virtual void begin();
+    void finalizeParameters() override;
     void handleMessage(omnetpp::cMessage* message) override;
     void lifecycleEvent(omnetpp::SimulationLifecycleEventType type, omnetpp::cObject*) override;
     void receiveSignal(omnetpp::cComponent*, omnetpp::simsignal_t, omnetpp::cObject* change,
@@ -96,19 +98,20 @@ private:
     void declareSpaces();
     void seedGenerators();
     void seedSumo(omnetpp::cModule& manager);
-    void findParameters(omnetpp::cModule& module);
+    void noteLimits();
     void end();
-    bool hitALimit() const;
+    /// Ends the run with an error, whose text the master gets.
+    [[noreturn]] void refuse(const std::string& text);
 
     std::unique_ptr<GymHosts> hosts_;
+    std::unique_ptr<GymOverrides> overrides_;
     std::unique_ptr<GymStatistics> statistics_;
     std::map<omnetpp::cMessage*, std::function<void()>> tasks_;
     omnetpp::cMessage* alarm_ = nullptr;
     /// Their module ids, since they may be deleted.
     std::vector<int> extensions_;
-    /// The scenario's overrides that no parameter has matched so far.
-    std::map<std::string, omnetpp::cPatternMatcher> unmatched_;
     double cpuAtStart_ = 0, clockAtStart_ = 0;
+    bool hitALimit_ = false;
 };
 
 } // namespace cosim::opp

@@ -8,7 +8,7 @@ package org.cosimbridge;
 simple GymConnection
 {
     parameters:
-        @class(cosim::opp::GymModule);
+        @class(::cosim::opp::GymModule);
         @display("i=block/socket");
         // Where the master listens. Empty for COSIM_ADDRESS, which `cosim run` sets.
         string address = default("");

@@ -1,11 +1,9 @@
-// Which module is which node. Only GymConnection.cc includes this; it has no source file of its
-// own, since the makefrag in a user's project lists the files that are compiled.
+// Which module is which node.
 #pragma once
 
 #include <omnetpp.h>
 
 #include <map>
-#include <optional>
 #include <string>
 #include <unordered_map>
 
@@ -45,10 +43,9 @@ void walk(omnetpp::cModule& module, Visit visit)
 /// Keeps track of the host behind each node id, so that no two hosts become one node.
 class GymHosts {
 public:
-    /// Gives the id to the host, on behalf of `part`, a module within it. Returns a warning, once,
-    /// if the host looks like a group of hosts.
-    std::optional<std::string> assign(const std::string& id, const omnetpp::cModule& host,
-                                      const omnetpp::cModule& part)
+    /// Gives the id to the host, on behalf of `part`, a module within it. A module that looks like
+    /// a group of hosts is refused, since their rewards would be mixed.
+    void assign(const std::string& id, const omnetpp::cModule& host, const omnetpp::cModule& part)
     {
         Owner& owner = owners_[id];
         if (owner.module != host.getId()) {
@@ -64,10 +61,11 @@ public:
         const int first =
             owner.parts.try_emplace(part.getComponentType(), part.getId()).first->second;
         const omnetpp::cModule* twin = omnetpp::getSimulation()->getModule(first);
-        if (warned_ || !twin || twin == &part || isMarkedAsHost(host)) return {};
-        warned_ = true;
-        return twin->getFullPath() + " and " + part.getFullPath() + " are both the node " + id +
-               "; put @networkNode into the NED type of what is one node";
+        if (!twin || twin == &part || isMarkedAsHost(host)) return;
+        throw omnetpp::cRuntimeError(
+            "%s and %s would both be the node %s; put @networkNode into the NED type of what is "
+            "one node",
+            twin->getFullPath().c_str(), part.getFullPath().c_str(), id.c_str());
     }
 
     /// Notes a host whose id the model may write out by itself, without nodeId.
@@ -101,7 +99,6 @@ private:
 
     std::unordered_map<std::string, Owner> owners_;
     std::unordered_map<std::string, std::string> paths_;
-    bool warned_ = false;
 };
 
 } // namespace cosim::opp

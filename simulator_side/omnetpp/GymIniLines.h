@@ -37,20 +37,4 @@ inline std::vector<std::string> misspeltLines(const omnetpp::cModule& module)
     return found;
 }
 
-/// Lines such as **.startTime, which a model has for its own modules, and which reach ours too.
-inline std::vector<std::string> strayLines(const omnetpp::cModule& module)
-{
-    std::vector<std::string> found;
-    const std::string path = module.getFullPath();
-    for (const std::string& name : parametersOf(module)) {
-        const auto& line =
-            omnetpp::getEnvir()->getConfigEx()->getParameterEntry(path.c_str(), name.c_str(), true);
-        if (!line.getValue() || line.getValue() == std::string("default")) continue;
-        if (moduleNameIn(line.getKey()).find_first_not_of('*') != std::string::npos) continue;
-        found.push_back(std::string("the line ") + line.getKey() + " also sets " + path + "." +
-                        name + "; give that a line of its own, before this one");
-    }
-    return found;
-}
-
 } // namespace cosim::opp

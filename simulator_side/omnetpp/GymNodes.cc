@@ -10,6 +10,7 @@ using namespace omnetpp;
 #include "cosimbridge/omnetpp/GymHostPatterns.h"
 #include "cosimbridge/omnetpp/GymIniLines.h"
 #include "cosimbridge/omnetpp/GymMetrics.h"
+#include "cosimbridge/omnetpp/GymNedNames.h"
 #include "cosimbridge/omnetpp/GymNode.h"
 
 namespace cosim::opp {
@@ -46,13 +47,17 @@ protected:
     using cListener::receiveSignal;
     using cSimpleModule::finish;
 
+    void finalizeParameters() override
+    {
+        ignoreLinesOfTheModel(*this);
+        cSimpleModule::finalizeParameters();
+    }
+
     void begin(GymModule& connection) override
     {
         connection_ = &connection;
-        for (const auto& doubts : {misspeltLines(*this), strayLines(*this)}) {
-            for (const std::string& text : doubts)
-                warn(text);
-        }
+        for (const std::string& text : misspeltLines(*this))
+            warn(text);
         readMetrics();
         hosts_ = HostPatterns(par("hosts").stringValue());
         if (hosts_.terms().empty())
@@ -378,7 +383,7 @@ namespace cosim::opp {
 namespace {
 
 const char* const ned =
-    "package org.cosimbridge; simple GymNodes { @class(cosim::opp::GymNodes); }";
+    "package org.cosimbridge; simple GymNodes { @class(::cosim::opp::GymNodes); }";
 
 } // namespace
 

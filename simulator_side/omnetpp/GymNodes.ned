@@ -7,7 +7,7 @@ package org.cosimbridge;
 simple GymNodes
 {
     parameters:
-        @class(cosim::opp::GymNodes);
+        @class(::cosim::opp::GymNodes);
         @display("i=block/control");
         // Patterns of the hosts' paths in the network, as "host[*], ap". Empty for metrics only.
         string hosts = default("");

@@ -8,7 +8,7 @@ package org.cosimbridge;
 simple VeinsCarrier
 {
     parameters:
-        @class(cosim::opp::VeinsCarrier);
+        @class(::cosim::opp::VeinsCarrier);
         @display("i=block/transport");
         // The id of the centre, as in [federation]. It needs no module.
         string server = default("cloud");
@@ -47,7 +47,7 @@ simple VeinsCarrier
 simple CarrierPort
 {
     parameters:
-        @class(cosim::opp::CarrierPort);
+        @class(::cosim::opp::CarrierPort);
     gates:
         input fromApplication;
         output toApplication;

@@ -7,7 +7,7 @@ package org.cosimbridge;
 simple VeinsGymConnection extends GymConnection
 {
     parameters:
-        @class(cosim::opp::VeinsGymModule);
+        @class(::cosim::opp::VeinsGymModule);
         // Vehicles are known by their SUMO ids, such as "flow0.3", and not as "node[3]".
         bool sumoIds = default(false);
 }

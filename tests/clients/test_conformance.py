@@ -247,11 +247,11 @@ def test_a_host_that_is_deleted_leaves(case):
     assert outline(lives["bus[0]"])[-1] == (1, 0, True, False, 2)
 
 
-def test_omnetpp_runs_once_into_the_episodes_folder_and_reports_a_misspelt_override(case, tmp_path):
+def test_omnetpp_runs_once_into_the_episodes_folder_and_reports_an_idle_override(case, tmp_path):
     out = tmp_path / "my résults"
-    master = case("omnetpp", "no events", {"*.cases.level": 6, "*.cases.levle": 7}, output=out)
+    master = case("omnetpp", "no events", {"*.cases.level": 6, "*.gym.level": 7}, output=out)
     env = master.proxy("n[0]")
-    with pytest.warns(cb.CosimWarning, match=r"\*\.cases\.levle matched no parameter") as caught:
+    with pytest.warns(cb.CosimWarning, match=r"\*\.gym\.level matched no parameter") as caught:
         assert [play(env)[0][0][0] for _ in range(2)] == [6, 6]
     assert len(caught) == 1
     assert sorted(path.parent.name for path in out.rglob("*.sca")) == ["00000", "00001"]

@@ -1,7 +1,5 @@
 """Which host of an OMNeT++ network is which node."""
 
-import re
-
 import pytest
 from support.agents import play_group
 
@@ -35,8 +33,7 @@ def test_a_name_stays_while_one_host_uses_it_and_outlives_its_namesake(areas):
     assert steps == {"server": 4, "host[0]": 4, "host[1]": 4}
 
 
-def test_hosts_that_are_not_marked_as_such_are_warned_about(areas):
-    said = r"other\[1\].app are both the node area\[0\]; put @networkNode"
-    with pytest.warns(cb.CosimWarning) as warned:
+def test_hosts_that_are_not_marked_as_such_are_refused(areas):
+    said = r"other\[1\].app would both be the node area\[0\]; put @networkNode"
+    with pytest.raises(cb.SimulatorError, match=said):
         steps_by_node(areas, ONE_AREA | {"*.area[0].unmarked": "2"})
-    assert any(re.search(said, str(warning.message)) for warning in warned)

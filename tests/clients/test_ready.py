@@ -334,7 +334,6 @@ UNCHECKED = {"lines": {"parameter-mutability-check": "false"}}
         ),
         ({"actions": '{"app.ignored": [false, true]}', "reward": "app.ignored"}, UNREAD),
         ({"actions": '{"app.power": [1mW, 1W]}'} | UNCHECKED, UNREAD),
-        ({"lines": {"**.startTime": "1s"}}, "**.startTime also sets Ready.nodes[0].startTime"),
         (CARS | {"hosts": "car[*], bus[*]"}, "no host matches bus[*]"),
         ({"reward": "-mean(app.never)"}, "mean(app.never) had no value at a decision, so 0 was"),
         ({"reward": "app.length", "lines": {"**.length": "intuniform(1B, 9B)"}}, "is random"),
@@ -347,9 +346,9 @@ def test_what_would_pass_unseen_is_warned_about(master, settings, said):
     assert said in text
 
 
-def test_a_misspelt_line_is_warned_about(master):
-    said = warnings_of(master(actionDelai="1s"))[1]
-    assert any("actionDelai has no effect; GymNodes has: actionDelay" in text for text in said)
+def test_a_misspelt_line_is_named(master):
+    with pytest.raises(cb.SimulatorError, match="has no effect; GymNodes has: actionDelay"):
+        play_group(master(actionDelai="1s"))
 
 
 def test_a_plain_parameter_that_is_read_again_can_be_allowed(master):

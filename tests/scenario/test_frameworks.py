@@ -97,6 +97,20 @@ def test_an_example_runs_in_its_place_and_as_a_copy(tmp_path, found, monkeypatch
     assert found(tmp_path / "opt/inet/examples/lan")["-n"] == "opt/inet/examples:opt/inet/src"
 
 
+def test_an_excluded_example_is_loaded_all_the_same(tmp_path, found):
+    write(tmp_path / "opt/inet", {".nedexclusions": "inet.emulation\ninet.examples\n"})
+    copy = {name[13:]: text for name, text in INET.items() if name.startswith("examples/lan/")}
+    for folder in (write(tmp_path / "copy", copy), tmp_path / "opt/inet/examples/lan"):
+        options = found(folder)
+        assert options["-x"] == "inet.emulation"
+        assert "inet/examples" not in options["-n"]
+
+
+def test_a_network_under_veins_that_names_no_connection_gets_that_of_veins(tmp_path, found):
+    files = {"Net.ned": "import org.car2x.veins.nodes.Scenario;", "omnetpp.ini": ""}
+    assert found(write(tmp_path / "mine", files))["-l"].endswith("libcosimbridge-veins.so")
+
+
 def test_simu5g_brings_inet_and_its_stock_script_is_left_out(tmp_path, found):
     files = {
         "run": "#!/bin/sh\n# why\nsimu5g $*\n",

@@ -80,7 +80,7 @@ class Installed:
 
     @property
     def libraries(self) -> list[Path]:
-        return binaries.libraries_in(self.root / "src")
+        return binaries.libraries_in(self.root / "src") or binaries.libraries_in(self.root)
 
     @property
     def version(self) -> str:

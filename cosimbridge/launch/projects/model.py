@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.launch.projects import binaries, modules, ned
+from cosimbridge.launch.projects import binaries, modules
 from cosimbridge.launch.projects.frameworks import FRAMEWORKS, Installed, holding
 from cosimbridge.launch.projects.modules import ModuleLibrary
 from cosimbridge.launch.projects.project import Project
@@ -69,15 +69,18 @@ class ModelFinder:
         )
         given = self._ned_path(command)
         hints = [*filter(None, links.values()), *loaded, *given]
-        wanted = self._wanted(hints)
+        is_program = bool(command) and Path(command[0]) in known
+        # A script sets its own paths.
+        is_open = "auto" in settings.frameworks and (is_program or not command)
+        references = project.references(given) if is_open else []
+        wanted = [*self._wanted(hints), *map(str, references)]
         if not (command or known or wanted or settings.load_modules == "yes"):
             raise _no_model(self._folder)
 
-        layers = modules.base_layers(project.words) if load else []
+        layers = modules.base_layers(project.words, wanted) if load else []
         if settings.load_modules != "no":
             layers += modules.added_layers(project.words)
         needed = [name for layer in layers for name in modules.LAYERS[layer]]
-        is_program = bool(command) and Path(command[0]) in known
         # A model that was fitted by hand has its paths already, in a script or on its NED path.
         is_fitted = bool(command) and not load and (bool(given) or not is_program)
         if is_fitted and settings.frameworks == ("auto",):
@@ -91,6 +94,7 @@ class ModelFinder:
 
         # A debug build links other files, which must not meet those of the release build.
         linked = holding(filter(None, links.values())) if is_program else set()
+        linked |= {folder.name for folder in references if is_program}
         libraries = [path for each in added if each.name not in linked for path in each.libraries]
         if not command:
             libraries += known
@@ -174,8 +178,7 @@ class ModelFinder:
         folders = project.ned_folders() if with_own else []
         theirs = [f for each in found for f in each.ned_folders(project.foreign_names)]
         folders = folders + [folder for folder in theirs if not _overlaps(folder, given)]
-        roots = [project.root, *(each.root for each in found)]
-        excluded = dict.fromkeys(name for root in roots for name in ned.excluded_packages(root))
+        excluded = project.excluded_packages(found)
         words = ["-n", ":".join(map(self._short, dict.fromkeys(folders)))] if folders else []
         if excluded and not _is_version_5():
             words += ["-x", ";".join(excluded)]

@@ -54,9 +54,12 @@ def added_layers(words: Collection[str]) -> list[str]:
     return ["inet"] if "InetCarrier" in words else []
 
 
-def base_layers(words: Collection[str]) -> list[str]:
+def base_layers(words: Collection[str], frameworks: Collection[str]) -> list[str]:
     """The layers that a model needs if it was built without cosimbridge."""
-    return ["omnetpp", *["veins"] * any(w in words for w in ("VeinsGymConnection", "VeinsCarrier"))]
+    is_named = any(word in words for word in ("VeinsGymConnection", "VeinsCarrier"))
+    # A network that names no connection gets one, and under Veins it is that of Veins.
+    is_added = "GymConnection" not in words and any(n in frameworks for n in _WITH_VEINS_INET[1:])
+    return ["omnetpp", *["veins"] * (is_named or is_added)]
 
 
 def opp_run() -> str:

@@ -59,6 +59,27 @@ class Project:
         """The frameworks with these names or folders, and those that they need."""
         return frameworks.gather(wanted, self.root, [*links, *self._made_with()])
 
+    def references(self, ned_path: Sequence[Path]) -> list[Path]:
+        """The other projects that it builds on and that have a library, but for frameworks."""
+        file = self.root / ".project"  # The IDE's list of them.
+        text = file.read_text(errors="replace") if file.is_file() else ""
+        folders = [self.root.parent / name for name in re.findall(r"<project>(.+?)<", text)]
+        for path in map(Path.resolve, ned_path):
+            folders.append(next(filter(_is_root, (path, *path.parents)), path))
+        found = map(Installed.at, [*folders, *self._made_with()])
+        others = (each for each in found if not each.root.is_relative_to(self.root))
+        return [*{e.root: e for e in others if e.libraries and not frameworks.around(e.root)}]
+
+    def excluded_packages(self, others: Sequence[Installed]) -> list[str]:
+        """Those of features that are switched off. A copy of an example keeps its package, and
+        may well need less than the whole group of examples that is excluded."""
+        own = {self._stray_package()}
+        if not self.inside and not ned.excluded_packages(self.root):
+            own |= {file.package for file in self._files}
+        roots = [self.root, *(each.root for each in others)]
+        names = dict.fromkeys(name for root in roots for name in ned.excluded_packages(root))
+        return [name for name in names if not any(ned.is_in(package, name) for package in own)]
+
     def _made_with(self) -> list[Path]:
         """opp_makemake notes other projects in the Makefile, as INET4_5_PROJ=../../inet4.5."""
         files = [path for place in self.places if (path := place / "Makefile").is_file()]
@@ -86,10 +107,14 @@ class Project:
         return {}
 
     def _stray_package(self) -> str:
-        """That of an example which was copied out of its framework, and so has lost its root."""
-        if self._folders != [self.home] or (self.home / "package.ned").is_file():
-            return ""
-        return next((file.package for file in self._beside() if file.package), "")
+        """That of an example which was copied out of its framework, and so has lost its root,
+        or which its framework excludes, and so cannot be loaded from there."""
+        package = next((file.package for file in self._beside() if file.package), "")
+        if self.inside:
+            excluded = ned.excluded_packages(self.root)
+            return package if any(ned.is_in(package, name) for name in excluded) else ""
+        is_rooted = self._folders != [self.home] or (self.home / "package.ned").is_file()
+        return "" if is_rooted else package
 
     def _beside(self) -> list[ned.NedFile]:
         return [file for file in self._files if file.path.parent == self.home]

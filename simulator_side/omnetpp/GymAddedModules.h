@@ -1,0 +1,67 @@
+// Adds our modules to a network whose NED file has none. Only GymConnection.cc includes this.
+#pragma once
+
+#include <omnetpp.h>
+
+#include <set>
+#include <string>
+
+#include "cosimbridge/omnetpp/GymConnection.h"
+#include "cosimbridge/omnetpp/GymHosts.h"
+#include "cosimbridge/omnetpp/GymNedNames.h"
+
+#if OMNETPP_VERSION >= 0x0600
+
+namespace cosim::opp {
+
+/// A line such as *.nodes.hosts asks for a GymNodes of that name. So the model's files name no
+/// type of ours, and its other configs still run where our library is not loaded.
+class ModuleAdder final : public omnetpp::cISimulationLifecycleListener {
+    void lifecycleEvent(omnetpp::SimulationLifecycleEventType type, omnetpp::cObject*) override
+    {
+        if (type != omnetpp::LF_POST_NETWORK_SETUP) return;
+        omnetpp::cModule& network = *omnetpp::getSimulation()->getSystemModule();
+        std::set<std::string> taken;
+        bool hasConnection = false, hasNodes = false;
+        walk(network, [&](omnetpp::cModule& module) {
+            taken.insert(module.getName());
+            for (const std::string& name : module.getSubmoduleVectorNames())
+                taken.insert(name);
+            hasConnection = hasConnection || dynamic_cast<GymModule*>(&module);
+            hasNodes = hasNodes || dynamic_cast<GymModule::Extension*>(&module);
+        });
+        const auto lines = omnetpp::getEnvir()->getConfigEx()->getKeyValuePairs();
+        for (std::size_t i = 0; i < lines.size(); i += 2) {
+            const auto parts = partsOfKey(lines[i]);
+            if (parts.size() != 3 || !keyMatches(parts[0], network.getName())) continue;
+            if (taken.count(parts[1]) || !asksForNodes(parts[1], parts[2])) continue;
+            add("org.cosimbridge.GymNodes", parts[1], network);
+            taken.insert(parts[1]);
+            hasNodes = true;
+        }
+        if (hasConnection || !hasNodes) return;
+        const char* const forVeins = "org.cosimbridge.VeinsGymConnection";
+        add(omnetpp::cModuleType::find(forVeins) ? forVeins : "org.cosimbridge.GymConnection",
+            taken.count("gym") ? "cosimGym" : "gym", network);
+    }
+
+    static bool asksForNodes(const std::string& module, const std::string& parameter)
+    {
+        static const std::set<std::string> ours = {"actions", "hosts", "metrics", "observations"};
+        if (!ours.count(parameter) || module.find_first_of("*?[{") != std::string::npos)
+            return false;
+        // The line may also be for a module of the model that this config leaves out.
+        return module == "nodes" || !NedNames::get().modelParameters.count(parameter);
+    }
+
+    static void add(const char* type, const std::string& name, omnetpp::cModule& network)
+    {
+        omnetpp::cModule* module = omnetpp::cModuleType::get(type)->create(name.c_str(), &network);
+        module->finalizeParameters();
+        module->buildInside();
+    }
+};
+
+} // namespace cosim::opp
+
+#endif
