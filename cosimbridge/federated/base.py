@@ -15,16 +15,24 @@ from typing import Any
 import numpy as np
 
 from cosimbridge.errors import ConnectionLost, ScenarioError, suggest
-from cosimbridge.federated.aggregator import STRATEGY, Aggregator, split_statistics
+from cosimbridge.federated.aggregator import STRATEGY, Aggregator, store_strategy
+from cosimbridge.federated.arrays import (
+    distance,
+    local_names,
+    only,
+    personal_names,
+    statistic_names,
+    typed_as,
+    without,
+)
 from cosimbridge.federated.compression import Compression, size_of
 from cosimbridge.federated.strategies import Update
 from cosimbridge.federated.uplink import Uplink
-from cosimbridge.nodes import Pattern
-from cosimbridge.policies import normalizer
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.packing import pack, read_packed
 from cosimbridge.policies.user import UserErrors
 from cosimbridge.policies.weights import copied, mismatch, read_weights, write_weights
+from cosimbridge.store import migrate
 
 log = logging.getLogger("cosimbridge")
 
@@ -37,9 +45,10 @@ class Part:
     """One client's part in one round."""
 
     client: str
-    #: merged, unsampled, local (no strategy), idle (no samples), lost, late (on its way),
-    #: busy (its previous update is on its way), dropped (late), unused (too few came),
-    #: died or rejected. In simulated time also alone (no neighbour), left or unfinished.
+    #: merged, empty (it held no learning), unsampled, local (no strategy), idle (no samples),
+    #: lost, late (on its way), busy (its previous update is on its way), dropped (late), unused
+    #: (too few came), died or rejected. In simulated time also waiting (for its first model),
+    #: alone (no neighbour), left or unfinished.
     status: str
     reason: str = ""
     samples: int = 0
@@ -67,16 +76,32 @@ class BaseFederation:
     ) -> None:
         if not 0 <= fraction <= 1:
             raise ScenarioError(f"fraction is {fraction}, expected a number from 0 to 1")
-        self._clients, self._strategy, self._uplink = dict(clients), strategy, uplink
-        self._exchanges = strategy is not None  # A strategy that keeps a list may be falsy.
+        self._clients, self.strategy, self._uplink = dict(clients), strategy, uplink
+        self._has_strategy = strategy is not None  # A strategy that keeps a list may be falsy.
         self._fraction, self._min_clients, self._seed = fraction, min_clients, seed
         self._compression = Compression(compress)
         self._proximal = False
         self._mu()
         client = next(iter(clients.values()))
         first = copied(client.get_weights())
-        self._personal = personal_names(personal, first) | local_names(client)
-        self._server = Aggregator(self._shared(first), strategy, uplink.staleness)
+        if reason := mismatch(first, first):
+            raise ScenarioError(
+                f"the first model, that of {next(iter(clients))}, is unsound: {reason}"
+            )
+        #: The names and shapes of all that a client holds, in its order.
+        self._layout = first
+        #: The arrays that are not trained.
+        self.statistics = statistic_names(client, first)
+        #: Only what passes the strategy's `change_update` may leave a client.
+        self.private = hasattr(strategy, "change_update") and getattr(strategy, "private", True)
+        self._local = local_names(client)
+        self._personal = personal_names(personal, first) | self._local
+        self._personal |= self.statistics if self.private else set()
+        #: Each client has weights of its own, and acts on them.
+        self.has_personal = self._personal != self._local
+        self._server = Aggregator(self._shared(first), strategy, uplink.staleness, self.statistics)
+        # The transitions of all updates that have been merged.
+        self._steps = 0
         #: How many rounds there have been.
         self.rounds = 0
         self._warned: Counter[str] = Counter()
@@ -93,11 +118,11 @@ class BaseFederation:
         self._server.model = model
 
     def _shared(self, weights: Mapping[str, Any]) -> Weights:
-        return {name: array for name, array in weights.items() if name not in self._personal}
+        return without(weights, self._personal)
 
     def _mu(self) -> float:
         """Asked for each time, since a strategy may adapt it."""
-        mu: float = getattr(self._strategy, "mu", None) or 0.0
+        mu: float = getattr(self.strategy, "mu", None) or 0.0
         if mu and not self._proximal:
             for name, client in self._clients.items():
                 if not hasattr(client, "set_proximal"):
@@ -112,11 +137,11 @@ class BaseFederation:
 
     def _sample(self, names: list[str]) -> set[str]:
         rng = self._samplers("")
-        if not hasattr(self._strategy, "choose_clients"):
+        if not hasattr(self.strategy, "choose_clients"):
             count = max(math.ceil(self._fraction * len(names) - 1e-9), self._min_clients)
             return {names[place] for place in rng.permutation(len(names))[:count]}
         with UserErrors(STRATEGY):
-            chosen = self._strategy.choose_clients(list(names), rng) if names else []
+            chosen = self.strategy.choose_clients(list(names), rng) if names else []
             if isinstance(chosen, str) or not isinstance(chosen, Iterable):
                 raise ScenarioError(f"choose_clients returned {chosen!r}; expected a list of names")
             chosen = set(chosen)
@@ -127,7 +152,24 @@ class BaseFederation:
 
     def _give(self, client: Any, model: Weights) -> None:
         own = client.get_weights() if self._personal else {}
-        client.set_weights(copied(model) | {name: own[name] for name in self._personal})
+        whole = copied(model) | only(own, self._personal)
+        client.set_weights({name: whole[name] for name in self._layout})
+
+    def _start(self, client: Any, model: Weights) -> None:
+        """Gives a client the model that it is to learn from."""
+        mu = self._mu()
+        self._give(client, model)
+        if self._proximal:
+            client.set_proximal(mu)
+        if hasattr(client, "set_progress"):
+            client.set_progress(self._steps)
+
+    def _count_steps(self, samples: int) -> None:
+        self._steps += samples
+
+    def _catch_up(self, client: Any) -> Mapping[str, float]:
+        """Has it learn from what it still holds, before its update is read."""
+        return (client.catch_up() if hasattr(client, "catch_up") else None) or {}
 
     def _read(self, client: Any, part: Part) -> Weights | None:
         """A client's shared weights. If they are unsound, its part says why."""
@@ -137,31 +179,30 @@ class BaseFederation:
         if reason := mismatch(weights, self.model):
             part.status, part.reason = "rejected", reason
             return None
-        return copied(weights)
+        return typed_as(self.model, weights)
 
     def _collect(
         self, client: Any, part: Part, start: Weights, figures: Mapping[str, float]
     ) -> Update | None:
-        """A client's update, as its receiver will see it. If there is none, its part says why."""
+        """A client's update, as the client has it. If there is none, its part says why."""
         if (weights := self._read(client, part)) is None:
             return None
         if part.samples <= 0:
             part.status = "idle"
             return None
-        part.drift = distance(weights, start)
-        update = Update(
+        part.drift = distance(without(weights, self.statistics) or weights, start)
+        return Update(
             client=part.client, weights=weights, samples=part.samples, figures=figures, start=start
         )
-        if hasattr(self._strategy, "change_update"):
-            update = self._changed(update)
-        return self._compressed(update)
 
-    def _changed(self, update: Update) -> Update:
+    def _changed(self, update: Update, purpose: str) -> Update:
         """The strategy does not see the statistics, which would be most of a norm."""
-        (learned, statistics), (start, _) = map(split_statistics, (update.weights, update.start))
-        given = dataclasses.replace(update, weights=learned, start=copied(start))
+        if not hasattr(self.strategy, "change_update"):
+            return update
+        trained, start = (without(each, self.statistics) for each in (update.weights, update.start))
+        given = dataclasses.replace(update, weights=trained, start=copied(start))
         with UserErrors(STRATEGY):
-            changed = self._strategy.change_update(given, self._samplers(f"+{update.client}"))
+            changed = self.strategy.change_update(given, self._samplers(purpose + update.client))
         if not isinstance(changed, Update):
             raise ScenarioError(
                 f"change_update returned a {type(changed).__name__}; expected an Update, as from "
@@ -176,28 +217,30 @@ class BaseFederation:
             raise ScenarioError("change_update gives a size of its own, so leave compress out")
         return dataclasses.replace(
             update,
-            weights=update.weights | copied(changed.weights),
+            weights=update.weights | typed_as(start, changed.weights),
             samples=int(changed.samples),
             figures=changed.figures,
-            size=changed.size and int(changed.size) + size_of(statistics),
+            size=changed.size
+            and int(changed.size) + size_of(only(update.weights, self.statistics)),
         )
 
     def _compressed(self, update: Update) -> Update:
-        """With its size. The statistics travel whole, since they are pooled exactly."""
-        if update.size:
-            return update
-        (learned, statistics), (start, _) = map(split_statistics, (update.weights, update.start))
-        learned, size = self._compression.apply(learned, start)
-        weights = update.weights | learned
-        return dataclasses.replace(update, weights=weights, size=size + size_of(statistics))
+        """With its size. The statistics travel whole."""
+        if update.size or not self._compression:
+            return dataclasses.replace(update, size=update.size or size_of(update.weights))
+        trained, size = self._compression.apply(
+            without(update.weights, self.statistics), update.start
+        )
+        size += size_of(only(update.weights, self.statistics))
+        return dataclasses.replace(update, weights=update.weights | trained, size=size)
 
     def _warn_if_in_vain(self, when: str, statuses: Counter[str], changed: bool | None) -> None:
         """`changed` says whether any update differed from its start, and is None without any."""
         what = when.split()[0]
         if changed is False:
             why = (
-                "no client has changed its weights; a round may be too short to fill a batch, "
-                "or the steps may still wait for late rewards (credit_window)"
+                "no client has changed its weights; a policy that waits for a full batch can "
+                "learn from a smaller one in catch_up()"
             )
         elif not statuses.keys() & {"merged", "late"} and (what != "round" or not statuses["busy"]):
             listed = ", ".join(f"{count} {status}" for status, count in statuses.items())
@@ -214,14 +257,14 @@ class BaseFederation:
                 f". That makes {count} such {what}s" if count > 1 else "",
             )
 
-    def _warn_once(self, text: str) -> None:
+    def warn_once(self, text: str) -> None:
         if not self._warned[text]:
             self._warned[text] += 1
             log.warning("%s", text)
 
     def install(self, client: str) -> None:
         """Gives one client the global model, as after it has been started anew."""
-        if self._exchanges:
+        if self._has_strategy:
             self._give(self._clients[client], self.model)
 
     @contextlib.contextmanager
@@ -236,7 +279,7 @@ class BaseFederation:
 
     def _lend(self, kept: dict[str, Weights]) -> None:
         """Gives all clients the global model, and puts their own weights into `kept`."""
-        for name, client in self._clients.items() if self._exchanges else ():
+        for name, client in self._clients.items() if self._has_strategy else ():
             with contextlib.suppress(ConnectionLost):
                 kept[name] = copied(client.get_weights())
                 self._give(client, self.model)
@@ -248,17 +291,18 @@ class BaseFederation:
 
     def save(self, folder: Path) -> None:
         """Between rounds. The clients save themselves."""
-        if self._exchanges:
+        if self._has_strategy:
             write_weights(folder / GLOBAL_MODEL, self.model)
-        (folder / _STATE).write_bytes(pack({"rounds": self.rounds} | self._state(folder)))
-        self._server.with_strategy("save", folder / "strategy")
+        state = {"rounds": self.rounds, "steps": self._steps}
+        (folder / _STATE).write_bytes(pack(state | self._state(folder)))
+        store_strategy(self._server.strategy, "save", folder / "strategy")
 
     def load(self, folder: Path) -> None:
-        state = read_packed(folder / _STATE)
-        self.rounds = state["rounds"]
-        if self._exchanges:
+        state = migrate.federation_state(read_packed(folder / _STATE))
+        self.rounds, self._steps = state["rounds"], state["steps"]
+        if self._has_strategy:
             self.model = self._shared(read_weights(folder / GLOBAL_MODEL))
-        self._server.with_strategy("load", folder / "strategy")
+        store_strategy(self._server.strategy, "load", folder / "strategy")
         self._restore(state, folder)
 
     def _state(self, folder: Path) -> dict[str, Any]:
@@ -274,27 +318,3 @@ def noting_death(part: Part) -> Iterator[None]:
         yield
     except ConnectionLost as error:
         part.status, part.reason = "died", str(error)
-
-
-def personal_names(patterns: Sequence[str], weights: Weights) -> set[str]:
-    names: set[str] = set()
-    for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        found = set(filter(Pattern(pattern).matches, weights))
-        if not found:
-            raise ScenarioError(
-                f"personal = {pattern} names no weight; {suggest(pattern, weights)}"
-            )
-        names |= found
-    for each in normalizer.normalizers(weights):  # A mean is of no use without its count.
-        if not names.isdisjoint(whole := normalizer.names(each)):
-            names.update(whole)
-    return names
-
-
-def local_names(policy: Any) -> set[str]:
-    return set(policy.local_weights()) if hasattr(policy, "local_weights") else set()
-
-
-def distance(a: Weights, b: Weights) -> float:
-    steps = (np.subtract(a[k], b[k], dtype=np.float64) for k in split_statistics(a)[0])
-    return math.sqrt(sum(np.sum(step**2) for step in steps))

@@ -1,12 +1,16 @@
 """What federation needs of a run's policies, wherever those run."""
 
+import functools
 import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 from cosimbridge.errors import ConnectionLost
+from cosimbridge.federated.parties import Figures
 from cosimbridge.policies.interface import Decision, Transition
 from cosimbridge.settings.agent import AgentSettings
+from cosimbridge.store.checkpoints import agent_folder
 from cosimbridge.wire.catalog import Spaces
 
 log = logging.getLogger("cosimbridge")
@@ -38,12 +42,14 @@ class Member(Protocol):
     spaces: Spaces
     methods: frozenset[str]
     federated: bool
+    training: bool
     sampled: bool
     trained: bool
     per_life: bool
     may_fail: bool
     lost: ConnectionLost | None
     samples: int
+    figures: Figures
     latest_figures: Mapping[str, Mapping[str, float]]
 
     @property
@@ -56,6 +62,8 @@ class Member(Protocol):
     def has_weights(self) -> bool: ...
 
     def add_life(self, node: str, episode_seed: int) -> None: ...
+
+    def take_figures(self) -> dict[str, float]: ...
 
     def restart(self) -> None: ...
 
@@ -76,7 +84,17 @@ class FederationClient:
     def __getattr__(self, verb: str) -> Any:
         if verb not in self._unit.methods:
             raise AttributeError(verb)
-        return lambda *arguments: self._unit.handle.call(*self._route, verb, *arguments)
+        return functools.partial(self._call, verb)
+
+    def _call(self, verb: str, *arguments: Any) -> Any:
+        result = self._unit.handle.call(*self._route, verb, *arguments)
+        if verb == "catch_up" and result:
+            self._unit.figures.add(result)
+        return result
+
+
+def federation_folder(checkpoint: Path, agent: str) -> Path:
+    return agent_folder(checkpoint, agent) / "+federation"
 
 
 def warn_of_borrowing(unit: Member, donor: str) -> None:

@@ -1,17 +1,18 @@
 """What rounds in simulated time know of each sender, each receiver, and each model between them."""
 
-import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from cosimbridge.federated.aggregator import Aggregator, split_statistics
+from cosimbridge.federated.aggregator import Aggregator
 from cosimbridge.federated.base import Part
 from cosimbridge.federated.strategies import Update
+from cosimbridge.messages import Transfer
 from cosimbridge.policies.interface import Weights
+
+#: The account of all receivers whose models flow into the server's.
+SERVER_ACCOUNT = ""
 
 
 class Figures:
@@ -64,8 +65,12 @@ class Sender:
     name: str
     start: Start
     policy: Any = None
+    #: The open-ended pattern of a client that comes and goes.
+    pattern: str | None = None
     #: Since its start.
     samples: int = 0
+    #: Of those, the ones that its last update had not learned from. They outlast its start.
+    unlearned: int = 0
     figures: Figures = field(default_factory=Figures)
     #: Since its previous round.
     bytes_down: int = 0
@@ -73,6 +78,19 @@ class Sender:
     unanswered: bool = False
     #: All its weights as of its start, if there is a proximal term.
     anchor: Weights | None = None
+    has_learned: bool = False
+    has_left: bool = False
+
+    def restart(self, version: Version, samples: int) -> None:
+        self.start, self.samples, self.figures = Start(version), samples, Figures()
+        self.unlearned, self.unanswered = 0, False
+
+    def next_part(self, counted: int) -> Part:
+        """For its next row of rounds.csv. `counted` of its samples have been merged before."""
+        received, self.bytes_down = self.bytes_down, 0
+        return Part(
+            client=self.name, status="", samples=self.samples - counted, bytes_down=received
+        )
 
 
 @dataclass(eq=False)
@@ -81,13 +99,19 @@ class Upload:
 
     round: int
     part: Part
+    #: As a receiver that has its start will decode it.
     update: Update
+    #: Its weights before any compression.
+    exact: Weights
     sender: Sender
     start: Start
-    #: The sender's own count. A strategy may have changed that of the update.
+    #: The sender's own count since its start. The part's and the update's are of the new ones.
     samples: int
     receiver: "Receiver"
+    #: It holds no learning.
+    empty: bool
     late: bool = False
+    transfer: Transfer | None = None
 
 
 @dataclass(eq=False)
@@ -101,16 +125,20 @@ class Download:
 class Receiver:
     """An aggregator in the network: its versions, and the round that it has open."""
 
-    def __init__(self, name: str, aggregator: Aggregator, version: Version, account: str) -> None:
-        self.name, self.aggregator, self.version = name, aggregator, version
+    def __init__(self, name: str, aggregator: Aggregator, account: str, least: int) -> None:
+        self.name, self.aggregator, self.version = name, aggregator, Version(aggregator.model, 0)
         #: Receivers whose models flow into one have one account, so that nothing counts twice.
         self.account = account
+        #: With updates of fewer senders, a round leaves its model as it is.
+        self.least = 1 if aggregator.asynchronous else least
         self.count = 0
-        #: The uploads that its open round waits for, and when it stops waiting.
-        self.awaited: set[Upload] = set()
+        #: The uploads that its open round waits for, in order, and when it stops waiting.
+        self.awaited: dict[Upload, None] = {}
         self.closes_at = math.inf
         #: What has arrived and is not merged yet.
         self.inbox: list[Upload] = []
+        #: It expects a newer model, so as to send its clients only that one.
+        self.holds_back = False
         self.has_left = False
 
     def adopt(self, version: Version, *, new: bool = True) -> None:
@@ -118,21 +146,12 @@ class Receiver:
         self.version, self.aggregator.model = version, version.weights
         version.holders[self.name] = self.count
 
+    def merge(self, updates: list[Update], rounds: int) -> None:
+        new = self.aggregator.merge(updates)
+        self.adopt(Version(self.aggregator.model, rounds), new=new)
+
     def staleness(self, version: Version, rounds: int) -> int:
         """For a version of another receiver, such as after a handover, the rounds since then."""
         if self.name in version.holders:
             return max(self.count - version.holders[self.name], 0)
         return max(rounds - version.round - 1, 0)
-
-    def unpack(self, upload: Upload, *, compressed: bool) -> Update:
-        """The update, with the weights from which it brings anything new as its start."""
-        update, (_, start) = upload.update, upload.start.base(self.account)
-        if not compressed or self.name in upload.start.version.holders:
-            return dataclasses.replace(update, start=start)
-        # Only a difference has come, from a version that it has never had.
-        own, _ = split_statistics(self.aggregator.model)
-        moved = {
-            name: now + np.subtract(update.weights[name], start[name], dtype=np.float64)
-            for name, now in own.items()
-        }
-        return dataclasses.replace(update, weights=update.weights | moved, start=start | own)

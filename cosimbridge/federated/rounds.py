@@ -70,23 +70,23 @@ class Federation(BaseFederation):
         self._parts: dict[str, Part] | None = None
         #: Each late update, after the round in which it arrives.
         self._under_way: list[tuple[int, Update]] = []
+        #: By client: the samples that its last update had not learned from. The next has them.
+        self._unlearned: dict[str, int] = {}
 
     def begin_round(self) -> list[str]:
         """Samples clients, gives them the global model, and returns their names."""
         if self._parts is not None:
             raise UsageError("a round is under way; call end_round first")
-        sampled, mu = self._sample(list(self._clients)), self._mu()
+        sampled = self._sample(list(self._clients))
         self._parts = {}
         for name, client in self._clients.items():
             part = Part(client=name, status="local" if name in sampled else "unsampled")
             self._parts[name] = part
             # In the first round all get it, or some would act on a model of their own.
-            if self._exchanges and (name in sampled or not self.rounds):
+            if self._has_strategy and (name in sampled or not self.rounds):
                 with noting_death(part):
-                    self._give(client, self.model)
+                    self._start(client, self.model)
                     part.bytes_down = size_of(self.model)
-                    if self._proximal:
-                        client.set_proximal(mu)
         return [name for name, part in self._parts.items() if part.status == "local"]
 
     def end_round(
@@ -103,11 +103,10 @@ class Federation(BaseFederation):
         for part in parts:
             if part.status == "local":
                 part.samples = int(samples.get(part.client, 0))
-            if part.status == "local" and self._exchanges:
-                name, client = part.client, self._clients[part.client]
+            if part.status == "local" and self._has_strategy:
                 with noting_death(part):
-                    update = self._collect(client, part, self.model, figures.get(name, {}))
-                    if update and self._send(part, update, metrics.get(name, {})):
+                    update = self._update(part, figures.get(part.client, {}))
+                    if update and self._send(part, update, metrics.get(part.client, {})):
                         arrived.append((part, update))
         for due, update in self._under_way:
             if due == self.rounds:
@@ -120,7 +119,8 @@ class Federation(BaseFederation):
             part.status = "merged" if enough else "unused"
         if enough:
             self._server.merge([update for _, update in arrived])
-        if self._exchanges:
+            self._count_steps(sum(part.samples for part, _ in arrived))
+        if self._has_strategy:
             drifts = [part.drift for part in parts if part.drift is not None]
             statuses = Counter(part.status for part in parts)
             self._warn_if_in_vain(f"round {self.rounds}", statuses, any(drifts) if drifts else None)
@@ -128,17 +128,31 @@ class Federation(BaseFederation):
         self.rounds += 1
         return Round(number=self.rounds - 1, parts=parts)
 
+    def _update(self, part: Part, figures: Mapping[str, float]) -> Update | None:
+        client = self._clients[part.client]
+        if part.samples > 0:
+            part.samples += self._unlearned.pop(part.client, 0)
+            figures = {**self._catch_up(client), **figures}
+        if (update := self._collect(client, part, self.model, figures)) is None:
+            return None
+        if not part.drift:
+            self._unlearned[part.client] = part.samples
+        return self._compressed(self._changed(update, "+"))
+
     def _send(self, part: Part, update: Update, reported: Mapping[str, float]) -> bool:
-        """Returns whether it arrives in time."""
+        """Returns whether it arrives in time, and has a weight."""
         if any(earlier.client == part.client for _, earlier in self._under_way):
             part.status = "busy"
             return False
         if why := self._uplink.without_effect(reported):
-            self._warn_once(why)
+            self.warn_once(why)
         part.bytes_up = update.size or 0
         age = self._uplink.age(part.bytes_up, reported, self._samplers(part.client).random())
         if age is None:
             part.status = "lost"
+        elif not part.drift:
+            part.status = "empty"
+            return False
         elif age:
             part.status, part.age = "late" if self._uplink.late == "merge" else "dropped", age
             if part.status == "late":
@@ -146,10 +160,11 @@ class Federation(BaseFederation):
         return age == 0
 
     def _state(self, folder: Path) -> dict[str, Any]:
-        return {"under_way": [(due, vars(update)) for due, update in self._under_way]}
+        under_way = [(due, vars(update)) for due, update in self._under_way]
+        return {"under_way": under_way, "unlearned": self._unlearned}
 
     def _restore(self, state: dict[str, Any], folder: Path) -> None:
-        self._under_way = []
+        self._under_way, self._unlearned = [], state["unlearned"]
         for due, fields, *start in state["under_way"]:
             weights = self._shared(fields["weights"])
             # The first release did not store the start, so what the client had seen is unknown.

@@ -7,10 +7,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from cosimbridge.errors import ScenarioError, suggest
+from cosimbridge.errors import ConnectionLost, ScenarioError, suggest
 from cosimbridge.federated import strategies
 from cosimbridge.federated.base import BaseFederation
-from cosimbridge.federated.members import FederationClient, Member, warn_of_borrowing
+from cosimbridge.federated.lives import EvaluatedLives
+from cosimbridge.federated.members import (
+    FederationClient,
+    Member,
+    federation_folder,
+    warn_of_borrowing,
+)
 from cosimbridge.federated.rounds import Federation
 from cosimbridge.federated.uplink import DELAY, LOSS, Uplink
 from cosimbridge.messages import EpisodeResult
@@ -20,7 +26,6 @@ from cosimbridge.policies.loading import check_call, load
 from cosimbridge.policies.user import UserErrors
 from cosimbridge.policies.weights import copied
 from cosimbridge.settings.federation import FederationSettings
-from cosimbridge.store.checkpoints import agent_folder
 from cosimbridge.store.tables import COLUMNS
 
 log = logging.getLogger("cosimbridge")
@@ -57,8 +62,6 @@ class Rounds(Generic[_Kind]):
                 "[federation] has no clients: it needs fixed nodes that each learn with a policy "
                 "class of their own (share = no), or a period and `clients` that come and go"
             )
-        for text in settings.without_effect():
-            log.warning("%s", text)
         for unit, why in reasons.items():
             if why:
                 where = f"{unit.name} in [agent.{unit.agent.name}]"
@@ -81,9 +84,32 @@ class Rounds(Generic[_Kind]):
     def note(self, result: EpisodeResult) -> None:
         raise NotImplementedError
 
+    def catch_up(self) -> None:
+        """After the last `note`, and before the policies' figures are taken."""
+
     def end(self, figures: Mapping[Any, Mapping[str, float]]) -> list[dict[str, Any]]:
         """Returns the rows of rounds.csv that wait for an evaluation."""
         raise NotImplementedError
+
+    def check_keys(self) -> None:
+        """Before a new run: refuses the keys that a user's strategy leaves without effect."""
+        settings, strategy = self._settings, next(iter(self._federations.values())).strategy
+        reasons = {}
+        if settings.fraction < 1 and hasattr(strategy, "choose_clients"):
+            reasons["fraction"] = "has choose_clients"
+        if ":" in settings.strategy and getattr(strategy, "asynchronous", False):
+            reasons |= dict.fromkeys(settings.given & {"deadline", "late"}, "is asynchronous")
+        for key, why in sorted(reasons.items()):
+            raise ScenarioError(
+                f"{key} in [federation] has no effect, since the strategy {why}; leave it out"
+            )
+
+    def check_training(self, *, over: bool) -> None:
+        """After each `end`, with `over` after the last: raises if it has come to nothing."""
+
+    def lives(self) -> EvaluatedLives:
+        """For an evaluation."""
+        return EvaluatedLives({})
 
     def restart_failed(self, load: Callable[[Any], None]) -> None:
         """Starts the clients that died or went wrong anew. `load` gives one its last checkpoint."""
@@ -102,7 +128,7 @@ class Rounds(Generic[_Kind]):
         kept: dict[str, dict[str, Weights]] = {agent: {} for agent in self._federations}
         for agent, federation in self._federations.items():
             federation._lend(kept[agent])
-            if self._settings.personal and kept[agent]:
+            if federation.has_personal and kept[agent]:
                 self._lend_personal_layers(list(self._members[agent].values()))
         yield
         for agent, federation in self._federations.items():
@@ -120,12 +146,12 @@ class Rounds(Generic[_Kind]):
 
     def save(self, checkpoint: Path) -> None:
         for agent, federation in self._federations.items():
-            (folder := _home(checkpoint, agent)).mkdir(parents=True)
+            (folder := federation_folder(checkpoint, agent)).mkdir(parents=True)
             federation.save(folder)
 
     def load(self, checkpoint: Path) -> None:
         for agent, federation in self._federations.items():
-            federation.load(_home(checkpoint, agent))
+            federation.load(federation_folder(checkpoint, agent))
 
 
 class RoundsBetweenEpisodes(Rounds[Federation]):
@@ -158,6 +184,13 @@ class RoundsBetweenEpisodes(Rounds[Federation]):
                     entry = self._reported.setdefault((node, name), [0.0, 0])
                     entry[0] += metrics[name].sum
                     entry[1] += metrics[name].weight
+
+    def catch_up(self) -> None:
+        for members in self._members.values() if self._settings.strategy != "none" else ():
+            for unit in members.values():
+                if unit.samples and "catch_up" in unit.methods:
+                    with contextlib.suppress(ConnectionLost):  # The round's end tells of that.
+                        FederationClient(unit).catch_up()
 
     def end(self, figures: Mapping[Any, Mapping[str, float]]) -> list[dict[str, Any]]:
         reported: dict[str, dict[str, float]] = {}
@@ -209,10 +242,6 @@ def _why_no_client(settings: FederationSettings, unit: Member) -> str | None:
         )
     why = ", and are not in `clients`" if settings.period else ""
     return f"the nodes {unit.name} come and go{why}"
-
-
-def _home(checkpoint: Path, agent: str) -> Path:
-    return agent_folder(checkpoint, agent) / "+federation"
 
 
 def as_clients(members: Mapping[str, Member]) -> dict[str, FederationClient]:

@@ -1,12 +1,13 @@
 """The senders and receivers of rounds in simulated time, as plain values for a checkpoint."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.federated.parties import Receiver, Sender, Start, Version
+from cosimbridge.policies.interface import Weights
 
-_PLAIN = ("name", "samples", "bytes_down", "unanswered", "anchor")
+_PLAIN = ("name", "samples", "unlearned", "bytes_down", "unanswered", "anchor")
 
 
 def describe(receivers: Sequence[Receiver], senders: Sequence[Sender]) -> dict[str, Any]:
@@ -29,8 +30,9 @@ def describe(receivers: Sequence[Receiver], senders: Sequence[Sender]) -> dict[s
     }
 
 
-def versions(state: Mapping[str, Any]) -> list[Version]:
-    return [Version(**fields) for fields in state["versions"]]
+def versions(state: Mapping[str, Any], shared: Callable[[Weights], Weights]) -> list[Version]:
+    """`shared` leaves out the weights that stay on the clients."""
+    return [Version(**each | {"weights": shared(each["weights"])}) for each in state["versions"]]
 
 
 def rebuild_receivers(

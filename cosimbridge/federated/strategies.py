@@ -24,7 +24,7 @@ class Update:
     #: Without its personal layers. A late update has been applied to the present model, and
     #: pulled towards the mean of those that came in time.
     weights: Weights
-    #: The transitions that it has learned from in its round.
+    #: The transitions that it has learned from, without those of an update that was merged before.
     samples: int
     figures: Mapping[str, float] = field(default_factory=dict)
     #: How many rounds late it is.
@@ -42,7 +42,9 @@ class Strategy(Protocol):
 
     - `mu`, for a proximal term, and `save(folder)` and `load(folder)`.
     - `choose_clients(clients, rng)`: of these names, those that take part in the round.
-    - `change_update(update, rng)`: the update as it is to leave its client.
+    - `change_update(update, rng)`: the update as it is to leave its client. Running statistics
+      then stay on the clients, unless it also has `private = False`.
+    - `aggregate_statistics(model, updates)`: as `aggregate`, for statistics such as BatchNorm's.
     - `asynchronous = True`: `aggregate` gets each update alone, as it arrives and as it was sent.
       It may then return None, to leave the model as it is.
     """
@@ -81,6 +83,8 @@ class Median:
             for name in model
         }
 
+    aggregate_statistics = aggregate
+
 
 class _Stateful:
     """A strategy that keeps all that a checkpoint needs in `_state`."""
@@ -113,6 +117,9 @@ class FedAdam(_Stateful):
         rate = self.eta * math.sqrt(1 - self.beta_2**steps) / (1 - self.beta_1**steps)
         result = {}
         for name, average in FedAvg().aggregate(model, updates).items():
+            if model[name].dtype.kind != "f":  # Whole numbers are not trained by gradients.
+                result[name] = average
+                continue
             step = average - model[name]
             mean[name] = self.beta_1 * mean.get(name, 0.0) + (1 - self.beta_1) * step
             square[name] = self.beta_2 * square.get(name, 0.0) + (1 - self.beta_2) * step**2

@@ -10,13 +10,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from cosimbridge.envs.handle import ClaimHandle
 from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.errors import ConnectionLost, ScenarioError
+from cosimbridge.federated.clock import has_come
+from cosimbridge.federated.lives import EvaluatedLives
 from cosimbridge.federated.members import Exchange, FederationClient, Member
 from cosimbridge.federated.run_rounds import Rounds, as_clients, make_strategy, round_row
 from cosimbridge.federated.timed import TimedFederation
 from cosimbridge.federated.topologies import TOPOLOGIES
-from cosimbridge.federated.uplink import DELAY, INSTANT, LOSS, FormulaCarrier, Uplink
+from cosimbridge.federated.uplink import DELAY, LOSS, FormulaCarrier, Uplink
 from cosimbridge.messages import EpisodeResult, StepResult, Transfer
 from cosimbridge.nodes import Pattern
 from cosimbridge.settings.federation import FederationSettings
@@ -27,6 +30,8 @@ log = logging.getLogger("cosimbridge")
 
 # Rows are written while the episode runs, so that a long one does not fill the memory.
 _ROWS_AT_ONCE = 1000
+# Episodes differ in length, so one that is too short does not end the run.
+_EPISODES_WITHOUT_ROUND = 5
 
 
 class _Watcher(Protocol):
@@ -71,12 +76,10 @@ class TimedRounds(Rounds[TimedFederation]):
             )
         for unit in self._of:
             unit.per_life = not unit.assignment.fixed
-            if unit.per_life and (settings.personal or settings.strategy == "none"):
-                log.warning(
-                    "%s of %s start untrained in each life, and are evaluated untrained",
-                    "the policies" if settings.strategy == "none" else "the personal layers",
-                    unit.name,
-                )
+            if unit.per_life and settings.strategy == "none":  # Even with no training.
+                self._of[unit].last_models.models[unit.name] = []
+            # Under gossip, each is tested with its own model.
+            unit.federated = self._of[unit].topology.has_server
         self._network: NetworkAccess
         self._formula: FormulaCarrier | None = None
         self._living: dict[str, Member] = {}
@@ -84,6 +87,8 @@ class TimedRounds(Rounds[TimedFederation]):
         self._transfers: list[Sequence[Any]] = []
         self._episode = self._trained = self._rounds_before = 0
         self._alarm = math.nan
+        # Of the last episode that had no round.
+        self._short = ""
         self._warned: set[str] = set()
 
     def _federation(self, members: Mapping[str, Member], seed: int) -> TimedFederation:
@@ -93,8 +98,12 @@ class TimedRounds(Rounds[TimedFederation]):
             raise ScenarioError(
                 f"min_clients is {settings.min_clients}, with {len(clients)} clients"
             )
-        return TOPOLOGIES[settings.topology](
-            clients, lambda: make_strategy(settings, self._folder), settings, seed
+        return TimedFederation(
+            clients,
+            lambda: make_strategy(settings, self._folder),
+            TOPOLOGIES["star" if settings.strategy == "none" else settings.topology],
+            settings,
+            seed,
         )
 
     def _warn_once(self, key: str, text: str) -> None:
@@ -118,7 +127,8 @@ class TimedRounds(Rounds[TimedFederation]):
         """Its rows are written already."""
         for unit, federation in self._of.items():
             try:
-                if unit.per_life:  # Its own policy is the one that a checkpoint holds.
+                # No round has reached these, but a checkpoint holds them.
+                if unit.per_life or not (unit.federated or unit.name in federation.fixed):
                     federation.install(unit.name)
                 else:
                     unit.handle.call("check")
@@ -128,6 +138,15 @@ class TimedRounds(Rounds[TimedFederation]):
         rows, self._untold = self._untold, []
         self._watcher.rounds(self._progress.trained, rows)
         return []
+
+    def check_training(self, *, over: bool) -> None:
+        federation, trained = next(iter(self._federations.values())), self._progress.trained
+        in_vain = self._short and not federation.rounds and self._settings.strategy != "none"
+        if in_vain and (over or trained >= _EPISODES_WITHOUT_ROUND):
+            raise ScenarioError(f"there has been no round, since {self._short}; shorten the period")
+
+    def lives(self) -> EvaluatedLives:
+        return EvaluatedLives({u: each.last_models for u, each in self._of.items() if u.per_life})
 
     def global_model(self) -> contextlib.AbstractContextManager[None]:
         for federation in self._federations.values():
@@ -147,9 +166,10 @@ class TimedRounds(Rounds[TimedFederation]):
 
     # In an episode
 
-    def start(self, network: NetworkAccess, first: StepResult, skipped: int) -> None:
+    def start(self, claim: ClaimHandle, first: StepResult, skipped: int) -> None:
         """`skipped` episodes have just gone by without a decision."""
-        settings, self._network, self._alarm = self._settings, network, math.nan
+        settings, network = self._settings, claim.network
+        self._network, self._alarm = network, math.nan
         self._episode = self._progress.episodes + skipped
         self._trained = self._progress.trained + skipped + 1
         if settings.network == "formula":
@@ -182,7 +202,8 @@ class TimedRounds(Rounds[TimedFederation]):
         if unit.per_life:
             with contextlib.suppress(ConnectionLost):  # The exchange that follows tells of that.
                 unit.add_life(node, episode_seed)
-        self._of[unit].join(node, FederationClient(unit, node if unit.per_life else None))
+        life, pattern = (node, unit.name) if unit.per_life else (None, None)
+        self._of[unit].join(node, FederationClient(unit, life), pattern)
 
     def after(self, result: StepResult, batches: Mapping[Any, Exchange]) -> None:
         for unit, batch in batches.items():
@@ -201,7 +222,7 @@ class TimedRounds(Rounds[TimedFederation]):
                 self._finish(result, ended)
                 return
             self._end(ended, now)
-        elif now + INSTANT < self._alarm:
+        elif not math.isnan(self._alarm) and not has_come(self._next_work(), now):
             return
         self._advance(now)
 
@@ -228,26 +249,33 @@ class TimedRounds(Rounds[TimedFederation]):
         for federation in federations:
             federation.advance(now)
         self._end(formula.due() if formula else (), now)
-        alarm = min(formula.wake_at if formula else math.inf, *(f.wake_at for f in federations))
-        if alarm != self._alarm:
+        if (alarm := self._next_work()) != self._alarm:
             self._network.wake_at(alarm)
             self._alarm = alarm
         self._write(_ROWS_AT_ONCE)
+
+    def _next_work(self) -> float:
+        times = [federation.wake_at for federation in self._federations.values()]
+        return min(self._formula.wake_at if self._formula else math.inf, *times)
 
     def _finish(self, result: StepResult, ended: list[Transfer]) -> None:
         if self._formula:
             ended += [*self._formula.due(), *self._formula.cut("unfinished")]
         for transfer in ended:
             self._record(transfer)
-        for federation in self._federations.values():
+        for agent, federation in self._federations.items():
             federation.end_episode(ended, result.time)
             federation.review_episode(self._episode)
+            if rows := [
+                (self._trained, agent, agent, *pair) for pair in federation.figures.items()
+            ]:
+                self._tables.append({"learning": rows})
         if federation.rounds == self._rounds_before and not result.crashed:
-            self._warn_once(
-                "short",
+            self._short = (
                 f"episode {self._episode} was too short for any round: it ended at "
-                f"{result.time:g} s, and period in [federation] is {self._settings.period:g} s",
+                f"{result.time:g} s, and period in [federation] is {self._settings.period:g} s"
             )
+            self._warn_once("short", self._short)
         self._write(0)
         for node in list(self._living):
             self._free(node)
@@ -257,7 +285,7 @@ class TimedRounds(Rounds[TimedFederation]):
 
     def _write(self, least: int) -> None:
         for agent, federation in self._federations.items():
-            for row in federation.rows:
+            for row in federation.exchanges.rows:
                 if row["status"] == "rejected" and (unit := self._living.get(row["client"])):
                     if unit.per_life:
                         self._warn_once("rejected", f"{row['client']} is left out: {row['reason']}")
@@ -266,7 +294,7 @@ class TimedRounds(Rounds[TimedFederation]):
                 row["reason"] = row["reason"].partition("\n")[0]
                 own = {"agent": agent, "episode": self._episode, "trained": self._trained}
                 self._rounds.append(round_row(row | own))
-            federation.rows.clear()
+            federation.exchanges.rows.clear()
         if len(self._rounds) + len(self._transfers) >= least:
             self._tables.append({"rounds": self._rounds, "transfers": self._transfers})
             self._untold += self._rounds if self._watcher.hears_rounds else ()

@@ -11,17 +11,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from cosimbridge.errors import UsageError
+from cosimbridge.federated.clock import has_come, instant
 from cosimbridge.messages import Transfer
 
 #: The metrics by which a simulator reports a node's uplink: seconds, and a probability.
 DELAY, LOSS = "federation.upload_delay", "federation.upload_loss"
-#: Simulated times that differ by no more than this many seconds are the same.
-INSTANT = 1e-9
-
-
-def instant(time: float) -> float:
-    """So that 3 times 0.1 s is a time that a simulator's clock has."""
-    return round(time, 9)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +118,7 @@ class FormulaCarrier:
 
     def due(self) -> Iterator[Transfer]:
         """Ends those whose time has come, one by one, and also those that are sent meanwhile."""
-        while self._cancelled or self.wake_at <= self.now + INSTANT:
+        while self._cancelled or has_come(self.wake_at, self.now):
             if self._cancelled:
                 yield self._cancelled.popleft()
             else:
@@ -139,7 +133,7 @@ class FormulaCarrier:
         kept, ended = [], []
         for entry in sorted(self._queue, key=lambda entry: entry[1]):
             time, _, _, transfer = entry
-            if time > self.now + INSTANT and chosen(transfer):
+            if not has_come(time, self.now) and chosen(transfer):
                 share = (self.now - transfer.sent) / (time - transfer.sent)
                 ended.append(self._end(transfer, status, self.now, round(share * transfer.size)))
             else:

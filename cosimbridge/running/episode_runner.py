@@ -11,7 +11,6 @@ from typing import Any, Protocol
 from cosimbridge.envs.backend import Master, backend_of
 from cosimbridge.envs.handle import ClaimHandle
 from cosimbridge.envs.local import wait_for_any
-from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.errors import ConnectionLost
 from cosimbridge.messages import EpisodeResult, StepResult
 from cosimbridge.running.assignments import PolicyMap
@@ -65,9 +64,9 @@ class TimeSpent:
 
 
 class EpisodeRounds(Protocol):
-    """Rounds inside an episode, which needs a single simulator."""
+    """Rounds, or policies for single lives, inside an episode. One episode is played at a time."""
 
-    def start(self, network: NetworkAccess, first: StepResult, skipped: int) -> None: ...
+    def start(self, claim: ClaimHandle, first: StepResult, skipped: int) -> None: ...
 
     def before(self, batches: Mapping[PolicyUnit, Batch]) -> None: ...
 
@@ -119,7 +118,7 @@ class EpisodeRunner:
         finished: dict[int, EpisodeRecord] = {}
         began = time.perf_counter() - time_spent.seconds
         while order:
-            while waiting and free:
+            while waiting and free and not (rounds and slots):
                 free.sort()
                 planned, slot = waiting.popleft(), free.pop(0)
                 state = EpisodeState(
@@ -137,7 +136,7 @@ class EpisodeRunner:
                 if rounds and state.finished is None:
                     state.finished = backend_of(self._masters[0]).results()
                     skipped = sum(each.seed != result.seed for each in state.finished)
-                    rounds.start(self._claims[0].network, result, skipped)
+                    rounds.start(self._claims[0], result, skipped)
                 state.take(result, batches)
             if rounds:
                 rounds.before(batches)

@@ -15,6 +15,7 @@ from cosimbridge.envs.handle import read_pattern, select
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.envs.pool import open_masters, share_catalog
 from cosimbridge.errors import ScenarioError, UsageError, naming_cures
+from cosimbridge.federated.lives import EvaluatedLives
 from cosimbridge.federated.run_rounds import Rounds, RoundsBetweenEpisodes
 from cosimbridge.federated.timed_rounds import TimedRounds
 from cosimbridge.launch.conditions import condition_names
@@ -270,6 +271,9 @@ class _RunSetup:
         rounds = self._rounds(units)
         if rounds and self.checkpoint:
             rounds.load(self.checkpoint)
+        elif rounds:
+            rounds.check_keys()
+        tested = self.source if job.test else None
         eager = settings.batching == "eager" or scenario.simulator.kind == "external"
         runner = EpisodeRunner(masters, self.policy_map, units, eager=eager)
         recorder = self._recorder(masters, runner.time_spent)
@@ -288,6 +292,7 @@ class _RunSetup:
             connected=job.connect is not None,
             recorder=recorder,
             rounds=rounds,
+            lives=EvaluatedLives.of_checkpoint(tested, units) if tested else None,
             watcher=self.watcher,
         )
         if job.test:

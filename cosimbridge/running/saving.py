@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.federated.base import GLOBAL_MODEL, local_names
+from cosimbridge.federated.arrays import local_names
+from cosimbridge.federated.base import GLOBAL_MODEL
 from cosimbridge.federated.members import FederationClient, warn_of_borrowing
 from cosimbridge.nodes import natural_key
 from cosimbridge.policies import weights as stored

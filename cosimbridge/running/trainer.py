@@ -15,11 +15,17 @@ from gymnasium.spaces import Discrete
 from cosimbridge.clock import awake_time
 from cosimbridge.core.seeds import episode_seed, evaluation_seed, testing_seed
 from cosimbridge.errors import ScenarioError
+from cosimbridge.federated.lives import EvaluatedLives
 from cosimbridge.federated.run_rounds import Rounds
 from cosimbridge.federated.timed_rounds import TimedRounds
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.running import saving
-from cosimbridge.running.episode_runner import EpisodeRecord, EpisodeRunner, PlannedEpisode
+from cosimbridge.running.episode_runner import (
+    EpisodeRecord,
+    EpisodeRounds,
+    EpisodeRunner,
+    PlannedEpisode,
+)
 from cosimbridge.running.job import EpisodeOutcome, Evaluation, Watcher
 from cosimbridge.running.recorder import Recorder
 from cosimbridge.running.units import PolicyUnit
@@ -58,6 +64,8 @@ class Trainer:
     connected: bool
     recorder: Recorder
     rounds: Rounds[Any] | None
+    #: In a test: the nodes that come and go, and have a policy each.
+    lives: EvaluatedLives | None
     watcher: Watcher
     _save_due: float = 0.0
 
@@ -151,11 +159,14 @@ class Trainer:
             for result in played.results if self.rounds else ():
                 assert self.rounds
                 self.rounds.note(result)
+        if self.rounds:
+            self.rounds.catch_up()
         figures = self.recorder.learned(self.units)
         if not self.rounds:
             return []
         parts = self.rounds.end(figures)
         self.rounds.restart_failed(self._load_latest)
+        self.rounds.check_training(over=self.progress.trained >= episodes)
         return parts
 
     def _load_latest(self, unit: PolicyUnit) -> None:
@@ -175,7 +186,9 @@ class Trainer:
             )
             for i in places
         ]
-        inside = self.rounds if phase == "train" and isinstance(self.rounds, TimedRounds) else None
+        inside: EpisodeRounds | None = (self.rounds.lives() if self.rounds else self.lives) or None
+        if phase == "train" and isinstance(self.rounds, TimedRounds):
+            inside = self.rounds
         for played in self.runner.play(plan, inside):
             if self.connected:
                 del played.results[:-1]

@@ -46,7 +46,8 @@ class PolicyUnit:
         self.lost: ConnectionLost | None = None
         #: The transitions observed in this round.
         self.samples = 0
-        self._figures = Figures()
+        #: Since the previous row of learning.csv.
+        self.figures = Figures()
         #: By node: those of the last call that returned any.
         self.latest_figures: Mapping[str, Mapping[str, float]] = {}
 
@@ -113,10 +114,10 @@ class PolicyUnit:
     def note(self, figures: Mapping[str, Any]) -> None:
         self.latest_figures = figures if self.per_life else {self.name: figures}
         for own in self.latest_figures.values():
-            self._figures.add(own)
+            self.figures.add(own)
 
     def take_figures(self) -> dict[str, float]:
-        figures, self._figures = self._figures, Figures()
+        figures, self.figures = self.figures, Figures()
         return figures.means()
 
     def close(self) -> None:

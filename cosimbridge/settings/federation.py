@@ -95,7 +95,7 @@ class FederationSettings:
         if self.late != "merge":
             needs["staleness"] = "without late = merge"
         if not self.deadline:
-            needs |= dict.fromkeys(["late", "staleness"], "without a deadline")
+            needs |= dict.fromkeys(["late", "staleness", "bandwidth"], "without a deadline")
         return needs
 
     def _needs_in_time(self) -> dict[str, str]:

@@ -54,6 +54,11 @@ def _summary_from_1(summary: _Json) -> None:
     summary["warnings"], summary["version"] = [], "0.1.0"
 
 
+def federation_state(state: _Json) -> _Json:
+    """Of a checkpoint's federation.bin, which does not say its format."""
+    return {"steps": 0, "unlearned": {}, "chooser": "strategy"} | state
+
+
 #: By file name and format: what changes its content into that of the next format.
 _STEPS: dict[tuple[str, int], Callable[[_Json], None]] = {
     ("run.json", 1): _record_from_1,

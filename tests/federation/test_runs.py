@@ -170,7 +170,7 @@ def test_rule_19_a_model_changes_only_by_what_has_been_delivered_to_its_holder(c
     assert seen[0, "rsu[2]", 1.5][0] == [1.5, 1.5, 1]
     assert all(own[0] == own[2] == 0 for (_, n, _), (own, _) in seen.items() if n == "rsu[1]")
     assert global_model(folder)["counts"][2] == 0
-    assert [list(row.values()) for row in rows(folder, "transfers")[2:5]] == [
+    assert [list(row.values())[:8] for row in rows(folder, "transfers")[2:5]] == [
         ["0", "update", "rsu[2]", "cloud", "24", "1.0", "1.25", "lost"],
         ["0", "model", "cloud", "rsu[0]", "24", "1.25", "1.5", "delivered"],
         ["0", "model", "cloud", "rsu[1]", "24", "1.25", "1.5", "lost"],
@@ -190,6 +190,18 @@ def test_rule_20_a_transfers_size_is_that_of_its_bytes_and_a_link_carries_one(
     assert {(kind, int(n)) for kind, *_, n in carried} == {("update", size + 56), ("model", 512)}
     own = [(row["sent"], row["status"]) for row in transfers if row["source"] == "rsu[0]"]
     assert own == [("1.0", "delivered"), ("4.0", "delivered"), ("7.0", "unfinished")]
+
+
+def test_rule_21_an_upload_that_misses_its_deadline_is_cancelled_then(play):
+    keys = "federation.network=formula federation.bandwidth=96bps federation.deadline=0.5s"
+    folder = play(RSUS, COUNTER, keys, "run.episodes=1 .length=3")
+    own = [row for row in rows(folder, "transfers") if row["source"] == "rsu[0]"]
+    # 24 bytes would take 2 s.
+    assert [(row["ended"], row["status"], row["bytes_sent"]) for row in own] == [
+        ("1.5", "cancelled", "6"),
+        ("2.5", "cancelled", "6"),
+    ]
+    assert {row["status"] for row in rows(folder, "rounds")} == {"dropped"}
 
 
 @pytest.mark.long
@@ -214,10 +226,11 @@ def test_rule_22_a_model_with_no_handler_is_an_error_at_its_first_decision(count
     assert not (tmp_path / "log").exists()
 
 
-def test_rule_23_a_newcomer_starts_from_the_episodes_global_model_and_is_freed(counted):
+def test_rule_23_a_newcomer_acts_on_the_episodes_model_until_the_present_one_has_come(counted):
     folder, seen = counted(CARS, ".cars=1 .rsus=0 .delay=0.25 federation.staleness=0")
     # car[0] has delivered 4 samples when car[1] comes at 2 s. What it learned later is lost.
     assert [seen[0, f"car[{i}]", 2 * i][0] for i in range(3)] == [[0, 0, 0]] * 3
+    assert seen[0, "car[1]", 2.25][0] == [4, 1, 0]
     first = seen[1, "car[0]", 0][0]
     assert first[0] == 4
     assert [seen[1, f"car[{i}]", 2 * i][0] for i in (1, 2)] == [first, first]
@@ -263,12 +276,13 @@ def test_rule_25_one_seed_gives_one_run_inline_and_in_processes(play):
     keys += " agent.all.nodes=rsu[0],car[*]"
     inline = results(play(keys))
     assert inline == results(play(keys, "agent.all.isolation=process", out="apart"))
-    statuses = {line.split(b",")[-1] for line in inline[0]["transfers.csv"].splitlines()[1:]}
+    statuses = {line.split(b",")[7] for line in inline[0]["transfers.csv"].splitlines()[1:]}
     assert statuses == {b"delivered", b"lost", b"left", b"unfinished"}
 
 
 def test_rule_25_simulated_time_never_waits_for_a_round(play, caplog):
-    folder = play(RSUS, COUNTER, ".delay=1000 run.episodes=1 run.eval_episodes=1")
+    keys = ".delay=1000 federation.late=merge run.episodes=1 run.eval_episodes=1"
+    folder = play(RSUS, COUNTER, keys)
     assert {(row["steps"], row["sim_time"]) for row in rows(folder)} == {("24", "5.75")}
     assert Counter(row["status"] for row in rows(folder, "rounds")) == {"busy": 12, "unfinished": 3}
     assert "in episode 0 of rsu[0]'s federation, no update was merged" in caplog.text
@@ -342,9 +356,8 @@ def test_a_learner_that_is_no_client_keeps_its_own_model_in_a_test(play):
     assert {row["return"] for row in rows(tested)} == {"24.0"}
 
 
-def test_an_episode_that_is_too_short_and_learners_that_are_no_clients_are_warned_about(play):
-    said = "\n".join(record(play(COUNTER, "federation.period=1min .cars=1"))["warnings"])
-    assert "episode 0 was too short for any round: it ended at 5.75 s" in said
+def test_learners_that_are_no_clients_are_warned_about(play):
+    said = "\n".join(record(play(COUNTER, ".cars=1 run.episodes=1"))["warnings"])
     assert "no effect on car[*] in [agent.all], since the nodes car[*] come and go" in said
 
 

@@ -103,7 +103,7 @@ except ScenarioError as error:
     ("text", "steps", "size"),
     [
         ("none", [127, -2.4, 0.1, 2049], 4 * 8),
-        ("float16", [127, -2.400390625, 0.0999755859375, 2048], 4 * 2),
+        ("float16", [127, -2.3984375, 0.0999755859375, 2048], 4 * 2),
         ("int8", [127, -2, 0, 2049], 4 * 1 + 2 * 4),
         ("topk:0.5", [127, 0, 0, 2049], 2 * (4 + 4)),
         ("topk:0.0001", [0, 0, 0, 2049], 4 + 4),
@@ -154,6 +154,8 @@ def test_compression_serves_rounds_between_episodes_and_spares_the_statistics():
 
 
 class Own(Median):
+    private = False
+
     def choose_clients(self, clients, rng):
         return clients[1:]
 
@@ -240,3 +242,29 @@ def test_keys_that_cannot_work_are_refused(keys, text):
 )
 def test_keys_without_effect_are_warned_about(keys, pointless):
     assert [text.split()[0] for text in settings(keys).without_effect()] == pointless.split()
+
+
+def test_a_strategy_with_change_update_keeps_the_statistics_on_the_clients():
+    parts, model = one_round(type("Private", (Own,), {"private": True})())
+    assert (list(model), parts[1].bytes_up) == (["w"], 5)
+
+
+@pytest.mark.parametrize(("strategy", "variance"), [(FedAdam(), 334), (Median(), 2)], ids=type)
+def test_batchnorms_statistics_are_averaged_but_the_median_ignores_an_outlier(strategy, variance):
+    clients = {name: Client() for name in "abc"}
+    clients["a"].weights["bn.running_var"] = np.ones(1)
+    federation = Federation(clients, strategy)
+    for name, own in zip(federation.begin_round(), [0, 2, 1000], strict=True):
+        clients[name].weights |= w(1, 1) | {"bn.running_var": np.full(1, own)}
+    federation.end_round(dict.fromkeys(clients, 1))
+    assert federation.model["bn.running_var"] == pytest.approx(variance)
+
+
+def test_rule_29_a_model_that_is_not_finite_in_its_dtype_stops_the_run_by_name():
+    client = Client()
+    client.weights = {"layer": np.zeros(1, np.float32)}
+    federation = Federation({"a": client}, FedAdam(eta=1e39))
+    federation.begin_round()
+    client.weights["layer"] += 1
+    with pytest.raises(ScenarioError, match="unsound model: layer holds NaN, infinity"):
+        federation.end_round({"a": 1})

@@ -6,125 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.rounds import HIERARCHY, World
 
-from cosimbridge import Scenario
 from cosimbridge.federated import FedAvg
-from cosimbridge.federated.run_rounds import make_strategy
 from cosimbridge.federated.topologies import TOPOLOGIES
-from cosimbridge.messages import Transfer
 from cosimbridge.policies.normalizer import Moments
-
-HIERARCHY = {"topology": "hierarchy", "aggregators": "R*"}
-
-
-class Client:
-    def __init__(self):
-        statistics = Moments(0, np.zeros(1), np.ones(1)).arrays("normalizer")
-        self.weights, self.anchor = {"w": np.zeros(1)} | statistics, None
-
-    def get_weights(self):
-        return self.weights
-
-    def set_weights(self, weights):
-        self.weights = dict(weights)
-
-    def set_proximal(self, mu):
-        self.anchor = self.weights["w"].item()
-
-
-class World:
-    """The period is 10 s. `fixed` clients last, and any other name is a vehicle."""
-
-    def __init__(self, fixed="ab", options=None, own=None, **keys):
-        self.strategy = own or (lambda: make_strategy(self.settings, None))
-        keys = {"period": "10s", "network": "simulator", **keys}
-        sections = {"simulator": {"kind": "external"}, "federation": keys}
-        self.settings = Scenario.from_dict(
-            sections | {"federation.options": options or {}}
-        ).federation
-        self.fixed, self.clients = fixed, {name: Client() for name in fixed}
-        self.federation, self.near, self.flying, self.sent = self.build(), {}, {}, []
-        self.begin()
-
-    def build(self):
-        clients = {name: self.clients[name] for name in self.fixed} | {"car*": Client()}
-        kind = TOPOLOGIES[self.settings.topology]
-        return kind(clients, self.strategy, self.settings, 0)
-
-    def send(self, source, destination, size, kind, payload):
-        assert not self.is_busy(source, destination, kind)
-        self.flying[source, destination, kind] = Transfer(
-            source, destination, size, kind, self.now, payload
-        )
-        self.sent.append((self.now, source, destination, kind, size))
-
-    def is_busy(self, *key):
-        return key in self.flying
-
-    def neighbours(self, node):
-        return self.near.get(node, "").split()
-
-    def begin(self):
-        self.now = 0
-        self.federation.begin_episode(self, 0)
-        for name in self.fixed:
-            self.join(name)
-
-    def join(self, name):
-        if name not in self.fixed:
-            self.clients[name] = Client()
-        self.federation.join(name, self.clients[name])
-
-    def learn(self, samples=1, **steps):
-        """Each adds its step to its weight, and sees that number."""
-        for name, step in steps.items():
-            own = self.clients[name].weights
-            seen = Moments.read(own, "normalizer") + Moments(1, np.full(1, step), np.zeros(1))
-            self.clients[name].weights = {"w": own["w"] + step} | seen.arrays("normalizer")
-            self.federation.learned(name, samples, None)
-
-    def at(self, time):
-        while self.federation.wake_at <= time:
-            self.now = self.federation.wake_at
-            self.federation.advance(self.now)
-        self.now = time
-        return self
-
-    def take(self, keys, status):
-        taken = [self.flying.pop(key) for key in keys]
-        for transfer in taken:
-            transfer.status, transfer.ended = status, self.now
-        return taken
-
-    def end(self, *keys, status="delivered"):
-        for transfer in self.take(keys, status):
-            self.federation.ended(transfer, self.now)
-        self.federation.advance(self.now)
-
-    def deliver(self, lose=(), hold=()):
-        """All, and what comes of them, but for these (source, destination)."""
-        while keys := [key for key in self.flying if key[:2] not in hold]:
-            self.end(keys[0], status="lost" if keys[0][:2] in lose else "delivered")
-
-    def leave(self, name):
-        self.federation.leave(name, self.now)
-        self.near = {k: " ".join(n for n in v.split() if n != name) for k, v in self.near.items()}
-        self.end(*[key for key in self.flying if name in key[:2]], status="left")
-
-    def finish(self):
-        self.federation.end_episode(self.take(list(self.flying), "unfinished"), self.now)
-        self.federation.review_episode(0)
-
-    def values(self, names):
-        return [self.clients[name].weights["w"].item() for name in names]
-
-    @property
-    def model(self):
-        return self.federation.model["w"].item()
-
-    def rows(self, *columns):
-        rows, self.federation.rows = self.federation.rows, []
-        return [tuple(row[column] for column in ("client", "status", *columns)) for row in rows]
 
 
 def test_a_round_merges_once_all_uploads_have_ended_and_then_sends_the_model():
@@ -144,19 +30,93 @@ def test_a_round_merges_once_all_uploads_have_ended_and_then_sends_the_model():
 
 
 @pytest.mark.parametrize(("deadline", "closes"), [("2s", 12), ("none", 20)])
-@pytest.mark.parametrize(("late", "model"), [("drop", 4), ("merge", 4 + 8 / 2)])
-def test_a_slow_upload_misses_its_round(deadline, closes, late, model):
-    world = World(deadline=deadline, late=late)
+def test_with_late_merge_a_slow_upload_joins_the_next_round_and_counts_half(deadline, closes):
+    world = World(deadline=deadline, late="merge")
     world.learn(a=4, b=8)
     world.at(10).end(("a", "cloud", "update"))
     assert (world.at(closes - 0.1).model, world.at(closes).model) == (0, 4)
     world.at(closes + 1).deliver()
     world.at(closes + 9).deliver()
     world.finish()
-    (row,) = [row for row in world.rows("round", "age") if row[0::2] == ("b", 0)]
-    assert row == ("b", {"drop": "dropped", "merge": "merged"}[late], 0, 1)
-    # Without a deadline, a has sent the same again, since no model had reached it.
-    assert world.model == model
+    assert ("b", "merged", 0, 1) in world.rows("round", "age")
+    assert world.model == (4 + 8) / 2
+
+
+@pytest.mark.parametrize(("can_cancel", "dropped_at"), [(True, 12), (False, 15)])
+def test_rule_21_an_upload_is_cancelled_at_its_deadline(can_cancel, dropped_at):
+    world = World(deadline="2s")
+    world.can_cancel = can_cancel
+    world.learn(a=4, b=8)
+    world.at(10).end(("a", "cloud", "update"))
+    assert world.at(12).is_busy("b", "cloud", "update") != can_cancel
+    world.at(15).deliver()
+    assert ("b", "dropped", dropped_at, 1) in world.rows("sim_time", "age")
+    assert world.model == 4
+
+
+@pytest.mark.parametrize("start", [0, 2e7, 1.7e9])
+def test_at_any_clock_value_each_round_comes_once(start):
+    world = World(period="100ms")
+    world.finish()
+    world.begin(start)
+    assert world.at(start + 9.95).federation.rounds == 99
+
+
+def newcomer(**keys):
+    """It comes at 11 s, when the model is 4."""
+    world = World("a", **keys)
+    world.near = {"a": "R1"}
+    world.learn(a=4)
+    world.at(10).deliver()
+    world.rows()
+    world.at(11).join("car")
+    return world
+
+
+def test_rule_23_a_newcomer_uploads_nothing_until_it_has_the_present_model():
+    world = newcomer()
+    assert (world.sent[-1][:4], world.values(["car"])) == ((11, "cloud", "car", "model"), [0])
+    world.learn(car=100)
+    assert ("car", "waiting") in world.at(20).rows()
+    world.deliver()
+    assert (world.model, world.values(["car"])) == (4, [4])
+
+
+def test_rule_23_a_lost_model_is_sent_again_ever_less_often_and_for_a_new_neighbour():
+    world = newcomer(period="8s")
+    for time in np.arange(11, 15, 0.25):
+        world.at(time).deliver(lose=[("cloud", "car")])
+    world.near["car"] = "R1"
+    world.learn(car=1)
+    world.at(world.now).deliver()
+    assert [time for time, _, to, *_ in world.sent if to == "car"] == [11, 11.5, 12.5, 14.5, 14.75]
+    assert world.values(["car"]) == [4]
+
+
+def test_rule_23_an_aggregator_that_is_new_gets_the_present_model_and_passes_it_on():
+    world = newcomer(**HIERARCHY)
+    world.sent.clear()
+    world.near["car"] = "R2"
+    world.at(12).deliver()
+    assert [each[1:3] for each in world.sent] == [("cloud", "R2"), ("R2", "car")]
+    assert world.values(["car"]) == [4]
+
+
+def test_rule_31_a_client_is_told_the_samples_of_the_whole_federation():
+    world = World()
+    world.learn(a=1, samples=30)
+    world.learn(b=1, samples=12)
+    world.at(10).deliver()
+    world.join("car")
+    assert [client.progress for client in world.clients.values()] == [42] * 3
+
+
+def test_rule_29_personal_weights_keep_their_place():
+    world = World(personal="normalizer*")
+    world.learn(a=1)
+    world.clients["a"].weights = dict(reversed(world.clients["a"].weights.items()))
+    world.at(10).deliver()
+    assert list(world.clients["a"].weights) == list(world.new_client().weights)
 
 
 def test_a_simulator_that_wakes_nobody_makes_no_late_upload_be_in_time():
@@ -174,7 +134,7 @@ def test_after_a_lost_download_nothing_counts_twice_and_the_next_round_brings_th
     world.at(10).deliver(lose=[("cloud", "a")])
     world.learn(a=2)
     world.at(20).deliver()
-    assert world.rows("staleness", "samples") == [("a", "merged", 0, 1), ("a", "merged", 1, 2)]
+    assert world.rows("staleness", "samples") == [("a", "merged", 0, 1), ("a", "merged", 1, 1)]
     assert [world.model] == world.values("a") == [4 + 2 / 2]
     assert Moments.read(world.federation.model, "normalizer") == Moments(2, 3, 1)
 
@@ -206,6 +166,8 @@ def test_fraction_and_min_clients_count_the_living():
 
 def test_a_strategy_chooses_among_the_living_and_changes_their_updates():
     class Own(FedAvg):
+        private = False
+
         def choose_clients(self, clients, rng):
             return [name for name in clients if name != "a"]
 
@@ -275,8 +237,8 @@ def test_an_aggregator_keeps_its_model_over_episodes_but_loses_it_when_it_leaves
     assert world.model == 2
 
 
-@pytest.mark.parametrize(("compress", "model"), [("none", 11), ("float16", 1)])
-def test_after_a_handover_a_difference_does_not_bring_the_model_that_it_began_with(compress, model):
+@pytest.mark.parametrize("compress", ["none", "float16", "int8", "topk:1"])
+def test_after_a_handover_the_weights_travel_in_place_of_a_difference(compress):
     world = World(server_every=9, compress=compress, **HIERARCHY)
     world.near = {"a": "R1", "b": "R2"}
     world.learn(a=10)
@@ -284,7 +246,7 @@ def test_after_a_handover_a_difference_does_not_bring_the_model_that_it_began_wi
     world.near["a"] = "R2"
     world.learn(a=1)
     world.at(20).deliver()
-    assert world.values("b") == [model]
+    assert world.values("b") == pytest.approx([11])
 
 
 def test_in_gossip_a_client_averages_with_what_has_reached_it():
@@ -298,9 +260,13 @@ def test_in_gossip_a_client_averages_with_what_has_reached_it():
     world.join("new")
     assert world.values(["new"]) == [0]
     world.finish()
-    assert world.model == (3 + 6 + 12 + 22 + 0) / 5
-    assert Moments.read(world.federation.model, "normalizer") == Moments(4, 10, pytest.approx(62))
+    assert world.federation.figures == {"model_spread": pytest.approx(np.std([3, 6, 12, 22, 0]))}
+    assert Moments.read(world.clients["a"].weights, "normalizer") == Moments(2, 3, 1)
     assert {each[3] for each in world.sent} == {"update"}
+    world.begin()
+    for name in (later := [f"car{i}" for i in range(12)]):
+        world.join(name)
+    assert (set(world.values(later)), world.values("abc")) == ({0, 22}, [3, 6, 12])
 
 
 def test_at_the_episodes_end_the_open_round_merges_what_has_arrived():
@@ -333,6 +299,7 @@ def walk(keys, seed, folder=None):
                 world.leave("R1")
             for key in [key for key in world.flying if dice.random() < 0.15]:
                 world.end(key, status=dice.choice(["delivered"] * 3 + ["lost"]))
+            world.federation.advance(world.now)
             assert world.federation.wake_at > world.now
         world.finish()
         rows += world.rows("round", "aggregator", "bytes_up", "staleness", "age", "samples")

@@ -56,7 +56,8 @@ def test_a_late_update_has_a_smaller_share_of_the_mean(staleness, share):
         "delays": {"b": 3},
         "uplink": Uplink(deadline=1, late="merge", staleness=staleness),
     }
-    third_step = (1 - share / 2) * 1 + share / 2 * 19
+    # The model is at 2, and b goes no further than its own 19.
+    third_step = (1 - share / 2) * 1 + share / 2 * 17
     assert play({"a": 1, "b": 19}, 3, **arguments)[0] == pytest.approx(2 + third_step)
     assert play({"b": 19}, 3, **arguments)[0] == pytest.approx(share * 19)
 
@@ -195,3 +196,14 @@ def test_two_updates_of_one_client_are_not_two_clients(tmp_path):
     federation.load(tmp_path)
     federation.begin_round()
     assert [part.status for part in federation.end_round({}).parts[2:]] == ["unused"] * 2
+
+
+def test_an_empty_update_has_no_weight_and_its_samples_count_with_the_next():
+    clients = {name: Client() for name in "ab"}
+    federation = Federation(clients)
+    for steps, statuses, model in [((4, 0), "merged empty", 4), ((3, 6), "merged merged", 9)]:
+        for name, step in zip(federation.begin_round(), steps, strict=True):
+            clients[name].weights["w"] += step
+        parts = federation.end_round(dict.fromkeys(clients, 10)).parts
+        assert [part.status for part in parts] == statuses.split()
+        assert federation.model["w"] == pytest.approx(model)

@@ -229,10 +229,10 @@ def test_stable_baselines3_is_federated_checkpointed_and_evaluated(tmp_path):
 @pytest.mark.long
 def test_keys_and_sections_on_which_nothing_depends_are_warned_about(tmp_path):
     rest = LEARNERS + "capacity = 9\n[agent.cars]\nnodes = car[*]\npolicy = actor-critic\n"
-    rest += "[federation]\nbandwidth = 1kbps"
+    rest += "[federation]\ndeadline = 1s"
     said = cosim(tmp_path, "run", write_scenario(tmp_path, rest), "--episodes=1").stderr
     for text in [
-        "bandwidth has no effect on the federation without a deadline",
+        "deadline has no effect on an upload with no bandwidth",
         "[federation] has no effect on car[*] in [agent.cars]",
         "the option capacity has no effect without memory = replay",
     ]:

@@ -1,0 +1,61 @@
+"""Evaluates clients that come and go, where one model cannot stand for all of them."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from cosimbridge.envs.handle import ClaimHandle
+from cosimbridge.federated.last_models import LastModels
+from cosimbridge.federated.members import Exchange, FederationClient, Member, federation_folder
+from cosimbridge.messages import StepResult
+from cosimbridge.policies.weights import copied
+
+
+class EvaluatedLives:
+    """Gives each life a policy of its own. Like `TimedRounds`, it runs in the episode loop.
+
+    That policy has the last model of an earlier life, drawn by the episode's seed. With no
+    federation it is new, and learns while it is scored, since that is all such a client can do.
+    """
+
+    def __init__(self, last: Mapping[Member, LastModels]) -> None:
+        self._last = {u: each for u, each in last.items() if u.name in each.models}
+        self._living: dict[str, Member] = {}
+
+    @classmethod
+    def of_checkpoint(cls, checkpoint: Path, units: Iterable[Member]) -> Self:
+        found = {}
+        for unit in units:
+            if unit.learns and not (unit.assignment.fixed or unit.assignment.shared):
+                if last := LastModels.load(federation_folder(checkpoint, unit.agent.name)):
+                    found[unit] = last
+        return cls(found)
+
+    def __bool__(self) -> bool:
+        return bool(self._last)
+
+    def start(self, claim: ClaimHandle, first: StepResult, skipped: int) -> None:
+        for unit, last in self._last.items():
+            unit.training, unit.per_life = last.alone, True
+
+    def before(self, batches: Mapping[Any, Exchange]) -> None:
+        for unit, batch in batches.items():
+            for decision in batch.decisions if unit in self._last else ():
+                if decision.node not in self._living:
+                    self._join(unit, decision.node, decision.info["seed"])
+
+    def _join(self, unit: Member, node: str, episode_seed: int) -> None:
+        self._living[node] = unit
+        unit.add_life(node, episode_seed)
+        last = self._last[unit]
+        if not last.alone and (drawn := last.draw(unit.name, node, episode_seed)):
+            weights = FederationClient(unit).get_weights() | drawn
+            FederationClient(unit, node).set_weights(copied(weights))
+
+    def after(self, result: StepResult, batches: Mapping[Any, Exchange]) -> None:
+        gone = (node for node in result.observations if node not in result.due)
+        for node in list(self._living) if result.over else gone:
+            if unit := self._living.pop(node, None):
+                unit.handle.call("drop_life", node)
+        for unit in self._last if result.over else ():
+            unit.take_figures()  # They are not of training.
