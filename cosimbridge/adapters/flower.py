@@ -4,7 +4,6 @@ Flower runs each round of a client in a new process. So the node is claimed for 
 and the policy is kept in `context.state`.
 """
 
-import logging
 import os
 import tempfile
 import zlib
@@ -16,7 +15,14 @@ from typing import Any
 from cosimbridge.core.seeds import episode_seed, evaluation_seed
 from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.extras import require
-from cosimbridge.federated.base import local_names, personal_names
+from cosimbridge.federated.arrays import (
+    local_names,
+    only,
+    personal_names,
+    statistic_names,
+    typed_as,
+)
+from cosimbridge.federated.strategies import FedAvg, Update
 from cosimbridge.policies import normalizer
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.key_order import check_key_order, key_order
@@ -43,11 +49,9 @@ from flwr.clientapp import ClientApp  # noqa: E402
 
 __all__ = ["SharedEpisodes", "client_app"]
 
-log = logging.getLogger("cosimbridge")
-
 _KEPT = "cosimbridge"
 # In a message's config, from `SharedEpisodes`.
-_POOLED = "cosimbridge-pooled"
+_SHARED = "cosimbridge-shared"
 _ROUND = "server-round"
 _QUERY_SECONDS = 120.0
 
@@ -129,8 +133,10 @@ class _FlowerClient:
         return {name: array for name, array in weights.items() if name not in own}
 
     def describe(self) -> dict[str, Any]:
+        policy = self._policy(0)
         who = ConfigRecord({"node": self._node, "key_order": key_order(*self._spaces())})
-        return {"arrays": _record(self._shared(self._policy(0))), "who": who}
+        who["statistics"] = sorted(statistic_names(policy, policy.get_weights()))
+        return {"arrays": _record(self._shared(policy)), "who": who}
 
     def play(self, message: Message, learn: bool) -> dict[str, Any]:
         # The claim comes first: if anything fails from here on, its closing frees the others.
@@ -142,19 +148,24 @@ class _FlowerClient:
         (record,) = message.content.array_records.values()
         local = local_names(policy)
         model = {name: array for name, array in _weights(record).items() if name not in local}
-        if reason := mismatch(model, self._shared(policy)):
+        if reason := mismatch(model, like := self._shared(policy)):
             raise ScenarioError(f"the global model does not fit {self._node}'s policy: {reason}")
-        policy.set_weights(policy.get_weights() | model)
+        # Flower's strategies make floats of whole numbers.
+        policy.set_weights(policy.get_weights() | typed_as(like, model))
         if not learn and self._personal and _KEPT not in self._context.state:
-            log.warning(
-                "%s is evaluated with personal layers that have not been trained", self._node
+            raise ScenarioError(
+                f"{self._node} is left out of this evaluation, since its personal layers have "
+                "not been trained yet"
             )
         if learn:
-            if normalizer.normalizers(model) and _POOLED not in message.content.config_records:
-                log.warning(
-                    "the strategy takes the normalizer's statistics for weights, which makes them "
-                    "wrong; give it SharedEpisodes(grid, master), or set normalize to False"
+            shared: Any = message.content.config_records.get(_SHARED)
+            if shared is None and normalizer.normalizers(model):
+                raise ScenarioError(
+                    "the strategy would take the normalizer's statistics for weights, which makes "
+                    "them wrong; give it SharedEpisodes(grid, master) in place of the grid"
                 )
+            if shared is not None and hasattr(policy, "set_progress"):
+                policy.set_progress(shared["steps"])
             done = (config.get(_ROUND, 1) - 1) * count
             if config.get("proximal-mu"):
                 policy.set_proximal(config["proximal-mu"])
@@ -165,6 +176,11 @@ class _FlowerClient:
         metrics = MetricRecord({"num-examples": steps, "return": mean})
         if not learn:
             return {"metrics": metrics}
+        if hasattr(policy, "catch_up"):
+            policy.catch_up()
+        if reason := mismatch(self._shared(policy), like):
+            # Flower goes on without it, and its next round begins from its last sound state.
+            raise ScenarioError(f"the update of {self._node} is left out: {reason}")
         self._keep(policy)
         # A server that has sent a target network expects one back, so it gets its own.
         return {"arrays": _record(_weights(record) | self._shared(policy)), "metrics": metrics}
@@ -200,13 +216,17 @@ class SharedEpisodes:
     Before any message goes out, it has the master expect the nodes of all that will get one. So
     `master` needs a key that reaches them all, which no single party has.
 
-    It also pools the statistics of the clients' normalizers, whatever the strategy does to them.
+    It also merges the running statistics of the clients, whatever the strategy does to them.
     """
 
     def __init__(self, grid: Any, master: RemoteMaster) -> None:
         self._grid, self._master = grid, master
         self._described: dict[int, RecordDict] = {}
         self._statistics: Weights = {}
+        # The transitions that all clients have learned from.
+        self._steps = 0
+        # The model of the round that is being merged, and its statistics as the strategy had them.
+        self._lent: tuple[ArrayRecord, Weights] | None = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._grid, name)
@@ -225,7 +245,7 @@ class SharedEpisodes:
         """A first global model, from any client that is connected."""
         self._describe(self._grid.get_node_ids())
         for content in self._described.values():
-            return content.array_records["arrays"]
+            return _record(_weights(content.array_records["arrays"]))
         raise ConnectionLost(
             "no SuperNode has answered; wait for them to connect, or see their logs"
         )
@@ -239,36 +259,63 @@ class SharedEpisodes:
         known = [self._described[client] for client in clients if client in self._described]
         if known:
             self._master.expect([str(content.config_records["who"]["node"]) for content in known])
-        sent = self._send_statistics(messages)
+        if self._lent:
+            _overwrite(*self._lent)
+        sent, self._lent = self._send_statistics(messages), None
         replies: list[Message] = list(self._grid.send_and_receive(messages, timeout=timeout))
-        self._pool(sent, replies)
+        if sent is not None:
+            self._pool(sent, [r.content for r in replies if r.has_content()])
         return replies
 
     def with_statistics(self, arrays: ArrayRecord) -> ArrayRecord:
-        """A strategy's model, with the statistics as they were pooled."""
-        own = {name: Array(array) for name, array in self._statistics.items() if name in arrays}
-        return ArrayRecord({**arrays, **own})
+        """A strategy's model, with the statistics as they were merged, and the clients' dtypes."""
+        model = _weights(arrays) | only(self._statistics, arrays)
+        for content in list(self._described.values())[:1]:
+            model |= typed_as(only(_weights(content.array_records["arrays"]), model), model)
+        return _record(model)
 
-    def _send_statistics(self, messages: Sequence[Message]) -> Weights:
-        """Returns the model that the clients are to train, if it has statistics."""
-        sent: Weights = {}
+    def _send_statistics(self, messages: Sequence[Message]) -> ArrayRecord | None:
+        """Returns the model that the clients are to train."""
+        sent = None
         for message in messages:
-            if message.metadata.message_type == "train" and _config(message).get(_ROUND) == 1:
-                self._statistics = {}  # A strategy starts, with a model of its own.
-            for key, record in list(message.content.array_records.items()):
-                model = _weights(record := self.with_statistics(record))
-                if normalizer.normalizers(model):
-                    message.content[key], message.content[_POOLED] = record, ConfigRecord()
-                    if message.metadata.message_type == "train":
-                        sent = model
+            trains = message.metadata.message_type == "train"
+            if trains and _config(message).get(_ROUND) == 1:
+                self._statistics, self._steps = {}, 0  # A strategy starts, with a model of its own.
+            for record in message.content.array_records.values():
+                _overwrite(record, self._statistics)
+                sent = record if trains else sent
+        # The messages of a round may have one content, whose first config is the strategy's.
+        for message in messages:
+            if message.metadata.message_type == "train":
+                message.content[_SHARED] = ConfigRecord({"steps": self._steps})
         return sent
 
-    def _pool(self, sent: Weights, replies: Sequence[Message]) -> None:
-        """Each reply gets the pooled statistics, so any mean of the replies has them too."""
-        contents = [r.content for r in replies if r.has_content() and "arrays" in r.content]
-        if sent:
-            ends = [_weights(content.array_records["arrays"]) for content in contents]
-            sound = [(sent, end) for end in ends if not mismatch(end, sent)]
-            self._statistics = normalizer.pooled(sent, sound)
-            for content in contents:
-                content["arrays"] = self.with_statistics(content.array_records["arrays"])
+    def _pool(self, record: ArrayRecord, contents: Sequence[RecordDict]) -> None:
+        """The replies and the strategy's own model all get the merged statistics.
+
+        So any mean of the replies has them too, and they add nothing to a norm that is clipped.
+        """
+        sent, updates = _weights(record), []
+        contents = [content for content in contents if "arrays" in content]
+        for content in contents:
+            metrics: Any = next(iter(content.metric_records.values()), {})
+            end, samples = _weights(content.array_records["arrays"]), metrics.get("num-examples", 1)
+            if samples and not mismatch(end, sent):
+                updates.append(Update(client="", weights=end, samples=samples, start=sent))
+        if not updates:
+            return
+        self._steps += sum(update.samples for update in updates)
+        whos: list[Any] = [content.config_records["who"] for content in self._described.values()]
+        own = only(sent, {name for who in whos for name in who["statistics"]})
+        pooled = normalizer.pooled(sent, [(sent, update.weights) for update in updates])
+        self._statistics = typed_as(own, FedAvg().aggregate(own, updates)) | pooled
+        self._lent = record, only(sent, self._statistics)
+        for each in [record, *(content.array_records["arrays"] for content in contents)]:
+            _overwrite(each, self._statistics)
+
+
+def _overwrite(record: ArrayRecord, weights: Weights) -> None:
+    """Writes into its arrays, since a strategy may hold those in a record of its own too."""
+    for name, array in only(weights, record).items():
+        old, new = record[name], Array(array)
+        old.dtype, old.shape, old.stype, old.data = new.dtype, new.shape, new.stype, new.data

@@ -28,7 +28,9 @@ def test_three_rounds_in_which_the_sampled_half_share_their_episodes(tmp_path, l
     eventually(lambda: not leftovers())
 
 
-def test_the_normalizers_statistics_are_pooled_under_any_strategy(tmp_path):
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    """What two rounds of four clients have given, under several of Flower's strategies."""
     need_modules("flwr")
     model = """
     gym.declare("n[0..3]", OBS, ACT)
@@ -36,9 +38,25 @@ def test_the_normalizers_statistics_are_pooled_under_any_strategy(tmp_path):
         gym.decide_many({f"n[{i}]": [10 * i + (-1) ** t] for i in range(4)}, time=t)
     gym.end_episode(time=t)
     """
-    script = Path(__file__).with_name("flower_statistics.py")
-    said = run_confined([sys.executable, script, write_scenario(tmp_path, "", model)])
-    (line,) = re.findall(r"^\[\[.*", said, re.MULTILINE)
-    fedavgs, _, _, fedadams_mended = json.loads(line)
-    assert [*fedavgs, *fedadams_mended] == pytest.approx([15, 126, 256] * 2)
-    assert "SharedEpisodes(grid, master)" not in said
+    script = Path(__file__).with_name("flower_strategies.py")
+    scenario = write_scenario(tmp_path_factory.mktemp("flower"), "", model)
+    (line,) = re.findall(r'^{"errors.*', run_confined([sys.executable, script, scenario]), re.M)
+    return json.loads(line)
+
+
+def test_the_normalizers_statistics_are_pooled_under_any_strategy(found):
+    assert [*found["fedavg"], *found["fedadam"]] == pytest.approx([15, 126, 256] * 2)
+
+
+def test_a_client_with_nan_is_left_out_by_name_and_whole_numbers_stay_whole(found):
+    assert found["diverged"]["w"] == pytest.approx([2])
+    assert [error.partition(":")[0] for error in found["errors"]] == [
+        "the update of n[1] is left out"
+    ] * 2
+    assert json.dumps(found["diverged"]["indexes"]) == json.dumps(list(range(10)))
+
+
+def test_the_servers_clipping_spends_none_of_its_norm_on_running_statistics(found):
+    # A step of 1 is within the norm of 2. The mean's step of 90 is not.
+    assert found["clipped"]["w"] == pytest.approx([2])
+    assert found["clipped"]["bn.running_mean"] == pytest.approx([-90])
