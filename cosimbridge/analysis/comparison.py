@@ -195,6 +195,12 @@ class Comparison:
             for name, found in result.figures().items():
                 if not math.isfinite(found.mean):
                     yield f"Some samples of {name} are infinite with {result.name}"
+            # A method that delivers nothing in hard episodes has no delay in them.
+            if names := result.partial_figures():
+                yield (
+                    f"Some episodes of {result.name} have no sample of {listed(names)}, so the "
+                    "mean is of the others"
+                )
         alike = defaultdict(list)
         for result in self.results:
             if not result.baseline and result.point.values:

@@ -1,12 +1,13 @@
 """What one method scored, and its paired difference from another."""
 
 import functools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cosimbridge.analysis.estimates import Estimate, estimates, means
+from cosimbridge.analysis.stored_run import SPREADS
 
 Figures = Mapping[str, float]
 
@@ -67,6 +68,13 @@ class Result:
         if over_episodes:
             return estimates(one for own in self.episodes.values() for one in own.values())
         return estimates(self.samples.values())
+
+    def partial_figures(self) -> list[str]:
+        """The metrics that only some of the episodes have."""
+        episodes = [one for own in self.episodes.values() for one in own.values()]
+        counts, spreads = Counter(n for one in episodes for n in one), [f":{s}" for s in SPREADS]
+        names = (name for name, count in counts.items() if count < len(episodes))
+        return [name for name in names if not name.endswith(tuple(spreads))]
 
     def differences(self, *, over_episodes: bool = False) -> dict[str, Estimate]:
         """This minus the reference, in the episodes that both have played to their end."""

@@ -137,6 +137,16 @@ def test_infinite_samples_make_the_mean_infinite(tmp_path):
     assert "Some samples of delay are infinite with lossy" in page(comparison, tmp_path / "report")
 
 
+def test_a_mean_that_leaves_out_episodes_with_no_sample_says_so(tmp_path):
+    for method, counts in (("sound", (2, 2)), ("lossy", (2, 0))):
+        metrics = [[("", "delay", count, 1)] if count else [] for count in counts]
+        played = [episode("eval", i, 0, metrics=own) for i, own in enumerate(metrics)]
+        store(tmp_path / method, played, method=method)
+    assert compare([tmp_path], None).notes == [
+        "Some episodes of lossy have no sample of delay, so the mean is of the others"
+    ]
+
+
 def test_the_order_of_a_tables_rows_does_not_matter(tmp_path):
     dice = random.Random(0)
     played = [
@@ -153,6 +163,7 @@ def test_the_order_of_a_tables_rows_does_not_matter(tmp_path):
 def test_runs_of_two_releases_are_not_seeds_of_one_method(tmp_path):
     store(tmp_path / "a", evaluated(1))
     now = {"format": 2, "begun_with": "0.2.0", "extended": [], "warnings": [], "learns": True}
+    now["trained_with"] = {}
     store(tmp_path / "b", evaluated(9), seed=1, **now)
     store(tmp_path / "c", evaluated(5), seed=2, **now | {"extended": [4]})
     comparison = compare([tmp_path], None)

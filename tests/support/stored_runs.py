@@ -23,6 +23,7 @@ def store(folder, episodes, *, method="m", seed=0, values=None, sections=None, *
     record = {
         "format": 1, "name": "s", "mode": "train", "status": "finished", "seed": seed,
         "nodes": None, "team": ["a"], "labels": labels, "versions": {"cosimbridge": "0"},
+        "started": "2026-01-01T00:00:00+00:00",
         "scenario": {"simulator": {"kind": "python"}, **AGENTS, **(sections or {})}, **facts,
     }  # fmt: skip
     folder.mkdir(parents=True)
