@@ -28,6 +28,19 @@ def test_a_learning_run_replays_with_no_simulator_until_its_actions_differ(tmp_p
     assert where in cosim(tmp_path, *other, "--set=simulator.on_difference=warn").stderr
 
 
+@pytest.mark.long
+def test_with_other_seeds_each_recording_still_gets_its_turn(tmp_path):
+    body = 'gym.declare("n", Box(0, 1, (1,)), Discrete(2))\ngym.decide("n", [0], time=0)\n'
+    body += 'gym.reward("n", gym.seed)\ngym.end_episode(time=1)'
+    scenario = write_scenario(tmp_path, "[run]\nepisodes = 2\nseed = 4", body)
+    cosim(tmp_path, "run", scenario, "--out=live", "--record")
+    words = ["--set=simulator.kind=replay", "--set=simulator.recording=live", "--seed=5"]
+    cosim(tmp_path, "run", scenario, *words, "--out=again")
+    live, again = ([row["return"] for row in rows(tmp_path / run)] for run in ("live", "again"))
+    assert again == live
+    assert len(set(live)) == 2
+
+
 @pytest.mark.parametrize(
     ("name", "steps", "total"), [("omnetpp", 48, 15.065), ("veins", 27, 5.955)]
 )

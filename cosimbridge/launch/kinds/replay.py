@@ -33,6 +33,8 @@ class ReplayLauncher(Kind):
             raise ScenarioError(f"there is no recording at {home}; `cosim run --record` makes them")
         #: By condition, then by seed.
         self._recordings: dict[str, dict[int, deque[Path]]] = {}
+        #: By condition: the recorded seed that stands in for each seed that has no recording.
+        self._stand_ins: dict[str, dict[int, int]] = {}
         for path in paths:
             header = read_header(path)
             by_seed = self._recordings.setdefault(str(header.get("condition", "")), {})
@@ -63,7 +65,12 @@ class ReplayLauncher(Kind):
         if by_seed is None:
             hint = suggest(self.condition, self.recorded())
             raise ScenarioError(f"no recording has the condition {self.condition}; {hint}")
-        paths = by_seed.get(launch.seed) or next(iter(by_seed.values()))
+        seed = launch.seed
+        if seed not in by_seed:
+            # In turn, or all episodes would be the first, and their interval 0.
+            taken = self._stand_ins.setdefault(self.condition, {})
+            seed = taken.setdefault(seed, list(by_seed)[len(taken) % len(by_seed)])
+        paths = by_seed[seed]
         paths.rotate(-1)
         dialect = self._foreign.scenario.simulator.kind if self._foreign else "native"
         how = [dialect, self.settings.on_difference]
