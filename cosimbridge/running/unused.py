@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.scenario import Scenario
+from cosimbridge.settings.kinds.foreign import ForeignSettings
 from cosimbridge.settings.sections import PARAMETERS, Overrides, override_pairs
 
 _TRAINING = ("run.episodes", "run.eval_every", "run.train_on", "federation.")
@@ -37,11 +38,22 @@ def unused_keys(scenario: Scenario, overrides: Overrides, use: str) -> dict[str,
     found = {}
     for text in scenario.federation.without_effect() if scenario.federation else ():
         found[f"federation.{text.partition(' ')[0]}"] = text
+    if use != "serve" and "simulator" in scenario.run.baselines and _lacks_a_rule(scenario):
+        found["run.baselines"] = (
+            f"the baseline simulator would be a constant action, since with kind = "
+            f"{scenario.simulator.kind} the model cannot be told to use its own rule"
+        )
     for keys, reasons in (written, _never(scenario, use)), (given, _not_here(scenario, use)):
         for (starts, reason), key in itertools.product(reasons, keys):
             if key.lower().startswith(starts) and not (use == "serve" and key.lower() in _SERVED):
                 found.setdefault(key, f"{key} has no effect, since {reason}")
     return {key: f"{text}; leave it out" for key, text in found.items()}
+
+
+def _lacks_a_rule(scenario: Scenario) -> bool:
+    """A `default_action` may be the one with which the model knows to use its rule."""
+    simulator = scenario.simulator
+    return isinstance(simulator, ForeignSettings) and simulator.default_action is None
 
 
 def _never(scenario: Scenario, use: str) -> Iterator[tuple[tuple[str, ...], str]]:

@@ -92,6 +92,17 @@ def test_an_idle_key_is_refused_unless_an_override_has_switched_it_off(tmp_path)
         refuse_unused(idle, [], "train", idle)
 
 
+@pytest.mark.parametrize("kind", ["veins-gym", "ns3-gym"])
+def test_a_constant_does_not_pass_for_the_rule_of_a_model_that_has_none(kind):
+    run = {"baselines": "simulator, random", "eval_episodes": 1}
+    sections = {"simulator": {"kind": kind, "command": "model"}, "run": run}
+    scenario = cb.Scenario.from_dict(sections)
+    with pytest.raises(cb.ScenarioError, match="the baseline simulator would be a constant"):
+        refuse_unused(scenario, [], "train", scenario)
+    sections["simulator"]["default_action"] = -1
+    assert not unused_keys(cb.Scenario.from_dict(sections), [], "train")
+
+
 LENGTH = "simulator.parameters.length"
 PROX = "[method.prox]\nfederation.strategy = fedprox\n"
 
