@@ -90,6 +90,7 @@ def run(job: Job, watcher: Watcher | None = None) -> None:
         try:
             with contextlib.ExitStack() as stack:
                 work.execute(stack)
+                work.inputs.check_data()
         except BaseException as error:
             stopped = isinstance(error, KeyboardInterrupt)
             why = None if stopped else str(error) or type(error).__name__

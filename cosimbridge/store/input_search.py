@@ -19,7 +19,7 @@ from pathlib import Path
 
 from cosimbridge.scenario import Scenario
 from cosimbridge.store.folder import RECORD
-from cosimbridge.store.keys import essential_keys
+from cosimbridge.store.keys import METHOD, essential_keys
 
 _COMPILED = (".cc", ".cpp", ".cxx", ".c", ".h", ".hpp", ".msg", ".ned")
 #: No run writes these, whereas any other file that a model names may be its output.
@@ -60,7 +60,7 @@ class Found:
 def matches(pattern: str) -> list[Path]:
     """Of a pattern with an absolute path. Run folders hold no inputs."""
     if pattern.endswith("/**"):
-        found = [path for top in glob.glob(pattern[:-3]) for path in _walk(Path(top))]
+        found = [path for top in glob.glob(pattern[:-3]) for path in walk(Path(top))]
     else:
         found = list(map(Path, glob.glob(pattern)))
     data = (path for path in found if path.suffix not in _NO_DATA and os.path.isfile(path))
@@ -73,17 +73,18 @@ def plain(path: Path) -> Path:
     return short if ".." not in path.parts or short.resolve() == path.resolve() else path.resolve()
 
 
-def search(scenario: Scenario) -> Found:
-    return _Search(scenario).found
+def search(scenario: Scenario, *, model_only: bool = False) -> Found:
+    """With `model_only`, what only the policies and the strategy read is left out."""
+    return _Search(scenario, model_only).found
 
 
 class _Search:
     """Follows names from file to file. A name may be meant within any folder that is named."""
 
-    def __init__(self, scenario: Scenario) -> None:
+    def __init__(self, scenario: Scenario, model_only: bool) -> None:
         self.found, self._home = Found(), scenario.folder.resolve()
         self._entries = functools.cache(_entries)
-        self._waiting = list(_programs(scenario))
+        self._waiting = [*_model(scenario), *(() if model_only else _methods(scenario))]
         self._names: set[str] = set()
         self._folders: set[Path] = set()
         #: The patterns without a place yet, as in `Found.patterns`.
@@ -91,7 +92,8 @@ class _Search:
         keys = essential_keys(scenario.to_dict())
         keys["simulator.command"] = shlex.join(scenario.simulator.command)
         for key, text in keys.items():
-            self._take(_names_in(text), [self._home], whole=bool(_USERS_KEY.search(key)))
+            if not (model_only and key.startswith((*METHOD, "run."))):
+                self._take(_names_in(text), [self._home], whole=bool(_USERS_KEY.search(key)))
         while self._waiting:
             self._read_all()
             self._look_in_folders()
@@ -225,9 +227,9 @@ def _imports(tree: ast.AST, path: Path, places: list[Path]) -> Iterator[Path]:
                 yield from _modules(f"{node.module or ''}.{alias.name}", starts)
 
 
-def _programs(scenario: Scenario) -> Iterator[Path]:
-    """The code that the scenario runs, where no key has its path."""
-    home, simulator = scenario.folder, scenario.simulator
+def _methods(scenario: Scenario) -> Iterator[Path]:
+    """The code of the policies and the strategy."""
+    home = scenario.folder
     strategy = [scenario.federation.strategy] if scenario.federation else []
     policies = [*(agent.policy for agent in scenario.agents), *scenario.run.baselines]
     for target in [*policies, *strategy]:
@@ -235,17 +237,23 @@ def _programs(scenario: Scenario) -> Iterator[Path]:
             loaded = getattr(sys.modules.get(where), "__file__", None)
             yield from _existing([home / os.path.expanduser(where), Path(loaded or "")])
             yield from _modules(where, [home])
+
+
+def _model(scenario: Scenario) -> Iterator[Path]:
+    """The simulator's code, where no key has its path."""
+    home, simulator = scenario.folder, scenario.simulator
     if simulator.kind == "python" and simulator.command[0] == "-m":
         yield from _modules(f"{simulator.command[:2][-1]}.__main__", [home])
     if simulator.kind in ("omnetpp", "veins-gym"):
         yield from _existing([home / getattr(simulator, "ini", "omnetpp.ini")])
     if simulator.kind in ("omnetpp", "veins-gym", "ns3", "ns3-gym") or simulator.build:
         # OMNeT++ makes the _m files from the .msg files.
-        own = (path for path in _walk(home) if not path.name.endswith(("_m.cc", "_m.h")))
+        own = (path for path in walk(home) if not path.name.endswith(("_m.cc", "_m.h")))
         yield from (path for path in own if path.suffix in _COMPILED)
 
 
-def _walk(top: Path) -> Iterator[Path]:
+def walk(top: Path) -> Iterator[Path]:
+    """The files below it, without those of runs, builds and virtual environments."""
     for folder, below, names in os.walk(top):
         if {RECORD, "pyvenv.cfg", "CMakeCache.txt"}.intersection(names):
             below.clear()

@@ -45,10 +45,11 @@ class RunInputs:
         return dict(sorted(sums.items()))
 
     def outputs(self, names: Iterable[str]) -> list[str]:
-        """Those of the names that the run has written, and other runs' files of the same sort."""
+        """Those of the names that were written since the last call, and others of their sort."""
         home, stamps = self._scenario.folder, self._stamps()
         written = {p for p, now in stamps.items() if now != self._before.get(p)}
         written |= self._before.keys() - stamps.keys()
+        self._before = stamps
         if not (written := {path for path in written if path.suffix not in CODE}):
             return []
         sorts = set(map(_sort_of, written))

@@ -10,6 +10,7 @@ from support.needs import need_modules
 
 import cosimbridge as cb
 from cosimbridge.store import checksums, inputs
+from cosimbridge.store.model_code import ModelCode
 from cosimbridge.sweeps.plan import read_plan
 
 CITY = "[simulator.parameters]\ncity = rome\n"
@@ -156,6 +157,48 @@ def test_a_run_does_not_go_on_after_an_edit_and_notes_one_in_its_middle(tmp_path
     done = cb.run(out=out, recover=True, episodes=6, callbacks=[Edit()], progress=False)
     assert done.episodes["return"].tolist() == [1] * 5 + [2]
     assert "trace-rome.txt changed while the run went on" in done.record["warnings"][-1]
+    assert inputs.changed(done.record, cb.Scenario.load(scenario)) == ["trace-rome.txt"]
+
+
+@pytest.mark.long
+def test_an_edit_of_the_model_stops_a_run_before_its_baseline_meets_another_model(tmp_path):
+    """No action matters, so the right difference is 0. An edit of the policy does no harm."""
+    need_modules("pandas")
+    keys = "[agent.a]\nnodes = *\npolicy = count.py:Count\n[run]\nepisodes = 1\neval_episodes = 1"
+    body = 'gym.declare("n", Box(0, 1, (1,)), Discrete(9))\ngym.decide("n", [0], time=0)\n'
+    body += 'gym.reward("n", 100)\ngym.end_episode(time=1)'
+    scenario = write_scenario(tmp_path, f"{keys}\nbaselines = random", body, count=COUNT)
+    model, out = (tmp_path / "model.py").read_text(), tmp_path / "a"
+
+    class Edit:
+        def on_episode(self, episode):
+            put(tmp_path, "count.py", text=f"{COUNT}# {episode.phase}")
+            if episode.phase == "eval":
+                put(tmp_path, "model.py", text=model.replace("100", "200"))
+
+    with pytest.raises(cb.UsageError, match=r"^model\.py changed while the run went on"):
+        cb.run(scenario, out, callbacks=[Edit()], progress=False)
+    put(tmp_path, "model.py", text=model)
+    (tmp_path / "count.py").write_text(COUNT)
+    done = cb.run(out=out, recover=True, progress=False).episodes
+    assert dict(zip(done["phase"], done["return"], strict=True)) == dict.fromkeys(
+        ["train", "eval", "baseline"], 100
+    )
+
+
+def test_cpp_changes_a_running_model_once_it_is_built_and_a_generated_file_never(tmp_path):
+    put(tmp_path, "src/App.cc", "src/App.ned", "src/libapp.so", "made.ini")
+    put(tmp_path, "omnetpp.ini", text="include made.ini")
+    code = ModelCode(cb.Scenario.from_dict({"simulator": {"kind": "omnetpp"}}, tmp_path))
+    put(tmp_path, "made.ini", text="first launch")
+    code.begin()
+    put(tmp_path, "made.ini", "src/App.cc", text="edited")
+    put(tmp_path, "src/App.ned")
+    assert code.edited() == []
+    put(tmp_path, "src/App.ned", text="edited")
+    assert code.edited() == ["src/App.ned"]
+    put(tmp_path, "src/libapp.so", text="built")
+    assert code.edited() == ["src/App.cc", "src/App.ned"]
 
 
 # It plays how many transitions it has seen, times `gain`. That is its return.
