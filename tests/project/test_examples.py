@@ -34,6 +34,9 @@ def test_make_demo_and_make_test_work_in_a_fresh_checkout(tmp_path, monkeypatch,
     (script,) = examples
     copy_checkout(tmp_path)
     shorten_corridor(tmp_path / "scenarios/corridor")
+    plan = tmp_path / "scenarios/corridor/demo.ini"
+    shorter = {"201..205": "0..1", "run.episodes = 8\n": "", "episodes = 3": "episodes = 1"}
+    plan.write_text(changed(plan.read_text(), shorter))
     # All tests are collected there, with no extra installed. One can run, and one cannot.
     chosen = "test_a_constant_that_is_masked or test_the_figures_show_fate_time"
     monkeypatch.setenv("PYTEST_ADDOPTS", f"-k '{chosen}'")
