@@ -47,7 +47,8 @@ def test_make_demo_and_make_test_work_in_a_fresh_checkout(tmp_path, monkeypatch,
     assert len(set(trained(run, "actor-critic"))) == 16
     assert {row["status"] for row in rows(run, "rounds")} == {"merged"}
     methods = ["independent", "federated", "simulator", "tuned.py:Rule"]
-    assert re.findall(r"^(\S+) +\S+ ± ", said, re.MULTILINE) == [*methods, *methods[1:]]
+    results = said.partition("Percentiles")[0]
+    assert re.findall(r"^(\S+) +2 +\S+ ± ", results, re.MULTILINE) == [*methods, *methods[1:]]
     assert " 1 passed" in said
     assert "not installed: matplotlib" in said
 
