@@ -61,8 +61,9 @@ class Distribution:
             endless = np.isinf(values)
             begins = np.append(True, (np.diff(bins) != 0) | endless[1:] | endless[:-1])
             groups = begins.cumsum() - 1
-            totals = np.bincount(groups, weights)
-            values, weights = np.bincount(groups, values * (weights / totals[groups])), totals
+            totals = np.bincount(groups, weights).astype(np.float64)
+            means = np.bincount(groups, values * (weights / totals[groups]))
+            values, weights = means.astype(np.float64), totals
         self.values, self.weights = array("d", values.tobytes()), array("d", weights.tobytes())
 
 

@@ -4,16 +4,12 @@
 #include <omnetpp.h>
 
 #include <cctype>
-#include <cmath>
-#include <deque>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "cosimbridge/omnetpp/GymActions.h"
-#include "cosimbridge/omnetpp/GymSignals.h"
+#include "cosimbridge/omnetpp/GymFeeds.h"
 
 namespace cosim::opp {
 
@@ -21,44 +17,45 @@ namespace cosim::opp {
 /// have been replaced by variables. All values are plain numbers.
 class Formula {
 public:
-    enum class Summary { Last, Mean, Sum, Count };
-
     struct SignalTerm {
         std::string function;
         Summary summary;
         Source source;
         /// For a window with no value.
         std::optional<double> fallback;
+        /// The summary is taken for each module, and the term is Jain's index of those.
+        bool isFairness = false;
+        /// As max(app.length, 0), which is OMNeT++'s own max if that path is a parameter.
+        bool mayBeParameter = false;
     };
 
     /// Whether the text is more than a source: it sums one up, somewhere.
     static bool hasSummary(const std::string& text)
     {
-        for (const auto& entry : summaries()) {
-            for (std::size_t at = 0; (at = text.find(entry.first, at)) != npos; ++at) {
-                const bool starts = !at || !(isLetter(text[at - 1]) || text[at - 1] == '.');
-                if (starts && nextAfterSpaces(text, at + entry.first.size()) == '(') return true;
-            }
+        for (std::size_t at = 0; at < text.size(); ++at) {
+            if (!isLetter(text[at])) continue;
+            const std::size_t start = std::exchange(at, endOfName(text, at));
+            const std::string name = text.substr(start, at - start);
+            if (nextAfterSpaces(text, at) == '(' && summaryCalled(name)) return true;
         }
         return false;
     }
 
     explicit Formula(const std::string& written) : text(trimmed(written))
     {
-        std::string plain;
         for (std::size_t at = 0; at < text.size();) {
             const char c = text[at];
-            if (isLetter(c) || (text.compare(at, 2, "^.") == 0 && !isDigit(text[at + 2])))
-                plain += readName(at);
+            if (startsName(text, at))
+                plain_ += readName(at);
             else if (isDigit(c))
-                plain += readNumber(at);
+                plain_ += readNumber(at);
             else if (c == '"' || c == '\'')
-                plain += take(at, std::min(text.find(c, at + 1), text.size() - 1) + 1);
+                plain_ += take(at, std::min(text.find(c, at + 1), text.size() - 1) + 1);
             else
-                plain += text[at++];
+                plain_ += text[at++];
         }
         try {
-            expression_.parse(plain.c_str(), new Variables(values_));
+            expression_.parse(plain_.c_str(), new Variables(values_));
         } catch (const std::exception& error) {
             throw SettingError(std::string("this is not a formula: ") + error.what());
         }
@@ -101,13 +98,27 @@ private:
         const Values& values;
     };
 
-    static const std::map<std::string, Summary>& summaries()
+    static std::optional<Summary> summaryCalled(const std::string& name)
     {
-        static const std::map<std::string, Summary> all = {{"last", Summary::Last},
-                                                           {"mean", Summary::Mean},
-                                                           {"sum", Summary::Sum},
-                                                           {"count", Summary::Count}};
-        return all;
+        static const std::map<std::string, Summary::Kind> kinds = {
+            {"count", Summary::Count}, {"sum", Summary::Sum}, {"last", Summary::Last},
+            {"mean", Summary::Mean},   {"avg", Summary::Avg}, {"timeavg", Summary::TimeAvg},
+            {"min", Summary::Min},     {"max", Summary::Max}, {"stddev", Summary::Stddev}};
+        if (const auto kind = kinds.find(name); kind != kinds.end()) return Summary{kind->second};
+        if (name[0] != 'p' || !isDigit(name[1]) || name.find_first_not_of("0123456789.", 1) != npos)
+            return {};
+        const double percent = omnetpp::opp_atof(name.c_str() + 1);
+        if (percent > 100)
+            throw SettingError(name + " is above the 100th percentile; write one such as p99.9");
+        return Summary{Summary::Percentile, percent};
+    }
+
+    static bool isKeyword(const std::string& name)
+    {
+        for (const char* word : {"elapsed", "now", "index", "true", "false", "inf", "nan"}) {
+            if (name == word) return true;
+        }
+        return false;
     }
 
     static bool isLetter(unsigned char c) { return std::isalpha(c) || c == '_'; }
@@ -139,177 +150,109 @@ private:
         return take(at, end);
     }
 
+    static bool startsName(const std::string& text, std::size_t at)
+    {
+        return isLetter(text[at]) || (text.compare(at, 2, "^.") == 0 && !isDigit(text[at + 2]));
+    }
+
+    static std::size_t endOfName(const std::string& text, std::size_t at)
+    {
+        while (text.compare(at, 2, "^.") == 0)
+            at += 2;
+        while (isLetter(text[at]) || isDigit(text[at]) || text[at] == '.' || text[at] == '$' ||
+               text[at] == '[')
+            at = text[at] == '[' ? std::min(text.find(']', at), text.size() - 1) + 1 : at + 1;
+        return at;
+    }
+
     /// Reads a function's name, a summary or a parameter, and gives what stands for it.
     std::string readName(std::size_t& at)
     {
-        std::size_t end = at;
-        while (text.compare(end, 2, "^.") == 0)
-            end += 2;
-        while (isLetter(text[end]) || isDigit(text[end]) || text[end] == '.' || text[end] == '$' ||
-               text[end] == '[')
-            end = text[end] == '[' ? std::min(text.find(']', end), text.size() - 1) + 1 : end + 1;
-        const std::string name = take(at, end);
-        if (nextAfterSpaces(text, at) == '(')
-            return summaries().count(name) ? readSummary(name, at) : name;
+        const std::string name = take(at, endOfName(text, at));
+        if (nextAfterSpaces(text, at) == '(') return readCall(name, at);
         usesIndex = usesIndex || name == "index";
-        for (const char* word : {"elapsed", "now", "index", "true", "false", "inf", "nan"}) {
-            if (name == word) return name;
-        }
+        if (isKeyword(name)) return name;
         parameters.emplace_back(name);
         return parameterVariable(parameters.size() - 1);
     }
 
-    std::string readSummary(const std::string& function, std::size_t& at)
+    /// Of one of OMNeT++'s own functions, it reads nothing.
+    std::string readCall(const std::string& function, std::size_t& at)
     {
-        const std::size_t open = text.find('(', at);
-        std::size_t comma = npos;
-        at = open + 1;
-        for (int depth = 1; depth; ++at) {
-            if (at == text.size()) throw SettingError("the ( after " + function + " is not closed");
-            depth += (text[at] == '(') - (text[at] == ')');
-            if (text[at] == ',' && depth == 1 && comma == npos) comma = at;
-        }
-        const std::size_t close = at - 1;
-        SignalTerm term{function, summaries().at(function),
-                        Source(text.substr(open + 1, std::min(comma, close) - open - 1)),
-                        std::nullopt};
-        if (comma != npos) {
-            if (term.summary == Summary::Sum || term.summary == Summary::Count)
-                throw SettingError(function + " takes one argument; it is 0 if no value has come");
-            const Formula given(text.substr(comma + 1, close - comma - 1));
-            if (std::any_of(given.text.begin(), given.text.end(),
-                            [](char c) { return isLetter(c) && std::tolower(c) != 'e'; }) ||
-                !given.parameters.empty())
-                throw SettingError("the second argument of " + function + " must be a number");
-            term.fallback = given.evaluate({}, *omnetpp::getSimulation()->getSystemModule());
-        }
-        signals.push_back(std::move(term));
+        const std::optional<Summary> summary = summaryCalled(function);
+        if (!summary && function != "fairness") return function;
+        const std::size_t open = text.find('(', at), close = closingOf(text, open);
+        if (close == npos) throw SettingError("the ( after " + function + " is not closed");
+        const std::string inside = text.substr(open + 1, close - open - 1);
+        std::optional<SignalTerm> term =
+            summary ? summaryTerm(function, *summary, inside) : fairnessTerm(inside);
+        if (!term) return function;
+        at = close + 1;
+        signals.push_back(std::move(*term));
         return signalVariable(signals.size() - 1);
     }
 
+    static SignalTerm fairnessTerm(const std::string& inside)
+    {
+        const Formula inner(inside);
+        if (inner.plain_ != signalVariable(0) || inner.signals.empty() ||
+            inner.signals[0].isFairness) {
+            throw SettingError("fairness takes one summary of several modules, as in "
+                               "fairness(count(server.app[*].packetReceived))");
+        }
+        SignalTerm term = inner.signals[0];
+        term.isFairness = true;
+        term.mayBeParameter = false;
+        return term;
+    }
+
+    /// Empty for the min or max of two numbers.
+    static std::optional<SignalTerm> summaryTerm(const std::string& function, Summary summary,
+                                                 const std::string& inside)
+    {
+        std::size_t comma = 0;
+        while (comma < inside.size() && inside[comma] != ',')
+            comma = (inside[comma] == '(' ? closingOf(inside, comma) : comma) + 1;
+        const std::string first = trimmed(inside.substr(0, comma));
+        if (comma == inside.size()) return SignalTerm{function, summary, Source(first), {}};
+        if (summary.kind == Summary::Sum || summary.kind == Summary::Count)
+            throw SettingError(function + " takes one argument; it is 0 if no value has come");
+        const std::optional<double> fallback = numberIn(inside.substr(comma + 1));
+        const bool isExtreme = summary.kind == Summary::Min || summary.kind == Summary::Max;
+        if (isExtreme && !(fallback && isSource(first))) return {};
+        if (!fallback)
+            throw SettingError("the second argument of " + function + " must be a number");
+        SignalTerm term{function, summary, Source(first), fallback};
+        term.mayBeParameter = isExtreme && term.source.filters.empty() && first[0] != '*';
+        return term;
+    }
+
+    /// A path, inside any result filters that are no summaries.
+    static bool isSource(const std::string& text)
+    {
+        if (text[0] == '*') return true;
+        if (!startsName(text, 0) || isKeyword(text)) return false;
+        const std::size_t end = endOfName(text, 0), open = text.find('(');
+        if (end == text.size()) return true;
+        const std::string name = text.substr(0, end);
+        return nextAfterSpaces(text, end) == '(' && closingOf(text, open) == text.size() - 1 &&
+               !summaryCalled(name) && omnetpp::cResultFilterType::find(name.c_str());
+    }
+
+    static std::optional<double> numberIn(const std::string& text)
+    {
+        const Formula given(text);
+        if (std::any_of(text.begin(), text.end(),
+                        [](char c) { return isLetter(c) && std::tolower(c) != 'e'; }) ||
+            !given.parameters.empty())
+            return {};
+        return given.evaluate({}, *omnetpp::getSimulation()->getSystemModule());
+    }
+
+    /// With variables in place of the terms.
+    std::string plain_;
     mutable std::map<std::string, omnetpp::cValue> values_;
     omnetpp::cDynamicExpression expression_;
-};
-
-/// A formula for one host or for the network, with the values that have come in its window.
-class Reading {
-public:
-    using Warn = std::function<void(const std::string&)>;
-
-    /// Values from before `start` count only for `last`.
-    Reading(const Formula& formula, omnetpp::cModule& origin, Feeds& feeds,
-            omnetpp::simtime_t start)
-        : formula_(formula), origin_(origin), index_(formula.usesIndex ? indexOf(origin) : 0)
-    {
-        for (const Formula::SignalTerm& term : formula.signals) {
-            Window& window = windows_.emplace_back();
-            const auto connect = [&window, &term, start](omnetpp::cComponent&, const Feed& feed) {
-                if (feed.latest && (!window.last || feed.latest->time >= window.last->time))
-                    window.last = feed.latest;
-                return [&window, &term, start](const Sample& sample) {
-                    const bool counts = term.summary == Formula::Summary::Count;
-                    const double value = counts ? 0 : sample.number(term.source);
-                    window.last = sample;
-                    if (sample.time < start) return;
-                    window.count += 1;
-                    window.sum += value;
-                };
-            };
-            subscriptions.emplace_back(feeds, term.source,
-                                       ComponentFinder(origin, term.source.path), connect);
-        }
-        for (const Path& path : formula.parameters) {
-            const auto found = findParameters(origin, path);
-            if (found.size() > 1) {
-                throw SettingError(path.text + " must be one parameter, but it matches " +
-                                   found[0].path + " and " + found[1].path);
-            }
-            parameters_.push_back(found[0]);
-        }
-    }
-
-    Reading(const Reading&) = delete;
-
-    const Formula& formula() const { return formula_; }
-
-    bool hasSamples() const
-    {
-        return std::any_of(windows_.begin(), windows_.end(), [](auto& w) { return w.count > 0; });
-    }
-
-    /// Whether a `last` or a `mean` has no value, and no second argument either.
-    bool lacksAValue() const
-    {
-        for (std::size_t i = 0; i < windows_.size(); ++i) {
-            if (!summaryOf(formula_.signals[i], windows_[i])) return true;
-        }
-        return false;
-    }
-
-    /// Gives the formula's value, and begins the next window.
-    double take(omnetpp::simtime_t elapsed, const Warn& warn)
-    {
-        std::map<std::string, omnetpp::cValue> values = {
-            {"elapsed", elapsed.dbl()}, {"now", omnetpp::simTime().dbl()}, {"index", index_}};
-        for (std::size_t i = 0; i < windows_.size(); ++i) {
-            const Formula::SignalTerm& term = formula_.signals[i];
-            const std::optional<double> value = summaryOf(term, windows_[i]);
-            if (!value) {
-                const std::string call = term.function + "(" + term.source.text;
-                warn(call + ") had no value at a decision, so 0 was used; choose that number " +
-                     "yourself, as in " + call + ", 0)");
-            }
-            values[Formula::signalVariable(i)] = value.value_or(0);
-            windows_[i].count = windows_[i].sum = 0;
-        }
-        for (std::size_t i = 0; i < parameters_.size(); ++i)
-            values[Formula::parameterVariable(i)] = read(i, warn);
-        return formula_.evaluate(std::move(values), origin_);
-    }
-
-    std::vector<Subscription> subscriptions;
-
-private:
-    struct Window {
-        double count = 0, sum = 0;
-        std::optional<Sample> last;
-    };
-
-    static std::optional<double> summaryOf(const Formula::SignalTerm& term, const Window& window)
-    {
-        if (term.summary == Formula::Summary::Count) return window.count;
-        if (term.summary == Formula::Summary::Sum) return window.sum;
-        if (term.summary == Formula::Summary::Mean && window.count)
-            return window.sum / window.count;
-        if (term.summary == Formula::Summary::Last && window.last) return window.last->value;
-        return term.fallback;
-    }
-
-    static unsigned long numbersDrawn()
-    {
-        unsigned long count = 0;
-        for (int k = 0; k < omnetpp::getEnvir()->getNumRNGs(); ++k)
-            count += omnetpp::getEnvir()->getRNG(k)->getNumbersDrawn();
-        return count;
-    }
-
-    omnetpp::cValue read(std::size_t i, const Warn& warn) const
-    {
-        const unsigned long before = numbersDrawn();
-        const omnetpp::cValue value = ParameterUse::peek(parameters_[i].get());
-        if (numbersDrawn() != before) {
-            warn(formula_.parameters[i].text + " is random, so the formula draws a number of its " +
-                 "own, which is not one that the model has used");
-        }
-        return value.isNumeric() ? omnetpp::cValue(value.doubleValueRaw()) : value;
-    }
-
-    const Formula& formula_;
-    omnetpp::cModule& origin_;
-    int index_;
-    /// A deque, since the handlers point into it.
-    std::deque<Window> windows_;
-    std::vector<ParameterRef> parameters_;
 };
 
 } // namespace cosim::opp

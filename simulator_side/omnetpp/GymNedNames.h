@@ -82,6 +82,23 @@ private:
     }
 };
 
+/// Whether another run could have a module of this name. The C++ may number its modules, as in
+/// client7, or take the name from a line such as *.manager.moduleName = "bus".
+inline bool mayNameAModule(const std::string& name)
+{
+    if (name.find_first_of("*?{$0123456789") != std::string::npos) return true;
+    const auto lines = omnetpp::getEnvir()->getConfigEx()->getKeyValuePairs();
+    for (std::size_t i = 1; i < lines.size(); i += 2) {
+        const std::string value = lines[i];
+        for (std::size_t at = 0; (at = value.find(name, at)) != std::string::npos; ++at) {
+            // A path, as in a formula, only refers to a module.
+            const char next = value[at + name.size()];
+            if (next != '.' && next != '[') return true;
+        }
+    }
+    return NedNames::get().words.count(name);
+}
+
 /// Keeps a model's own lines, such as **.address, from one of our modules. Call it before the
 /// module's parameters are read. A line that has only wildcards for the module is ours only if no
 /// type of the model has such a parameter.

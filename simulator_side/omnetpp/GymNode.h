@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "cosimbridge/omnetpp/GymActions.h"
-#include "cosimbridge/omnetpp/GymFormula.h"
+#include "cosimbridge/omnetpp/GymReading.h"
 #include "cosimbridge/value.h"
 
 namespace cosim::opp {
@@ -109,7 +109,8 @@ public:
     {
         for (std::size_t i = 0; i < settings.formulas.size(); ++i) {
             reportAt(settings.places[i], [&] {
-                readings_.emplace_back(settings.formulas[i], host, feeds, settings.start);
+                const bool isReward = i == settings.observationCount();
+                readings_.emplace_back(settings.formulas[i], host, feeds, settings.start, isReward);
             });
         }
         for (const ActionPart& part : settings.actions.parts) {
@@ -122,8 +123,10 @@ public:
         if (const auto& source = settings.trigger) {
             reportAt(settings.place("trigger", source->text), [&] {
                 trigger_.emplace(feeds, *source, ComponentFinder(host, source->path),
-                                 [onTrigger](omnetpp::cComponent&, const Feed&) {
-                                     return [onTrigger](const Sample&) { onTrigger(); };
+                                 [onTrigger](const std::shared_ptr<Feed>&) {
+                                     return [onTrigger](const Sample& sample) {
+                                         if (!std::isnan(sample.value)) onTrigger();
+                                     };
                                  });
             });
         }

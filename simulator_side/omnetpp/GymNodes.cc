@@ -95,6 +95,8 @@ protected:
     void deleting(cModule& root) override
     {
         walk(root, [this](cModule& module) {
+            for (NamedMetric& metric : metrics_)
+                reportAt(placeOf(metric.name()), [&] { metric.close(module); });
             feeds_.forget(module);
             if (const auto found = nodes_.find(module.getId()); found != nodes_.end()) {
                 close(*found->second);
@@ -355,7 +357,12 @@ private:
     std::function<void(Subscription&, const std::string&)> missWarner()
     {
         return [this](Subscription& subscription, const std::string& place) {
-            if (const auto miss = subscription.miss()) warn("in " + place + ": " + *miss, place);
+            const auto miss = subscription.miss();
+            if (!miss) return;
+            // Only at the end, since C++ may give a module any name.
+            if (gym().isFinishing() && subscription.isMisspelt())
+                throw cRuntimeError("In %s: %s", place.c_str(), miss->c_str());
+            warn("in " + place + ": " + *miss, place);
         };
     }
 

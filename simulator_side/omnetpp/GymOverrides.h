@@ -68,30 +68,14 @@ public:
             parts.pop_back();
             for (const std::string& part : parts) {
                 const std::string module = part.substr(0, part.find('['));
-                if (atTheEnd && !isKnown(module)) return start + ": no module is called " + module;
+                if (atTheEnd && !names_.count(module) && !mayNameAModule(module))
+                    return start + ": no module is called " + module;
             }
         }
         return {};
     }
 
 private:
-    /// The C++ may number its modules, as in client7, and create more of them in another run.
-    bool isKnown(const std::string& module) const
-    {
-        return module.find_first_of("*?{$0123456789") != std::string::npos ||
-               names_.count(module) || NedNames::get().words.count(module) || isInALine(module);
-    }
-
-    /// As in *.manager.moduleName = "bus".
-    static bool isInALine(const std::string& name)
-    {
-        const auto lines = omnetpp::getEnvir()->getConfigEx()->getKeyValuePairs();
-        for (std::size_t i = 1; i < lines.size(); i += 2) {
-            if (std::string(lines[i]).find(name) != std::string::npos) return true;
-        }
-        return false;
-    }
-
     std::map<std::string, omnetpp::cPatternMatcher> unmatched_;
     /// Of all modules and channels that have been looked at.
     std::set<std::string> names_;

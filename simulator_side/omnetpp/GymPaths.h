@@ -48,6 +48,17 @@ inline std::size_t lastDot(const std::string& path)
     return std::string::npos;
 }
 
+/// The place of the ) that closes the ( at `open`, or npos.
+inline std::size_t closingOf(const std::string& text, std::size_t open)
+{
+    int depth = 0;
+    for (std::size_t at = open; at < text.size(); ++at) {
+        depth += (text[at] == '(') - (text[at] == ')');
+        if (!depth) return at;
+    }
+    return std::string::npos;
+}
+
 inline int indexOf(const omnetpp::cModule& host)
 {
     if (!host.isVector())
@@ -238,7 +249,7 @@ inline std::vector<ParameterRef> findParameters(omnetpp::cModule& origin, const 
     const omnetpp::cComponent& first = *components[0];
     if (signalsOf(first).count(path.name)) {
         throw SettingError(path.text + " is a signal, not a parameter; a formula reads it with " +
-                           "last, mean, sum or count, as in mean(" + path.text + ", 0)");
+                           "a function such as last or mean, as in mean(" + path.text + ", 0)");
     }
     throw SettingError(first.getFullPath() + " has no parameter " + path.name +
                        "; it has: " + listed(parametersOf(first)));

@@ -39,13 +39,14 @@ public:
 
     void rewarded(const std::string& node, double value) override
     {
-        collect(lifeOf(node), reward, value);
+        collect(lifeOf(node), reward, value, 1);
     }
 
-    void measured(const std::string& name, double value, const std::string& node) override
+    void measured(const std::string& name, double value, const std::string& node,
+                  double weight) override
     {
-        if (!std::isfinite(value)) return;
-        collect(lifeOf(node), name == reward ? "reward metric" : name, value);
+        if (std::isnan(value)) return;
+        collect(lifeOf(node), name == reward ? "reward metric" : name, value, weight);
     }
 
     /// Frees their buffers. A later sample begins a new vector of the same name.
@@ -85,7 +86,7 @@ private:
         std::set<std::string> modes;
         bool wantsVector = false;
         void* vector = nullptr;
-        double count = 0, sum = 0, min = INFINITY, max = -INFINITY, last = 0;
+        double count = 0, weight = 0, sum = 0, min = INFINITY, max = -INFINITY, last = 0;
     };
 
     struct Life {
@@ -163,11 +164,12 @@ private:
         return modes;
     }
 
-    static void collect(Life& life, const std::string& name, double value)
+    static void collect(Life& life, const std::string& name, double value, double weight)
     {
         Series& series = seriesOf(life, name);
         series.count += 1;
-        series.sum += value;
+        series.weight += weight;
+        if (weight) series.sum += value * weight;
         series.min = std::min(series.min, value);
         series.max = std::max(series.max, value);
         series.last = value;
@@ -220,7 +222,7 @@ private:
         write("count", series.count);
         write("sum", series.sum);
         if (series.count == 0) return;
-        write("mean", series.sum / series.count);
+        write("mean", series.weight ? series.sum / series.weight : NAN);
         write("min", series.min);
         write("max", series.max);
         write("last", series.last);

@@ -66,6 +66,8 @@ inline void lives(Stage& stage)
         gym.reward("n[0]", actions[1]->asInt() * 10, earlier);
         gym.reward("car[7]", actions[0].value_or(0).asInt());
         gym.metric("own rule", !actions[2], "n[1]");
+        gym.metric("level", 8, "", 0.5);
+        gym.metric("level", 0, "", 1.5);
         gym.leave("car[7]", {21});
         gym.leave("car[8]");
     });

@@ -41,6 +41,8 @@ def lives(gym):
     gym.reward("n[0]", actions["n[0]"] * 10, decision=earlier)
     gym.reward("car[7]", actions["car[7]"])
     gym.metric("own rule", actions["n[1]"] is None, node="n[1]")
+    gym.metric("level", 8, weight=0.5)
+    gym.metric("level", 0, weight=1.5)
     gym.leave("car[7]", [21])
     gym.leave("car[8]")
     gym.decide("car[7]", [22], time=3)

@@ -1,4 +1,5 @@
 import contextlib
+import json
 import os
 import shutil
 import subprocess
@@ -14,6 +15,14 @@ import cosimbridge as cb
 from cosimbridge.onboarding.templates import write_template
 
 HERE = Path(__file__).parent
+USUAL = {
+    "hosts": "host[*]",
+    "interval": "1s",
+    "observations": ["count(app.packetSent)"],
+    "reward": "count(^.server.app[index].packetReceived)",
+    "actions": '{"app.sendInterval": [500ms, 1s]}',
+}
+TEXTS = ("hosts", "reward", "trigger")
 
 
 @pytest.fixture(scope="session")
@@ -116,5 +125,35 @@ def case(request, monkeypatch):
             sections = {"simulator": simulator | keys, "simulator.parameters": parameters or {}}
             scenario = cb.Scenario.from_dict(sections, folder)
             return stack.enter_context(cb.MasterEnv(scenario, 0, output=output))
+
+        yield make
+
+
+@pytest.fixture(scope="session")
+def ready_model(tmp_path_factory, omnetpp_installed):
+    if "Version: 5" in subprocess.check_output(["opp_run", "-v"], text=True):
+        pytest.skip("GymNodes needs OMNeT++ 6")
+    folder = tmp_path_factory.mktemp("ready")
+    shutil.copytree(HERE / "ready", folder, dirs_exist_ok=True)
+    shutil.copy(native.ROOT / "scenarios/omnetpp/Makefile", folder)
+    native.make(folder, "-j2")
+    return folder
+
+
+@pytest.fixture
+def master(ready_model, tmp_path):
+    """A master for the usual settings of GymNodes, with some replaced, and more ini lines."""
+    with contextlib.ExitStack() as stack:
+
+        def make(lines=None, limit="4s", **settings):
+            parameters = {"sim-time-limit": limit} if limit else {}
+            parameters |= lines or {}
+            for key, value in (USUAL | settings).items():
+                quoted = key in TEXTS or not isinstance(value, str)
+                parameters[f"*.nodes[*].{key}"] = json.dumps(value) if quoted else value
+            simulator = {"kind": "omnetpp", "command": "build/model"}
+            sections = {"simulator": simulator, "simulator.parameters": parameters}
+            scenario = cb.Scenario.from_dict(sections, ready_model)
+            return stack.enter_context(cb.MasterEnv(scenario, 0, output=tmp_path))
 
         yield make

@@ -61,6 +61,7 @@ def test_lives_rewards_and_all_that_is_optional(case, client):
     assert (second["forced_action"], second["elapsed"], last["credits"]) == (3, 1.5, [(0, 30)])
     assert master.state().tolist() == [1, 2]
     assert master.metrics["n[1]"]["own rule"].mean == 1
+    assert master.metrics[""]["level"].mean == 2
 
 
 @every_client

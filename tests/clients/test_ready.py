@@ -1,17 +1,12 @@
 """GymNodes, the ready module, in a model of plain OMNeT++ whose events come at known times."""
 
-import contextlib
-import json
 import re
-import shutil
 import subprocess
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
 from gymnasium import spaces
-from support import native
 from support.agents import play, play_group
 from support.cli import cosim
 from support.ready import recorded, rewards, seen, windows
@@ -20,45 +15,7 @@ import cosimbridge as cb
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(600)]
 
-USUAL = {
-    "hosts": "host[*]",
-    "interval": "1s",
-    "observations": ["count(app.packetSent)"],
-    "reward": "count(^.server.app[index].packetReceived)",
-    "actions": '{"app.sendInterval": [500ms, 1s]}',
-}
-TEXTS = ("hosts", "reward", "trigger")
 CARS = {"hosts": "car[*]", "openEnded": "true", "lines": {"*.traffic": "true"}, "limit": "7s"}
-
-
-@pytest.fixture(scope="session")
-def model(tmp_path_factory, omnetpp_installed):
-    if "Version: 5" in subprocess.check_output(["opp_run", "-v"], text=True):
-        pytest.skip("GymNodes needs OMNeT++ 6")
-    folder = tmp_path_factory.mktemp("ready")
-    shutil.copytree(Path(__file__).parent / "ready", folder, dirs_exist_ok=True)
-    shutil.copy(native.ROOT / "scenarios/omnetpp/Makefile", folder)
-    native.make(folder, "-j2")
-    return folder
-
-
-@pytest.fixture
-def master(model, tmp_path):
-    """A master for the usual settings of GymNodes, with some replaced, and more ini lines."""
-    with contextlib.ExitStack() as stack:
-
-        def make(lines=None, limit="4s", **settings):
-            parameters = {"sim-time-limit": limit} if limit else {}
-            parameters |= lines or {}
-            for key, value in (USUAL | settings).items():
-                quoted = key in TEXTS or not isinstance(value, str)
-                parameters[f"*.nodes[*].{key}"] = json.dumps(value) if quoted else value
-            simulator = {"kind": "omnetpp", "command": "build/model"}
-            sections = {"simulator": simulator, "simulator.parameters": parameters}
-            scenario = cb.Scenario.from_dict(sections, model)
-            return stack.enter_context(cb.MasterEnv(scenario, 0, output=tmp_path))
-
-        yield make
 
 
 def times(steps):
@@ -72,15 +29,15 @@ def warnings_of(master, action=1):
     return steps, [str(warning.message) for warning in caught]
 
 
-def test_the_reference_is_right(model, tmp_path, examples):
+def test_the_reference_is_right(ready_model, tmp_path, examples):
     submodules, lines = examples
-    network = (model / "src/Ready.ned").read_text()
+    network = (ready_model / "src/Ready.ned").read_text()
     network = re.sub(r"gym: org.*\n.*GymNodes;", submodules, network)
     (tmp_path / "Ready.ned").write_text(network)
     (tmp_path / "omnetpp.ini").write_text(
         f"[General]\nnetwork = Ready\nsim-time-limit = 3s\n{lines}"
     )
-    simulator = {"kind": "omnetpp", "command": str(model / "build/model")}
+    simulator = {"kind": "omnetpp", "command": str(ready_model / "build/model")}
     with cb.MasterEnv(cb.Scenario.from_dict({"simulator": simulator}, tmp_path), 0) as made:
         steps = play_group(made)["host[1]"]
     assert seen(steps) == [[1, 2, 2], [0, 1, 2], [1, 0.5, 0.5]]
@@ -88,20 +45,20 @@ def test_the_reference_is_right(model, tmp_path, examples):
     assert made.metrics[""]["packets"].last == made.metrics["server"]["delay"].count == 10
 
 
-def test_an_exported_policy_plays_with_no_master(master, model, tmp_path):
+def test_an_exported_policy_plays_with_no_master(master, ready_model, tmp_path):
     lines = master(actions='{"app.length": [1B, 9B]}', reward="sum(packetBytes(app.packetSent))")
     lines = "".join(f"{key} = {value}\n" for key, value in lines.scenario.parameters.items())
     (tmp_path / "omnetpp.ini").write_text(
-        f"[General]\nnetwork = Ready\nned-path = {model}/src\n{lines}"
+        f"[General]\nnetwork = Ready\nned-path = {ready_model}/src\n{lines}"
     )
     (tmp_path / "scenario.ini").write_text(
-        f"[simulator]\nkind = omnetpp\ncommand = {model}/build/model\n"
+        f"[simulator]\nkind = omnetpp\ncommand = {ready_model}/build/model\n"
         "[agent.hosts]\nnodes = host[*]\npolicy = actor-critic\nshare = yes\n"
         "[run]\nepisodes = 1\neval_episodes = 1\nseed = 0\n"
     )
     cosim(tmp_path, "run", "scenario.ini", "--out=run")
     cosim(tmp_path, "export", "run", "--out=hosts.policy")
-    alone = [model / "build/model", "-u", "Cmdenv", '--*.gym.policy="hosts.policy"']
+    alone = [ready_model / "build/model", "-u", "Cmdenv", '--*.gym.policy="hosts.policy"']
     subprocess.run(alone, cwd=tmp_path, check=True)
     earned = recorded(tmp_path / "results")["host[0]", "gym:reward:sum"]
     assert earned == recorded(tmp_path / "run/episodes/00001")["host[0]", "gym:reward:sum"] < 100
@@ -335,10 +292,9 @@ UNCHECKED = {"lines": {"parameter-mutability-check": "false"}}
         ({"actions": '{"app.ignored": [false, true]}', "reward": "app.ignored"}, UNREAD),
         ({"actions": '{"app.power": [1mW, 1W]}'} | UNCHECKED, UNREAD),
         (CARS | {"hosts": "car[*], bus[*]"}, "no host matches bus[*]"),
-        ({"reward": "-mean(app.never)"}, "mean(app.never) had no value at a decision, so 0 was"),
+        ({"observations": ["mean(app.never)"]}, "never) had no value at a decision, so 0 was"),
         ({"reward": "app.length", "lines": {"**.length": "intuniform(1B, 9B)"}}, "is random"),
-        ({"reward": "count(^.bus[*].app.packetSent)"}, "there is no module bus[*].app in Ready"),
-        ({"metrics": '{x: "hots[*].app.state"}'}, "(but there is host[0].app.state, host[1]"),
+        ({"reward": "count(^.car[*].app.packetSent)"}, "there is no module car[*].app in Ready"),
     ],
 )
 def test_what_would_pass_unseen_is_warned_about(master, settings, said):
@@ -347,7 +303,10 @@ def test_what_would_pass_unseen_is_warned_about(master, settings, said):
 
 
 def test_a_misspelt_line_is_named(master):
-    with pytest.raises(cb.SimulatorError, match="has no effect; GymNodes has: actionDelay"):
+    with (
+        pytest.warns(Warning, match="has no effect; GymNodes has: actionDelay"),
+        pytest.raises(cb.SimulatorError, match="no NED type has a parameter actionDelai"),
+    ):
         play_group(master(actionDelai="1s"))
 
 
@@ -374,6 +333,7 @@ def test_a_plain_parameter_that_is_read_again_can_be_allowed(master):
         ({"reward": "app.colour"}, "not a plain number"),
         ({"reward": "app.sendInterval / 10ms"}, "numbers in a formula have no units"),
         ({"reward": "mean(app.never, app.gain)"}, "must be a number"),
+        ({"reward": "-mean(app.never)"}, "give it one as a second argument, as in mean(app.never,"),
         ({"reward": "sum(app.never, 1)"}, "sum takes one argument"),
         ({"reward": "sum(app.never"}, "is not closed"),
         ({"reward": "1 +"}, 'Ready.nodes[0].reward, "1 +": this is not a formula'),
@@ -396,7 +356,8 @@ def test_a_plain_parameter_that_is_read_again_can_be_allowed(master):
         ({"hosts": "server", "observations": ["index"]}, "server is not in a vector"),
         ({"interval": "0s"}, "needs an interval"),
         ({"trigger": "app.sent"}, 'trigger, "app.sent": Ready.host[0].app has no signal'),
-        ({"metrics": '{x: "host[0].app.packetSent"}'}, "not a number"),
+        ({"reward": "count(^.bus[*].app.packetSent)"}, "there is no module bus[*].app in Ready"),
+        ({"metrics": '{x: "hots[*].app.state"}'}, "(but there is host[0].app.state, host[1]"),
         ({"metrics": '{x: "host[*].app.sent"}'}, "metrics, x: Ready.host[0].app (and the other"),
         ({"lines": {"*.groups": "2"}}, "among the hosts of both"),
         (CARS | {"hosts": "*[*]", "openEnded": "false"}, "car[0] was created after the start"),

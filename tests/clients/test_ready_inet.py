@@ -1,5 +1,7 @@
 """GymNodes in INET: the tutorial, and the bundled scenario."""
 
+import json
+
 import numpy as np
 import pytest
 from support.agents import play_group
@@ -87,6 +89,45 @@ def test_what_cameras_see_equals_inets_result_files(cameras, tmp_path):
     assert master.metrics[""]["cameraMbps"].last == pytest.approx(8 * sum(sizes[:4]) / 4e6)
     assert master.metrics[""]["laptopMbps"].last == pytest.approx(8 * sizes[4] / 4e6)
     assert master.metrics["server"]["delay"].count == sum(sizes[:4]) / 1000
+
+
+@pytest.mark.parametrize("warm_up", [0, 0.5])
+def test_inets_throughput_is_that_of_the_window_also_when_the_link_is_dead(cameras, warm_up):
+    sink = "^.server.app[index]"
+    formulas = [f"{summary}({sink}.throughput)" for summary in ("last", "mean", "timeavg")]
+    formulas += [f"1000 * 8 * mean(packetRate({sink}.packetReceived))"]
+    formulas += [f"sum(packetBits({sink}.packetReceived)) / elapsed"]
+    lines = {
+        "warmup-period": f"{warm_up}s",
+        "*.camera[*].app[0].stopTime": "2s",
+        "*.nodes.observations": json.dumps(formulas),
+        "*.nodes.metrics": json.dumps(
+            {
+                "rate": "server.app[0].throughput",
+                "bits": "server.app[0].packetReceived:sum(packetBits)",
+            }
+        ),
+    }
+    with cameras(lines) as master:
+        *rates, true = seen(play_group(master, 1)["camera[0]"])
+    assert min(true[:2]) > 100_000
+    assert true[-4:] == [0] * 4
+    assert rates == [pytest.approx(true)] * 4
+    server = master.metrics["server"]
+    assert server["rate"].mean == pytest.approx(server["bits"].mean / (4 - warm_up))
+
+
+def test_a_queues_length_is_its_mean_over_time(cameras, tmp_path):
+    lines = {"**.pendingQueue.queueLength.statistic-recording": "true"}
+    with cameras(
+        lines | {"*.nodes.metrics": f'{{queue: "camera[*].{QUEUE}.queueLength"}}'}
+    ) as master:
+        play_group(master, 3)
+    files = recorded(tmp_path / "out/00000")
+    for host in (f"camera[{i}]" for i in range(4)):
+        own = [files[f"{host}.{QUEUE}", f"queueLength:{mode}"] for mode in ("timeavg", "max")]
+        queue = master.metrics[host]["queue"]
+        assert [queue.mean, queue.max] == pytest.approx(own, rel=1e-9)
 
 
 @pytest.mark.parametrize(

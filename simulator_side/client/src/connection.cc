@@ -23,6 +23,7 @@ constexpr std::uint32_t protocolVersion = 1;
 constexpr const char* restart = "restart";
 constexpr const char* transfers = "transfers";
 constexpr const char* traffic = "traffic";
+constexpr const char* weights = "weights";
 // This many rewards and metrics are sent on their own, so that no message outgrows the limit.
 constexpr int maxBacklog = 20000;
 
@@ -58,7 +59,7 @@ public:
         pb::Hello& hello = *request.mutable_hello();
         hello.set_version(protocolVersion);
         hello.set_token(asUtf8(environment("COSIM_TOKEN")));
-        for (const char* capability : {restart, transfers, traffic})
+        for (const char* capability : {restart, transfers, traffic, weights})
             hello.add_capabilities(capability);
         hello.set_client("cosimbridge-cpp " COSIM_VERSION);
         // The episode's log must be whole before the next begins.
@@ -76,6 +77,7 @@ public:
         terms.options = Value::fromJson(welcome.options().empty() ? "{}" : welcome.options());
         terms.resultDir = welcome.result_dir();
         out = Outbox();
+        out.takesWeights = granted(weights);
         queue = TransferQueue(granted(transfers), granted(traffic));
         queue.announce(handlers, out);
         stopped = ended = false;
@@ -312,9 +314,10 @@ void GymConnection::reward(const std::string& node, double value,
     impl_->sendBacklog();
 }
 
-void GymConnection::metric(const std::string& name, double value, const std::string& node)
+void GymConnection::metric(const std::string& name, double value, const std::string& node,
+                           double weight)
 {
-    impl_->checked([&] { impl_->out.metric(name, value, node); });
+    impl_->checked([&] { impl_->out.metric(name, value, node, weight); });
     impl_->sendBacklog();
 }
 

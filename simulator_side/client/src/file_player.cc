@@ -20,10 +20,11 @@ pb::Reply FilePlayer::answer(const pb::Request& request)
         if (find(request.reward_nodes(i)).policy) return_ += request.reward_values(i);
     }
     for (const pb::Metric& metric : request.metrics()) {
-        if (!metric.node().empty() || !std::isfinite(metric.value())) continue;
+        if (!metric.node().empty() || std::isnan(metric.value())) continue;
         Mean& mean = metrics_[metric.name()];
-        mean.sum += metric.value();
-        mean.count += 1;
+        const double weight = metric.has_weight() ? metric.weight() : 1;
+        if (weight) mean.sum += metric.value() * weight;
+        mean.weight += weight;
     }
     pb::Reply reply;
     if (request.verb() == pb::VERB_DECIDE) decide(request, reply);
@@ -88,7 +89,8 @@ void FilePlayer::printFigures() const
     text << (taken_ ? "" : "warning: ") << path_ << " took " << taken_ << " of " << decisions_
          << " decisions\n  return of its nodes: " << return_ << '\n';
     for (const auto& [name, mean] : metrics_)
-        text << "  mean of " << name << ": " << mean.sum / mean.count << '\n';
+        text << "  mean of " << name << ": " << (mean.weight ? mean.sum / mean.weight : NAN)
+             << '\n';
     std::cerr << text.str();
 }
 

@@ -20,7 +20,7 @@ public:
 
 private:
     struct Mean {
-        double sum = 0, count = 0;
+        double sum = 0, weight = 0;
     };
 
     /// Both are null for a node that uses the model's own rule.

@@ -149,13 +149,13 @@ void Layer::reward(const std::string& node, double value, std::optional<std::int
     if (state_->listener) state_->listener->rewarded(node, value);
 }
 
-void Layer::metric(const std::string& name, double value, const std::string& node)
+void Layer::metric(const std::string& name, double value, const std::string& node, double weight)
 {
     // Those of a stopped episode still count: many models measure only when they finish.
     if (state_->over || isWarmingUp()) return;
-    connection().metric(name, value, node);
+    connection().metric(name, value, node, weight);
     followAlarm();
-    if (state_->listener) state_->listener->measured(name, value, node);
+    if (state_->listener) state_->listener->measured(name, value, node, weight);
 }
 
 void Layer::leave(const std::string& node, const Value& observation, std::optional<Ending> ending,

@@ -174,10 +174,19 @@ void Outbox::reward(const std::string& node, double value, std::optional<std::in
     request_.add_reward_decisions(decision.value_or(-1));
 }
 
-void Outbox::metric(const std::string& name, double value, const std::string& node)
+void Outbox::metric(const std::string& name, double value, const std::string& node, double weight)
 {
     if (name.empty()) throw Misfit("a metric's name is '', expected some text");
+    if (!(weight >= 0 && std::isfinite(weight))) {
+        throw Misfit("the weight of the metric " + name + " is " + show(weight) +
+                     ", expected a finite number from 0 up");
+    }
+    if (weight != 1 && !takesWeights) {
+        throw Misfit("the master cannot take the weight of the metric " + name +
+                     "; update its cosimbridge");
+    }
     pb::Metric& metric = *request_.add_metrics();
+    if (weight != 1) metric.set_weight(weight);
     metric.set_name(asUtf8(name));
     metric.set_value(value);
     metric.set_node(asUtf8(node));

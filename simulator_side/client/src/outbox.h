@@ -30,7 +30,7 @@ public:
     void declareState(const Space& space);
     void state(const Value& value);
     void reward(const std::string& node, double value, std::optional<std::int64_t> decision);
-    void metric(const std::string& name, double value, const std::string& node);
+    void metric(const std::string& name, double value, const std::string& node, double weight);
     /// Adds a node to the request. With `last`, its observation may be nothing.
     void observe(const std::string& node, const Value& observation, const Extras& extras,
                  bool last);
@@ -48,6 +48,9 @@ public:
     const Catalog& catalog() const { return catalog_; }
     /// How many rewards and metrics wait to be sent.
     int backlog() const { return request_.reward_values_size() + request_.metrics_size(); }
+
+    /// An older master would pass over the weight of a metric.
+    bool takesWeights = true;
 
 private:
     Catalog catalog_;

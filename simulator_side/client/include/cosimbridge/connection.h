@@ -106,8 +106,10 @@ public:
 
     /// Adds to the node's next reward. `decision` names the earlier one that earned it.
     void reward(const std::string& node, double value, std::optional<std::int64_t> decision = {});
-    /// Records one sample of a figure, for one node or for the whole network.
-    void metric(const std::string& name, double value, const std::string& node = "");
+    /// Records one sample of a figure, for one node or for the whole network. For a mean over time,
+    /// `weight` is the seconds for which the value held.
+    void metric(const std::string& name, double value, const std::string& node = "",
+                double weight = 1);
 
     /// Gives the node its last transition. Harmless for a node that is not living.
     void leave(const std::string& node, const Value& observation = {}, Seconds time = {},

@@ -30,7 +30,8 @@ public:
         /// The node has made the first decision of a life.
         virtual void began(const std::string& node) = 0;
         virtual void rewarded(const std::string& node, double value) = 0;
-        virtual void measured(const std::string& name, double value, const std::string& node) = 0;
+        virtual void measured(const std::string& name, double value, const std::string& node,
+                              double weight) = 0;
     };
 
     virtual ~Layer();
@@ -49,7 +50,8 @@ public:
     std::int64_t lastDecision(const std::string& node) const;
 
     void reward(const std::string& node, double value, std::optional<std::int64_t> decision = {});
-    void metric(const std::string& name, double value, const std::string& node = "");
+    void metric(const std::string& name, double value, const std::string& node = "",
+                double weight = 1);
 
     /// By default it is Terminated; while the run finishes, it is however the run has ended.
     void leave(const std::string& node, const Value& observation = {},

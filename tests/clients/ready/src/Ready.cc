@@ -57,6 +57,34 @@ class Phy : public cSimpleModule {
     }
 };
 
+class Worker : public cSimpleModule {
+    void initialize() override
+    {
+        emit(registerSignal("busy"), false);
+        scheduleAt(0.1, new cMessage("work", 1));
+    }
+
+    void handleMessage(cMessage* timer) override
+    {
+        const bool starts = timer->getKind();
+        const int second = simTime().inUnit(SIMTIME_S);
+        emit(registerSignal("busy"), starts);
+        cNamedObject flow(second % 2 ? "odd" : "even");
+        if (!starts) emit(registerSignal("done"), second, &flow);
+        timer->setKind(!starts);
+        if (starts || second < 19)
+            scheduleAt(starts ? simTime() + par("work") : SimTime(second + 1.1), timer);
+        else
+            delete timer;
+    }
+};
+
+class SilentRecorder : public cNumericResultRecorder {
+    void collect(simtime_t_cref, double, cObject*) override {}
+};
+
+Register_ResultRecorder("silent", SilentRecorder);
+
 class Receiver : public cSimpleModule {
     void handleMessage(cMessage* packet) override
     {
@@ -95,5 +123,6 @@ class Road : public cSimpleModule {
 
 Define_Module(Sender);
 Define_Module(Phy);
+Define_Module(Worker);
 Define_Module(Receiver);
 Define_Module(Road);

@@ -44,6 +44,27 @@ simple Receiver
         input in @directIn;
 }
 
+// In each second k it is busy from k + 0.1 s, for `work`. It then has done a job of size k, for the
+// flow "even" or "odd".
+simple Worker
+{
+    parameters:
+        double work @unit(s) = default(0.25s);
+        double done = default(0);
+        @signal[busy](type=bool);
+        @signal[done](type=long);
+        @signal[never](type=double);
+        @statistic[busy](record=max,timeavg,vector?);
+        @statistic[state](source=busy; record=vector; interpolationmode=sample-hold);
+        @statistic[weighted](source=busy; record=histogram; timeWeighted=true);
+        @statistic[size](source=done; record=sum,stats; interpolationmode=sample-hold);
+        @statistic[total](source=sum(done); record=vector,last);
+        @statistic[jobs](source=done; record=vector,count,sum,min,"2 * sum");
+        @statistic[flowJobs](source=demux(done); record=count);
+        @statistic[failures](source=never; record=count,max);
+        @statistic[custom](source=done; record=silent,vector);
+}
+
 module Nic
 {
     parameters:
@@ -66,6 +87,7 @@ module Server
     submodules:
         app[8]: Receiver;
         phy: Phy;
+        worker[2]: Worker;
 }
 
 module Area
