@@ -133,6 +133,8 @@ def test_rule_21_the_table_has_the_bytes_that_the_links_saw(folder, tmp_path, mo
         own = [int(row["bytes_sent"]) for row in transfers if row["source"] == node]
         assert sum(own) == seen[node, "new data"] > 0
     assert seen["n[1]", "all data"] > seen["n[1]", "new data"]
+    cancelled = [row for row in transfers if row["status"] == "cancelled"]
+    assert any(0 < int(row["bytes_sent"]) < int(row["bytes"]) for row in cancelled)
 
 
 def test_the_template_has_the_carriers_lines_of_the_docs(examples):

@@ -233,6 +233,9 @@ def test_the_macs_counters_account_for_the_transfers_of_federation(airtime, tmp_
     payload = count["bytesOnAir"] - 50 * ours - 8 * count["acks"]
     assert 0 <= payload - radio["bytes_sent"].sum() <= 1400 * count["repeats"]
     assert len(arrived) > (0.9 if hidden == "[16]" else 0.3) * len(radio)
+    if hidden != "[16]":  # The channel is full, so frames are lost and deadlines are missed.
+        cancelled = radio.query("status == 'cancelled'")
+        assert count["repeats"] > 0 < cancelled["bytes_sent"].sum() < cancelled["bytes"].sum()
 
 
 def test_the_carriers_line_and_keys_are_all_that_a_model_needs(veins, tmp_path, examples):
