@@ -1,10 +1,11 @@
-"""Tries a model out with random actions: one seed twice, another seed, and each condition."""
+"""Tries a model out: one seed twice, then other actions, another seed, and each condition."""
 
+import re
 import time
 import warnings
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +15,8 @@ from cosimbridge.analysis.terminal import print_table
 from cosimbridge.core.seeds import episode_seed
 from cosimbridge.envs.backend import backend_of
 from cosimbridge.envs.master import MasterEnv
-from cosimbridge.errors import CosimWarning
+from cosimbridge.errors import CosimError, CosimWarning
+from cosimbridge.metrics import Metric
 from cosimbridge.onboarding.check_progress import CheckProgress
 from cosimbridge.policies.interface import Decision
 from cosimbridge.policies.packing import pack, unpack
@@ -26,6 +28,10 @@ from cosimbridge.text import number, plural, printable
 from cosimbridge.wire.codec import SpaceMismatch
 
 _ROWS = 40
+# How often an action is drawn to get another one, and how many other actions, in at most so many
+# episodes, must have changed no reward before that is a problem.
+_DRAWS, _ENOUGH_ACTIONS, _MOST_ROUNDS = 20, 30, 5
+_MOST_KINDS = 8
 _PARTS = ("observation", "reward", "terminated", "truncated", "info")
 
 
@@ -35,6 +41,13 @@ class _Trial:
 
     #: For each transition: its node, and its packed parts.
     steps: list[tuple[str, bytes]] = field(default_factory=list)
+    #: For each transition: its node and its reward.
+    rewards: list[tuple[str, float]] = field(default_factory=list)
+    #: Packed, in the order of the decisions.
+    actions: list[bytes] = field(default_factory=list)
+    #: How many of them are not those of the trial that it was held against.
+    changed: int = 0
+    metrics: dict[str, dict[str, Metric]] = field(default_factory=dict)
     decisions: Counter[str] = field(default_factory=Counter)
     rewarded: set[str] = field(default_factory=set)
     #: By declared node: how many observations were out of bounds, and the first of them.
@@ -42,6 +55,7 @@ class _Trial:
     cut_short: bool = False
     #: Whether it has left the course of the trial that it was held against.
     differs: bool = False
+    rewards_differ: bool = False
     seconds: dict[str, float] = field(default_factory=dict)
 
 
@@ -55,8 +69,18 @@ class _Check:
         self.declared = {node: self.catalog.fixed[node] for node in self.catalog.nodes}
         self.declared |= self.catalog.open_ended
 
-    def play(self, title: str, seed: int, condition: str, against: _Trial | None = None) -> _Trial:
-        """Held `against` another trial, it stops at the first difference."""
+    def play(
+        self,
+        title: str,
+        seed: int,
+        condition: str,
+        against: _Trial | None = None,
+        varied: Collection[str] = (),
+    ) -> _Trial:
+        """Held `against` another trial, it stops at the first difference.
+
+        The `varied` nodes take other actions than there, and only a reward counts as a difference.
+        """
         self._progress.begin(title)
         master, backend, trial = self._master, backend_of(self._master), _Trial()
         policies: dict[str, Random] = {}
@@ -68,21 +92,26 @@ class _Check:
         parts: Any = (observations, {}, {}, {}, infos)
         stepping, waited = 0.0, backend.waited
         while self._note(trial, parts, against) and not master.episode_over:
+            if trial.rewards_differ if varied else trial.differs:
+                break
             actions = {}
             for node in master.due:
                 declared = self._policy_map.declared(node)
                 trial.decisions[declared] += 1
                 if declared not in policies:
-                    spaces, seed = self.declared[declared], zlib.crc32(declared.encode())
+                    spaces = self.declared[declared]
                     both = spaces.observation_space, spaces.action_space
-                    policies[declared] = Random(*both, seed=seed)
+                    name = declared + title * (declared in varied)
+                    policies[declared] = Random(*both, seed=zlib.crc32(name.encode()))
                 decision = Decision(episode=0, node=node, observation=None, info=parts[4][node])
-                (actions[node],) = policies[declared].act([decision], explore=True)
+                avoided = against if declared in varied else None
+                actions[node] = _draw(policies[declared], decision, trial, avoided)
             began = time.perf_counter()
             parts = master.step(actions)
             stepping += time.perf_counter() - began
         if against:
             trial.differs |= len(trial.steps) != len(against.steps)
+        trial.metrics = master.metrics if master.episode_over else {}
         waited = backend.waited - waited
         trial.seconds |= {"the simulator": waited, "the bridge": max(stepping - waited, 0)}
         return trial
@@ -96,6 +125,9 @@ class _Check:
             trial.steps.append(step)
             if against and against.steps[place : place + 1] != [step]:
                 trial.differs = True
+            trial.rewards.append(reward := (node, parts[1].get(node, 0)))
+            if against and against.rewards[place : place + 1] != [reward]:
+                trial.rewards_differ = True
             self._progress.reached = place + 1, info["sim_time"]
             if parts[1].get(node):
                 trial.rewarded.add(declared)
@@ -110,7 +142,21 @@ class _Check:
                 first = first or f"{node} at {info['sim_time']:g} s, where {error}"
                 trial.outside[declared] = count + 1, first
         trial.cut_short = trial.decisions.total() >= self._most and not self._master.episode_over
-        return not (trial.cut_short or trial.differs)
+        return not trial.cut_short
+
+
+def _draw(policy: Random, decision: Decision, trial: _Trial, avoided: _Trial | None) -> Any:
+    """If it can, it differs from the action that `avoided` has at this place."""
+    place = len(trial.actions)
+    is_free = "forced_action" not in decision.info
+    before = avoided.actions[place : place + 1] if avoided and is_free else []
+    for _ in range(_DRAWS):
+        (action,) = policy.act([decision], explore=True)
+        if (packed := pack(action)) not in before:
+            trial.changed += len(before)
+            break
+    trial.actions.append(packed)
+    return action
 
 
 def _divergence(first: _Trial, second: _Trial) -> str | None:
@@ -129,6 +175,12 @@ def _divergence(first: _Trial, second: _Trial) -> str | None:
                 return f"{where}: {name} was {_show(one)}, and then {_show(two)}"
     if len(first.steps) != len(second.steps):
         return f"at their ends: {len(first.steps):,} transitions, and then {len(second.steps):,}"
+    for node, metrics in first.metrics.items():
+        for name, one in metrics.items():
+            two = second.metrics.get(node, {}).get(name, Metric())
+            if repr(one) != repr(two):  # As text, NaN equals NaN.
+                where = f"in the metric {name}" + (f" of {node}" if node else "")
+                return f"{where}: its mean was {one.mean}, and then {two.mean}"
     return None
 
 
@@ -153,6 +205,33 @@ def _problems(check: _Check, first: _Trial, second: _Trial) -> Iterator[str]:
         if nodes:
             more = f" and {len(nodes) - 8} more" if len(nodes) > 8 else ""
             yield f"{', '.join(nodes[:8])}{more} {what}, so no agent can learn anything there."
+
+
+def _try_actions(check: _Check, seed: int, condition: str, first: _Trial) -> Iterator[str]:
+    """Each kind of node, such as all rsu[i], takes other actions while the rest keep theirs."""
+    kinds: dict[str, list[str]] = {}
+    for node in first.decisions if first.rewarded else ():
+        kinds.setdefault(re.sub(r"\d+", "*", node), []).append(node)
+    if len(kinds) > _MOST_KINDS:
+        kinds = {"all nodes": list(first.decisions)}
+    for kind, nodes in kinds.items():
+        name = kind if len(nodes) > 1 else nodes[0]
+        trials: list[_Trial] = []
+        while len(trials) < _MOST_ROUNDS and sum(t.changed for t in trials) < _ENOUGH_ACTIONS:
+            title = f"other actions of {name} ({len(trials) + 1})"
+            trials.append(last := check.play(title, seed, condition, first, nodes))
+            if last.rewards_differ or not last.changed:
+                break
+        is_seen = any(trial.differs for trial in trials)
+        if last.rewards_differ or not trials[0].changed or (is_seen and first.cut_short):
+            continue
+        yield f"Other actions of {name} " + (
+            "changed what the nodes see, but no reward, so there is nothing to learn. Check that "
+            "the model applies them, and that the reward measures what they change."
+            if is_seen
+            else "changed no observation and no reward. Check that the model applies them, and "
+            "not to a setting that it reads only at its start."
+        )
 
 
 def _try_others(check: _Check, master: MasterEnv, seed: int, first: _Trial) -> Iterator[str]:
@@ -184,13 +263,22 @@ def check(scenario: Scenario, seed: int | None, most: int) -> bool:
         warnings.simplefilter("ignore", CosimWarning)
         if master.address:
             print(f"Start the simulator twice, with COSIM_ADDRESS={master.address}", flush=True)
-        trials = _Check(master, most, progress)
-        usual = next(iter(master.conditions()), "")
-        first = trials.play("the first episode", seed, usual)
-        second = trials.play("the same seed again", seed, usual)
-        # Whoever starts simulators by hand starts two, and a recording has no other seeds.
-        only_one = master.address or scenario.simulator.kind == "replay"
-        alike = [] if only_one else list(_try_others(trials, master, seed, first))
+        try:
+            trials = _Check(master, most, progress)
+            usual = next(iter(master.conditions()), "")
+            first = trials.play("the first episode", seed, usual)
+            second = trials.play("the same seed again", seed, usual)
+            # Whoever starts simulators by hand starts two, and a recording has no other episodes.
+            only_one = master.address or scenario.simulator.kind == "replay"
+            others = (
+                _try_actions(trials, seed, usual, first),
+                _try_others(trials, master, seed, first),
+            )
+            alike = [] if only_one else [text for each in others for text in each]
+        except CosimError:
+            master.close()
+            _print_lines(_warnings_of(master))  # They may name the error's cause.
+            raise
     rows = [
         [
             node,
@@ -210,14 +298,23 @@ def check(scenario: Scenario, seed: int | None, most: int) -> bool:
     if first.cut_short:
         print(f"Each episode was stopped after {plural(most, 'decision')} (--decisions).")
     if only_one:
-        print("No other seed or condition was tried, since cosimbridge starts no simulator here.")
+        print("No other actions, seed or condition were tried, since we start no simulator here.")
     total = sum(second.seconds.values())
     times = [[part, number(s), f"{s / total:.0%}"] for part, s in second.seconds.items()]
     print_table("Where the time of the second episode went", ["part", "seconds", "share"], times)
-    said = [w for w in backend_of(master).warnings if "simulator's observation" not in w]
-    problems = [*_problems(trials, first, second), *alike]
-    problems += [f"Warning: {text}" for text in dict.fromkeys(said)]
+    problems = [*_problems(trials, first, second), *alike, *_warnings_of(master)]
     print()
-    for text in problems or ["No problems: the seed fixes the episode, and all nodes get rewards."]:
-        print(printable(text.partition("\n")[0]))
+    _print_lines(
+        problems or ["No problems: the seed fixes the episode, and actions change rewards."]
+    )
     return not problems
+
+
+def _warnings_of(master: MasterEnv) -> list[str]:
+    said = [w for w in backend_of(master).warnings if "simulator's observation" not in w]
+    return [f"Warning: {text}" for text in dict.fromkeys(said)]
+
+
+def _print_lines(texts: list[str]) -> None:
+    for text in texts:
+        print(printable(text.partition("\n")[0]), flush=True)

@@ -1,4 +1,4 @@
-"""`cosim check` finds seeds and conditions that change nothing."""
+"""`cosim check` finds actions, seeds and conditions that change nothing."""
 
 import threading
 
@@ -14,8 +14,7 @@ pytestmark = pytest.mark.long
 
 BODY = """
 gym.declare("a", OBS, ACT)
-gym.decide("a", [0])
-gym.reward("a", 1)
+gym.reward("a", 1 + gym.decide("a", [0]))
 gym.decide("a", [{}], time=2)
 {}
 gym.end_episode(time=3)
@@ -38,6 +37,38 @@ def test_a_condition_that_changes_nothing_is_named(model, capsys):
     assert not check(cb.Scenario.from_dict(plain.to_dict() | conditions, plain.folder), 0, 100)
     said = capsys.readouterr().out
     assert (said.count("same episode"), "conditions calm and typo" in said) == (1, True)
+
+
+TWO_KINDS = """
+gym.declare("a[0..1], b", OBS, ACT)
+seen = 0
+for t in range(40):
+    gym.reward("a[0]", gym.decide("a[0]", [gym.seed % 1000], time=t))
+    gym.reward("a[1]", gym.decide("a[1]", [0], time=t))
+    action = gym.decide("b", [seen], time=t)
+    gym.reward("b", 1)
+    {}
+gym.end_episode(time=t)
+"""
+
+
+@pytest.mark.parametrize(
+    ("use", "said"),
+    [
+        ("pass", "Other actions of b changed no observation and no reward"),
+        ("seen = action", "Other actions of b changed what the nodes see, but no reward"),
+        ('gym.reward("a[1]", action * (t == 39))', "No problems"),
+    ],
+)
+def test_each_kind_of_node_must_change_a_reward_with_its_actions(model, capsys, use, said):
+    assert check(model(TWO_KINDS.format(use), restart=True), 0, 1000) is (said == "No problems")
+    assert capsys.readouterr().out.split("\n\n")[-1].startswith(said)
+
+
+def test_a_metric_must_follow_the_seed_too(model, capsys):
+    body = BODY.format("gym.seed % 1000", 'gym.metric("m", time.time())')
+    assert not check(model(body, restart=True), 0, 100)
+    assert "They part in the metric m" in capsys.readouterr().out
 
 
 def test_a_slow_model_shows_progress(model, capsys, monkeypatch):
