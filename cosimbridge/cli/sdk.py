@@ -15,7 +15,7 @@ from cosimbridge.onboarding import sdk
 @click.option("--makefrag", type=shared.PATH, metavar="DIR", help="Add it to an OMNeT++ project.")
 @click.option("--project", type=shared.PATH, metavar="DIR",
               help="Add the flags of the frameworks, such as INET, that it uses.")  # fmt: skip
-@click.option("--veins", is_flag=True, help="With --makefrag: the project uses Veins.")
+@click.option("--veins", is_flag=True, help="With --makefrag or --project: it uses Veins.")
 def command(
     *,
     cflags: bool,
@@ -26,11 +26,11 @@ def command(
     veins: bool,
 ) -> None:
     """Build the C++ client, and say how to use it."""
-    if veins and not makefrag:
-        raise click.UsageError("--veins belongs to --makefrag")
+    if veins and not (makefrag or project):
+        raise click.UsageError("--veins belongs to --makefrag or --project")
     if project and (makefrag or (prefix and not cflags and not libs)):
         raise click.UsageError("--project changes only the flags; use it with --cflags or --libs")
-    frameworks = sdk.frameworks_of(project) if project else []
+    frameworks = sdk.frameworks_of(project, veins=veins) if project else []
     home = sdk.build_sdk()
     compiling, linking = sdk.compile_flags(home, frameworks), sdk.link_flags(home, frameworks)
     asked = {str(home): prefix, compiling: cflags, linking: libs}

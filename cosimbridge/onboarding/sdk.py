@@ -109,12 +109,18 @@ def link_flags(prefix: Path, frameworks: Sequence[Installed] = ()) -> str:
     )
 
 
-def frameworks_of(folder: Path) -> list[Installed]:
+def frameworks_of(folder: Path, *, veins: bool = False) -> list[Installed]:
     """Those that the NED files of the project around this folder use."""
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder; name the folder of an OMNeT++ project")
+    project = _project_around(folder)
+    return project.find([*project.needs(), *["veins"] * veins])
+
+
+def _project_around(folder: Path) -> Project:
+    """The networks of a project are seldom among its sources."""
     project = Project(folder, {})
-    return project.find(project.needs())
+    return Project(project.root.parent, {}) if project.root.name == "src" else project
 
 
 def write_makefrag(folder: Path, *, veins: bool) -> Path:
@@ -122,7 +128,7 @@ def write_makefrag(folder: Path, *, veins: bool) -> Path:
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder; name the one in which opp_makemake runs")
     path = folder / "makefrag"
-    needs = set(Project(folder, {}).needs())
+    needs = set(_project_around(folder).needs())
     veins = veins or not needs.isdisjoint(("veins", "veins_inet"))
     parts = "omnetpp/GymConnection" + (" veins/VeinsGymConnection" if veins else "")
     frameworks = "COSIM_FRAMEWORKS := yes\n" if needs - {"veins"} else ""

@@ -7,7 +7,11 @@ COPTS += $(COSIM_STANDARD)
 INCLUDE_PATH += -I$(COSIM_SDK)/include
 LIBS += -L$(COSIM_SDK)/lib -Wl,-rpath,$(COSIM_SDK)/lib -lcosimbridge
 
-ifdef COSIM_FRAMEWORKS
+# Veins itself, and a project that names it to opp_makemake, have its headers already.
+COSIM_VEINS_H := $(wildcard $(patsubst -I%,%/veins/veins.h,$(filter -I%,$(INCLUDE_PATH))))
+COSIM_LACKS_VEINS := $(if $(COSIM_VEINS_H),,$(filter veins/%,$(COSIM_PARTS)))
+
+ifneq ($(COSIM_FRAMEWORKS)$(COSIM_LACKS_VEINS),)
 include $(COSIM_SDK)/share/cosimbridge/omnetpp/frameworks.mk
 INCLUDE_PATH += $(COSIM_INCLUDES)
 LIBS += $(COSIM_LIBRARIES)
