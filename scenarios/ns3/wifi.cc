@@ -193,5 +193,5 @@ int main(int argc, char* argv[])
     Simulator::ScheduleNow(&Network::tick, &network);
     Simulator::Stop(Seconds(duration + interval / 100));
     Simulator::Run();
-    Simulator::Destroy(); // This ends the episode.
+    Simulator::Destroy();
 }

@@ -43,8 +43,9 @@ private:
 
 /// The verbs of cosim::Layer. Make one in main(), before anything that draws random numbers.
 ///
-/// The episode ends by itself, at Simulator::Destroy or when this goes. That counts as a time
-/// limit, since it is what Simulator::Stop usually is; for a natural end, call `endEpisode`.
+/// The episode ends by itself when this goes, so figures may be given after Simulator::Destroy.
+/// That counts as a time limit, since it is what Simulator::Stop usually is; for a natural end,
+/// call `endEpisode`.
 class GymConnection final : public Layer {
 public:
     explicit GymConnection(const std::string& address = "", Seconds connectTimeout = 60)
@@ -53,16 +54,12 @@ public:
         connect(address, connectTimeout, policy);
         ::ns3::Simulator::ScheduleNow(&run, guarded([policy] { refuseLateChange(policy); }));
         if (hasMaster()) ::ns3::RngSeedManager::SetRun(seed());
-        ::ns3::Simulator::ScheduleDestroy(&run, guarded([this] { end(); }));
+        ::ns3::Simulator::ScheduleDestroy(&run, guarded([this] { stopClock(); }));
     }
 
     ~GymConnection() override
     {
-        try {
-            if (!std::uncaught_exceptions()) end();
-        } catch (const Error&) {
-            // The master knows, or is gone.
-        }
+        if (!std::uncaught_exceptions()) end();
         giveUp("an exception ended it");
     }
 
@@ -107,13 +104,34 @@ private:
         };
     }
 
+    /// Simulator::Destroy sets the time back to 0.
+    void stopClock()
+    {
+        stoppedAt_ = now();
+        finishing_ = true;
+        // For a program that calls exit(), or never deletes its connection.
+        static struct AtExit {
+            Task task;
+            ~AtExit() { task(); }
+        } atExit;
+        atExit.task = guarded([this] { end(); });
+    }
+
     void end()
     {
         finishing_ = true;
-        windUp(Ending::Truncated);
+        try {
+            windUp(Ending::Truncated);
+        } catch (const Error&) {
+            // The master knows, or is gone.
+        }
     }
 
-    double now() const override { return ::ns3::Simulator::Now().GetSeconds(); }
+    double now() const override
+    {
+        return stoppedAt_ ? *stoppedAt_ : ::ns3::Simulator::Now().GetSeconds();
+    }
+
     bool isWarmingUp() const override { return warmUp_ > 0 && now() < warmUp_; }
     bool isFinishing() const override { return finishing_; }
 
@@ -137,6 +155,7 @@ private:
     GymAlarm alarm_;
     const std::shared_ptr<bool> there_ = std::make_shared<bool>();
     double warmUp_ = 0;
+    Seconds stoppedAt_;
     bool finishing_ = false;
 };
 

@@ -30,8 +30,13 @@ int main(int argc, char* argv[])
         [] { return ns3::Now().GetSeconds(); },
         [] { return ns3::CreateObject<ns3::UniformRandomVariable>()->GetValue(); }};
     setUp(stage);
+    if (caseName().rfind("after Destroy", 0) == 0) gym.decide("n[0]", {1});
     if (caseName() != "runs dry") Simulator::Stop(Seconds(10));
     Simulator::Run();
     stage.onFinish();
     Simulator::Destroy();
+    if (caseName().rfind("after Destroy", 0) != 0) return 0;
+    gym.reward("n[0]", 2);
+    gym.metric("goodput", 3.5);
+    if (caseName() == "after Destroy, exit") std::exit(0);
 }

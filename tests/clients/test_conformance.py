@@ -86,6 +86,13 @@ def test_a_reward_given_in_finish_comes_with_the_time_limit(case, client):
     assert outline(play(case(client, "finish").proxy("n[0]")))[1:] == [(2, 5, False, True, 10)]
 
 
+@pytest.mark.parametrize("name", ["after Destroy", "after Destroy, exit"])
+def test_ns3_keeps_the_figures_that_come_after_its_simulator_is_destroyed(case, name):
+    master = case("ns3", name)
+    assert outline(play(master.proxy("n[0]")))[1:] == [(1, 2, False, True, 10)]
+    assert master.metrics[""]["goodput"].last == 3.5
+
+
 @every_client
 def test_a_wrong_shape_is_a_protocol_error(case, client):
     with pytest.raises(cb.ProtocolError, match=r"n\[0\], observation has shape \(2,\)"):
