@@ -26,10 +26,13 @@ def command(**arguments: Any) -> None:
     RUN is a run folder, or one of its checkpoints. The policies are those that
     `cosim run --test` takes from it.
     """
-    entries, others = ExportArguments(**arguments).export()
-    print_table("Exported", ["agent", "nodes", "layers", "file"], map(_row, entries), labels=4)
-    if others:
-        click.echo(f"\nThese nodes use the model's own rule: {printable(listed(others))}")
+    done = ExportArguments(**arguments).export()
+    rows = map(_row, done.entries)
+    print_table("Exported", ["agent", "nodes", "layers", "file"], rows, labels=4)
+    if done.others:
+        click.echo(f"\nThese nodes use the model's own rule: {printable(listed(done.others))}")
+    if done.command:
+        click.echo(f"\nThis plays the test's first episode with no Python:\n{done.command}")
 
 
 def _row(entry: ExportEntry) -> list[str]:

@@ -343,6 +343,8 @@ class SimulatorSession:
         text = f"the simulator (seed {self.plan.seed}{condition}) {what}"
         if self.process:
             text += f"\nIts command: {self.process.command}{self.process.last_output()}"
+            if cause := self._workspace.kinds[self.plan.condition].cause_in(self.process.tail):
+                text += f"\n{cause}"
         return SimulatorError(text)
 
     @property

@@ -7,10 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cosimbridge.core.seeds import testing_seed
 from cosimbridge.envs.handle import read_pattern, select
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.extras import require
 from cosimbridge.files import replacing_in, write_file
+from cosimbridge.launch.conditions import list_conditions
+from cosimbridge.launch.kinds import load_kind
 from cosimbridge.nodes import Pattern, natural_key
 from cosimbridge.policies.export import check_agreement
 from cosimbridge.policies.interface import Decision
@@ -48,6 +51,17 @@ class ExportEntry:
         return [node for each in self.assignments for node in (*each.fixed, *each.open_ended)]
 
 
+@dataclass(frozen=True)
+class Exported:
+    """What an export has written."""
+
+    entries: list[ExportEntry]
+    #: The declared nodes that are left to the model's own rule.
+    others: list[str]
+    #: A shell's line that plays the test's first episode with the file. It may be empty.
+    command: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class ExportArguments:
     """The arguments of `cosim export`."""
@@ -60,8 +74,7 @@ class ExportArguments:
     overrides: Sequence[str] = ()
     overwrite: bool = False
 
-    def export(self) -> tuple[list[ExportEntry], list[str]]:
-        """Also returns the declared nodes that are left to the model's own rule."""
+    def export(self) -> Exported:
         as_onnx = self._is_onnx()
         folder, checkpoint = find_checkpoint(self.run, best=True)
         scenario = self._scenario(folder)
@@ -94,7 +107,13 @@ class ExportArguments:
         if checkpoint:
             log.info("the policies are those of %s", os.path.relpath(checkpoint))
         named = {node for entry in entries for node in entry.nodes}
-        return entries, [n for n in [*catalog.nodes, *catalog.open_ended] if n not in named]
+        others = [n for n in [*catalog.nodes, *catalog.open_ended] if n not in named]
+        return Exported(entries, others, "" if as_onnx else self._command(scenario, seed))
+
+    def _command(self, scenario: Scenario, seed: int) -> str:
+        conditions = list_conditions(kind := load_kind(scenario))
+        first = next((conditions.kinds[name] for name in conditions.names("test")), kind)
+        return first.command_with_policy(self.out, testing_seed(seed, 0))
 
     def _is_onnx(self) -> bool:
         """It also refuses what can be refused before the simulator starts."""

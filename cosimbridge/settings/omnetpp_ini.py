@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from cosimbridge import limits
@@ -18,6 +18,8 @@ _OUR_KEYS = ("kind", "command")
 DEFINES_VARIABLE = re.compile(r"\$\{(?!\w+\})")
 _PLACE = re.compile(r"\*\*|\{.+?\}|\\?.")
 _NUMBERS = re.compile(r"(?<=\[)\d*\.\.\d*(?=\])|\{\d*\.\.\d*\}")
+_TOKEN = re.compile(r"\*\*|(?<=\[)\d*\.\.\d*(?=\])|\{\^?+.[^}]*\}|\\?.", re.DOTALL)
+_RANGE = re.compile(r"\{?(\d*)\.\.(\d*)\}?")
 _ANY = frozenset(map(chr, range(128)))
 # A range of numbers becomes a digit, \0, and any more digits, \1.
 _CHARACTERS = {"**": _ANY, "\0": frozenset("0123456789"), "\1": frozenset("0123456789")}
@@ -112,6 +114,36 @@ def hidden_keys(lines: Mapping[str, str]) -> Iterator[str]:
         )
         if "{" not in a and all(may_overlap(a, name) for name in names):
             yield b
+
+
+def is_option(key: str) -> bool:
+    """Whether it is for the whole run, and not for modules. The dots of a range do not count."""
+    return "." not in re.sub(r"\[.*?\]|\{.*?\}", "", key)
+
+
+def key_matches(key: str, name: str) -> bool:
+    """As OMNeT++ decides it."""
+    places = {0}
+    for token in _TOKEN.findall(key):
+        places = {at + length for at in places for length in _lengths(token, name[at:])}
+    return len(name) in places
+
+
+def _lengths(token: str, text: str) -> Iterable[int]:
+    """How many of the text's first characters one part of a key can stand for."""
+    if token in ("*", "**"):
+        return range(len(text if token == "**" else text.partition(".")[0]) + 1)
+    if ends := _RANGE.fullmatch(token):
+        number = re.match(r"[0-9]+", text)
+        fits = number and int(ends[1] or 0) <= int(number[0]) <= float(ends[2] or "inf")
+        return [number.end()] if number and fits else []
+    if not text:
+        return []
+    if token[0] == "{":
+        spans = re.findall(r"(.)(?:-(.))?", token[1:-1].removeprefix("^"))
+        is_in = any(low <= text[0] <= (high or low) for low, high in spans)
+        return [1] * (is_in != token.startswith("{^"))
+    return [1] * (text[0] != "." if token == "?" else text[0] == token[-1])
 
 
 def may_overlap(one: str, other: str) -> bool:

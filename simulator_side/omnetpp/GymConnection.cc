@@ -251,8 +251,11 @@ void GymModule::begin()
         seed = static_cast<std::uint32_t>(given);
     current->connect(par("address").stdstringValue(), patience < 0 ? Seconds() : patience,
                      par("policy").stdstringValue(), seed);
-    // Some models draw from C's generator, which would give the same numbers in every episode.
-    if (current->hasMaster() || seed) std::srand(current->seed());
+    // Some models draw from C's generators, which would give the same numbers in every episode.
+    if (current->hasMaster() || seed) {
+        std::srand(current->seed());
+        srand48(current->seed());
+    }
     declareSpaces();
     getSystemModule()->subscribe(PRE_MODEL_CHANGE, this);
     walk(*getSystemModule(), [this](cModule& module) {

@@ -1,12 +1,16 @@
 """A model that is written as OMNeT++'s samples are, and was built without us, runs as it is."""
 
+import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from support.agents import play_group
-from support.ready import rewards
+from support.cli import cosim
+from support.exports import figures_of_test, printed_figures
+from support.ready import rewards, seen
 
 import cosimbridge as cb
 
@@ -101,3 +105,78 @@ def test_an_override_for_a_module_that_may_be_absent_is_only_warned_about(load):
 def test_a_warm_up_that_outlasts_the_run_is_named(load):
     with pytest.raises(cb.SimulatorError, match="warmup-period is 5 s and sim-time-limit is 3 s"):
         episode(load("warmup-period = 5s"))
+
+
+@pytest.mark.filterwarnings("ignore:.*the episode's seed is used instead")
+@pytest.mark.parametrize(
+    "ini",
+    [
+        "seed-{0-9}-mt = 5",
+        "seed-?-mt = ${repetition}",
+        "seed-1-mt = 5",
+        'rng-class = "cLCG32"',
+    ],
+)
+def test_all_that_it_draws_follows_the_seed(load, ini):
+    scenario = load(f"repeat = 4\n**.seed = 3 * ${{repetition}}\n{ini}")
+    a, again, b = (seen(episode(scenario, 2**30 + i))[:4] for i in (0, 0, 256))
+    assert a == again
+    assert all(one != other for one, other in zip(a, b, strict=True))
+
+
+def test_a_seed_that_the_ini_file_fixes_above_a_counter_stays(load):
+    scenario = load("*.server.seed = 4\n**.seed = ${repetition}")
+    assert seen(episode(scenario, 9))[3] == [4, 4, 4]
+
+
+@pytest.mark.parametrize(("run", "traces"), [(0, [10, 11, 12]), (3, [20, 21, 22]), (4, [21] * 3)])
+def test_episodes_go_through_the_repetitions_of_their_run(load, run, traces):
+    scenario = load("repeat = 3\n**.trace = ${base = 10, 20} + ${repetition}", run=run)
+    assert [seen(episode(scenario, seed))[4][0] for seed in (30, 31, 32)] == traces
+
+
+@pytest.mark.parametrize("limit", ["real-time-limit = 0.05s", "cpu-time-limit = 1ms"])
+def test_the_wall_clock_ends_no_episode(load, limit):
+    def play_slowly(config):
+        own = f"{limit}\n**.work = 0.125ms"
+        lines = f"{own}\n[Config Open]\nextends = Endless\n{own}"
+        with cb.MasterEnv(load(lines, config=config), 0) as master:
+            master.reset()
+            time.sleep(0.1)  # The agent thinks.
+            while not master.episode_over:
+                infos = master.step({"server": None})[4]
+        return infos["server"]["sim_time"]
+
+    assert play_slowly("Learn") == 3
+    with pytest.raises(cb.SimulatorError, match=f"{limit.split()[0]} ended the episode"):
+        play_slowly("Open")
+
+
+def test_lines_keep_their_meaning_in_a_read_only_folder(load, monkeypatch):
+    lines = {"*.server.trace": "1", "**.trace": "${n = 2}", "**.settings": 'xmldoc("my.xml")'}
+    (folder := load().folder).joinpath("my.xml").write_text("<mine/>")
+    monkeypatch.setattr("secrets.token_hex", lambda *_: "token")
+    (folder / ".cosim-token.ini").mkdir()  # Unlike permissions, this stops root too.
+    assert seen(episode(load(parameters=lines)))[4] == [1, 1, 1]
+
+
+def test_check_names_a_trigger_that_never_fires(load):
+    folder = load('*.nodes.interval = 0s\n*.nodes.trigger = "never"').folder
+    words = "check", "omnetpp.ini", "--config=Learn", "--set=simulator.max_absences=2"
+    assert "check its interval, trigger" in cosim(folder, *words, status=1).stdout
+
+
+def test_the_command_that_export_prints_plays_the_test_with_no_python(load):
+    folder = load('*.nodes.reward = "count(done) + sum(first) + seed / 1e9"').folder
+    (folder / "s.ini").write_text(
+        "[simulator]\nkind = omnetpp\nconfig = Learn\n"
+        "[simulator.parameters]\nsim-time-limit = 9 s\n**.seed = ${repetition}\n"
+        "[agent.a]\nnodes = server\npolicy = q-learning\n[run]\nseed = 0\neval_episodes = 0\n"
+    )
+    cosim(folder, "run", "s.ini", "--episodes=1", "--out=trained")
+    cosim(folder, "run", "--test", "--recover-from=trained", "--episodes=1", "--out=tested")
+    command = cosim(folder, "export", "trained", "--out=my policy").stdout.splitlines()[-1]
+    bare = {"PATH": os.devnull}
+    done = subprocess.run(command, shell=True, cwd="/", env=bare, capture_output=True, text=True)
+    assert "took 8 of 8 decisions" in done.stderr
+    assert [printed_figures(done.stderr)] == list(figures_of_test(folder / "tested").values())

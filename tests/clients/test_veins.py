@@ -2,9 +2,11 @@
 
 import re
 import shutil
+import subprocess
 
 import pytest
-from support.cli import COSIM, record
+from support import native
+from support.cli import COSIM, cosim, record, rows
 from support.confined import run_confined
 from support.needs import need_modules
 from support.pages import SHELL, changed, commands
@@ -66,9 +68,49 @@ def test_only_an_override_of_the_managers_seed_replaces_the_episodes(
     assert ("SUMO" in said) == (override == "**.seed=5")
 
 
-def test_a_command_line_that_gives_sumo_no_seed_is_warned_about(project):
+def test_a_command_line_with_no_seed_gets_the_episodes(project):
     line = '*.manager.commandLine="$command --remote-port $port -c $configFile"'
-    assert "add `--seed $seed` to Beacons.manager" in run_confined(run(project, line), cwd=project)
+    run_confined(run(project, line), cwd=project)
+    assert seeds(project) == [77]
+
+
+def test_a_sumo_config_cannot_beat_the_seed(project):
+    def figures():
+        run_confined([*run(project), "--overwrite"], cwd=project)
+        return [(row["node"], row["return"]) for row in rows(project / "a")]
+
+    plain, config = figures(), project / "road.sumocfg"
+    options = '<random value="true"/><seed value="1"/></configuration>'
+    config.write_text(changed(config.read_text(), {"</configuration>": options}))
+    assert figures() == plain
+
+
+@pytest.mark.slow  # Veins and its daemon each try for many seconds.
+@pytest.mark.parametrize(
+    ("daemon", "said"), [("true", "Start the daemon"), ("veins_launchd", "road.rou.xml")]
+)
+def test_the_error_says_why_the_daemon_gave_no_sumo(project, veins_installed, daemon, said):
+    """The launch file forgets the routes."""
+    files = '<copy file="road.net.xml"/><copy file="road.sumocfg" type="config"/>'
+    shutil.copy(project / "build/road.net.xml", project)
+    config = project / "road.sumocfg"
+    config.write_text(changed(config.read_text(), {"build/": ""}))
+    (project / "launch.xml").write_text(f"<launch>{files}</launch>")
+    ned, ini = project / "src/Beacons.ned", project / "omnetpp.ini"
+    ned.write_text(changed(ned.read_text(), {"ManagerForker": "ManagerLaunchd"}))
+    ini.write_text(ini.read_text() + '*.manager.launchConfig = xmldoc("launch.xml")\n')
+    script = f'PATH="$PATH:{veins_installed}/bin"; {daemon} & trap "kill $! || true" EXIT; ! "$@"'
+    error = run_confined(["sh", "-c", script, "sh", *run(project)], cwd=project)
+    assert said in error.rpartition("Beacons.manager")[2]
+
+
+def test_a_makefrag_brings_veins(veins_installed, tmp_path):
+    (src := tmp_path / "src").mkdir()
+    (src / "App.cc").write_text('#include "veins/veins.h"\n')
+    cosim(tmp_path, "sdk", "--makefrag=src", "--veins")
+    subprocess.run(["opp_makemake", "-f", "-o", "model"], cwd=src, check=True)
+    goal = ["--eval", ".SECONDEXPANSION:", "--eval", "one: $$O/App.o; @echo $(LIBS)", "one"]
+    assert "-lveins" in native.make(src, "MODE=release", *goal)
 
 
 @pytest.mark.parametrize(("overrides", "seed"), [([], 77), (["*.manager.seed=5"], 5)])

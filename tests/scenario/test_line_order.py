@@ -7,7 +7,7 @@ import re
 import pytest
 
 import cosimbridge as cb
-from cosimbridge.settings.omnetpp_ini import may_overlap
+from cosimbridge.settings.omnetpp_ini import key_matches, may_overlap
 from cosimbridge.store.folder import read_record, stored_scenario
 from cosimbridge.store.keys import changed_keys
 from cosimbridge.sweeps.plan import read_plan
@@ -31,6 +31,23 @@ P = "simulator.parameters."
 )
 def test_keys_overlap_only_if_a_name_matches_both(one, other, expected):
     assert may_overlap(one, other) is may_overlap(other, one) is expected
+
+
+@pytest.mark.parametrize(
+    ("key", "matched", "others"),
+    [
+        ("s{2..11}", "s2 s11 s02", "s1 s12 s"),
+        ("s{..1}0", "", "s10 s0"),  # A range takes all digits.
+        ("s[1..].x", "s[1].x s[20].x", "s[0].x s1.x"),
+        ("s[01]", "s[01]", "s0 s1"),
+        ("s{a-c7}{^x}", "sby s7.", "sdy sbx sb"),
+        ("*.x?", "a.x1 .xy", "a.b.x1 a.x."),
+        ("**x\\*", "a.b.x*", "a.xy"),
+    ],
+)
+def test_a_key_matches_as_in_omnetpp(key, matched, others):
+    names = f"{matched} {others}".split()
+    assert [name for name in names if key_matches(key, name)] == matched.split()
 
 
 def test_overlap_agrees_with_trying_all_short_names():

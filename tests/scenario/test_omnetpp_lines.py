@@ -1,6 +1,7 @@
 """How OMNeT++'s lines are read, and what a launch makes of them. None of this needs OMNeT++."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,10 +43,13 @@ def project(tmp_path):
 
 def launch(scenario, seed=7):
     """The options on the command line, the lines of the generated file, and the warnings."""
-    (folder := scenario.folder / "episode").mkdir()
+    (folder := scenario.folder / "episode").mkdir(exist_ok=True)
     made = load_kind(scenario).prepare(Launch("tcp://127.0.0.1:1", "token", seed, folder))
     flags = dict(word[2:].split("=", 1) for word in made.words if word.startswith("--"))
+    flags["run"] = re.search(r" -r ?(\d+)|$", " ".join(made.words))[1] or "0"
     lines = [line for path in made.temporary for line in Path(path).read_text().splitlines()]
+    for path in made.temporary:
+        Path(path).unlink()
     said = folder / "warnings.txt"
     return flags, lines, said.read_text() if said.exists() else ""
 
@@ -105,23 +109,19 @@ def test_what_the_command_line_would_harm_goes_into_a_file(project, kind, text, 
     assert flags["seed-set"] == flags.get("**.cosimSeed", flags.get("*.manager.seed")) == "7"
 
 
-@pytest.mark.parametrize("line", ["*.a = 1 m", "*.a = ${x = 1}"])
-def test_if_no_file_can_be_made_only_what_needs_one_is_refused(project, tmp_path, line):
-    (tmp_path / ".cosim-token.ini").mkdir()  # Unlike permissions, this stops root too.
-    if "$" in line:
-        with pytest.raises(cb.ScenarioError, match="none can be made in"):
-            launch(project(line))
-    else:
-        assert launch(project(line))[0]["*.a"] == "1 m"
-
-
 @pytest.mark.parametrize("kind", ["omnetpp", "veins-gym"])
-@pytest.mark.parametrize(("below", "warns"), [("*.car[*].x = 2", False), ("**.x = 2", True)])
-def test_if_no_file_can_be_made_a_lost_order_is_warned_about(project, tmp_path, kind, below, warns):
+def test_in_a_read_only_folder_lines_keep_their_order_and_their_files(project, tmp_path, kind):
+    (tmp_path / ".cosim-token.ini").mkdir()  # Unlike permissions, this stops root too.
+    text = '*.a.x = xmldoc( "a.xml")\n**.x = xmldoc("/b.xml")\n*.y = ${n = 1}'
+    _, lines, said = launch(project(text, kind=kind))
+    files = [f'*.a.x = xmldoc("{tmp_path}/a.xml")', '**.x = xmldoc("/b.xml")']
+    assert (lines, said) == (["[General]", *files, "*.y = ${n = 1}"], "")
+
+
+def test_in_a_read_only_folder_a_name_that_is_worked_out_is_refused(project, tmp_path):
     (tmp_path / ".cosim-token.ini").mkdir()
-    flags, _, said = launch(project(f"*.rsu[*].x = 1\n{below}", kind=kind))
-    assert flags["*.rsu[*].x"] == "1"
-    assert "**.x beats *.rsu[*].x" in said if warns else not said
+    with pytest.raises(cb.ScenarioError, match="none can be made there"):
+        launch(project('*.a = xmldoc(name + ".xml")'))
 
 
 def test_an_override_beats_the_same_key_with_dashes(project):
@@ -129,20 +129,28 @@ def test_an_override_beats_the_same_key_with_dashes(project):
     assert launch(scenario)[0]["*.a"] == "2"
 
 
+SEVERAL = "*.r[*].a = ${load = 1, 2}"
+
+
 @pytest.mark.parametrize(
     ("parameters", "above", "warning"),
     [
-        ("**.a = 4", "", "**.a = 4 in [simulator.parameters] beats *.r[*].a"),
-        ("", "*.r[*].a = 4", "*.r[*].a = 4 in omnetpp.ini beats *.r[*].a"),
+        ("*.r[0].a = 4", "", "*.r[0].a = 4 in [simulator.parameters] beats *.r[*].a"),
+        ("**.a = 4", "*.b = ${load}", "**.a = 4 in [simulator.parameters] beats *.r[*].a"),
         ("*.b = 4\n**.a = 2*${load}", "*.r[0].a = 4", None),
     ],
 )
-def test_a_line_that_hides_the_values_of_the_runs_is_warned_about(
+def test_a_line_that_hides_some_values_of_the_runs_is_warned_about(
     project, parameters, above, warning
 ):
-    ini = f"{above}\n*.r[*].a = ${{load = 1, 2}}"
-    said = launch(project(parameters, "simulator.run=all", ini=ini))[2]
+    said = launch(project(parameters, "simulator.run=all", ini=f"{above}\n{SEVERAL}"))[2]
     assert warning in said if warning else not said
+
+
+@pytest.mark.parametrize(("parameters", "above"), [("**.a = 4", ""), ("", "*.r[*].a = 4")])
+def test_runs_that_would_differ_only_in_name_are_refused(project, parameters, above):
+    with pytest.raises(cb.ScenarioError, match="values of load that name the conditions"):
+        launch(project(parameters, "simulator.run=all", ini=f"{above}\n{SEVERAL}"))
 
 
 def test_plain_lines_need_no_file(project):
@@ -174,28 +182,74 @@ def test_a_condition_beats_the_parameters_and_an_override_that_it_hides_is_refus
 @pytest.mark.parametrize(
     ("ini", "parameters", "seeds", "warning"),
     [
-        ("seed-0-mt = ${repetition}", "", ["7"], "the episode's seed is used instead"),
+        ("seed-0-mt = ${repetition}", "", ["7"], None),
+        ("seed-0-mt = ${processid}", "", ["7"], None),
         ("num-rngs = 2\nseed-*-mt = 5", "", ["14", "15"], "the episode's seed is used instead"),
-        ('rng-class = "cLCG32"\nseed-0-lcg32 = 5', "", ["8"], "the episode's seed is used"),
-        ('rng-class = "cLCG32"', "", [], "only 256 seeds"),
-        ("num-rngs = 2\nseed-1-mt = 5", "", [], "1 of 2 random generators"),
+        ("num-rngs = 3\nseed-{1..}-mt = 5", "", ["22", "23"], "the episode's seed is used"),
+        ("num-rngs = 3\nseed-{^1}-m? = 5", "", ["21", "23"], "the episode's seed is used"),
+        ("num-rngs = 1 + 1\nseed-1-mt = 5", "", ["701"], "the episode's seed is used"),
+        ("num-rngs = 2\nseed-1-mt = 5", "", ["15"], "the episode's seed is used instead"),
+        ('rng-class = "cLCG32"', "", [], None),
         ("", "seed-0-mt = 5", ["5"], "every episode gets the same"),
         ("num-rngs = 2", "seed-1-mt = 5", ["5"], None),
         ("seed-0-mt = ${seedset}\n[Other]\nseed-0-mt = 5", "", [], None),
     ],
 )
-def test_pinned_generators_give_way_or_are_warned_about(
-    project, kind, ini, parameters, seeds, warning
-):
+def test_only_the_scenario_can_pin_a_generator(project, kind, ini, parameters, seeds, warning):
     flags, _, said = launch(project(parameters, ini=ini, kind=kind))
     assert [v for key, v in flags.items() if key.endswith(("-mt", "-lcg32"))] == seeds
     assert warning in said if warning else not said
 
 
-def test_veins_gym_warns_of_a_seed_in_the_launch_file(project, tmp_path):
-    (tmp_path / "a.xml").write_text('<launch><seed value="1"/></launch>')
-    ini = '*.manager.launchConfig = xmldoc("a.xml")'
-    assert "<seed> in a.xml takes the place" in launch(project(ini=ini, kind="veins-gym"))[2]
+@pytest.mark.parametrize("pin", ["", "seed-0-lcg32 = 5"])
+def test_an_lcg_has_more_than_its_256_seeds(project, pin):
+    scenario = project(ini=f'rng-class = "cLCG32"\n{pin}')
+    seeds = {int(launch(scenario, 256 * i)[0]["seed-0-lcg32"]) for i in range(1, 9)}
+    assert len(seeds) == 8
+    assert all(0 < seed < 2**31 - 1 for seed in seeds)
+
+
+@pytest.mark.parametrize(
+    ("ini", "lines"),
+    [
+        ("*.a.seed = ${repetition}", {"*.a.seed": "${seedset}"}),
+        ("*.a.mySeed = 9 * ${runnumber}", {"*.a.mySeed": "(9*${seedset})%2147483648"}),
+        (
+            "*.map.seed = ${map = 4}\n*.x = 1\n**.seed = ${repetition}",
+            {"*.map.seed": "${map}", "**.seed": "${seedset}"},
+        ),
+        ("*.a.seed = 4\n*.a.seed = ${repetition}", {}),
+    ],
+)
+def test_a_seed_that_counts_repetitions_follows_the_episodes(project, ini, lines):
+    flags, written, _ = launch(project(ini=f"repeat = 5\n{ini}"))
+    given = dict(line.split(" = ") for line in written[1:]) | flags
+    assert [item for item in given.items() if item[0].endswith((".seed", "mySeed"))] == [
+        *lines.items()
+    ]
+    assert flags["run"] == "0"
+
+
+@pytest.mark.parametrize("kind", ["omnetpp", "veins-gym"])
+@pytest.mark.parametrize("value", ['"t${repetition}.txt"', "${1, 2, 3 ! repetition}"])
+def test_the_seed_picks_one_of_the_repetitions_that_differ(project, kind, value):
+    scenario = project(ini=f"repeat = 3\n*.trace = {value}", kind=kind)
+    launches = [launch(scenario, seed) for seed in (6, 7, 8)]
+    assert [flags["run"] + said for flags, _, said in launches] == ["0", "1", "2"]
+
+
+def test_repetitions_whose_run_numbers_are_not_known_are_refused(project):
+    with pytest.raises(cb.ScenarioError, match="differs between repetitions"):
+        launch(project(ini="repeat = 3\n*.a = ${repetition}\nconstraint = $repetition != 1"))
+
+
+def test_veins_gym_binds_sumo_to_the_seed_whatever_its_files_say(project, tmp_path):
+    (tmp_path / "a.xml").write_text('<launch>\n<copy file="n"/><seed value="1"/></launch>')
+    (tmp_path / "a.cfg").write_text('<configuration><random value="true"/></configuration>')
+    ini = '*.manager.launchConfig = xmldoc("a.xml")\n*.manager.configFile = "a.cfg"'
+    _, (_, daemon, forker), _ = launch(project(ini=ini, kind="veins-gym"))
+    assert daemon == r'*.manager.launchConfig = xml("<launch> <copy file=\"n\" /></launch>")'
+    assert forker.startswith('*.manager.commandLine = "$command --random false --remote-port')
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,6 @@ class Invocation:
     by_hand: str = ""
     #: Files that were made for it, to be removed when it has ended.
     temporary: Sequence[str] = ()
-    warnings: Sequence[str] = ()
 
 
 class Kind:
@@ -94,6 +93,10 @@ class Kind:
         folder = shlex.quote(str(self.scenario.folder))
         return f"(cd {folder} && export {' '.join(pairs)} && {line})"
 
+    def command_with_policy(self, policy: Path, seed: int) -> str:
+        """A shell's line that plays an episode with no master. Empty if there is none to give."""
+        return ""
+
     def warn(self, launch: Launch, texts: Sequence[str]) -> None:
         """The master passes each on once, with those of the simulator itself."""
         for text in texts:
@@ -121,6 +124,10 @@ class Kind:
 
     def advice(self, dialect: Dialect | None, status: int | None) -> str:
         """A likely cause of an exit with `status`, or of silence. `dialect` if it connected."""
+        return ""
+
+    def cause_in(self, output: str) -> str:
+        """The cause of a failure, where the simulator's last output shows only its effect."""
         return ""
 
     def check_build(self, process: Process) -> None:

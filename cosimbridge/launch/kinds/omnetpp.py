@@ -2,18 +2,20 @@
 
 import contextlib
 import copy
-import os
 import re
 import secrets
+import shlex
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from cosimbridge.errors import ScenarioError
+from cosimbridge.files import remove
 from cosimbridge.launch.kinds.base import Invocation, Kind, Launch
 from cosimbridge.launch.kinds.omnetpp_options import ConfigOptions
 from cosimbridge.launch.kinds.omnetpp_overrides import OmnetppCall
 from cosimbridge.launch.kinds.omnetpp_runs import name_runs
+from cosimbridge.launch.kinds.omnetpp_sumo import Sumo, sumo_home
 from cosimbridge.launch.process import Process, start_build
 from cosimbridge.launch.projects.model import Model, ModelFinder
 from cosimbridge.scenario import Scenario
@@ -21,8 +23,6 @@ from cosimbridge.settings.kinds.omnetpp import OmnetppSettings
 from cosimbridge.settings.omnetpp_ini import config_entries, read_configs
 from cosimbridge.wire.dialect import Dialect
 
-# Without SUMO_HOME, SUMO looks its schemas up on the web.
-_SUMO_HOMES = ("/usr/share/sumo", "/usr/local/share/sumo", "/opt/homebrew/opt/sumo/share/sumo")
 _OURS = ("seed-set", "result-dir")
 _QUIET = {
     # Any error would else become SIGTRAP, and its text be lost among other output.
@@ -46,6 +46,8 @@ class OmnetppLauncher(Kind):
         for name in scenario.parameters.keys() & _OURS:
             raise ScenarioError(f"{name} in [simulator.parameters]: each episode gets its own")
         self._run = self.settings.run
+        #: False if each repetition is a condition of its own.
+        self._picks_repetition = True
         self._model: Model | None = None
 
     def model(self) -> Model:
@@ -68,6 +70,7 @@ class OmnetppLauncher(Kind):
         settings, parameters = self.settings, self.scenario.parameters
         options = ConfigOptions(settings.ini, self._entries(), parameters)
         overrides = _QUIET | parameters | options.seeds(launch.seed) | options.result_files()
+        overrides |= options.clock_limits()
         overrides["seed-set"] = str(launch.seed)
         several = ", ".join(dict.fromkeys(name for _, name in options.iterations()))
         if several and "run" not in self.scenario.to_dict()["simulator"]:
@@ -81,9 +84,12 @@ class OmnetppLauncher(Kind):
         sumo = f"--**.cosimSeed={launch.seed}"
         if keys := [key for key in parameters if key.endswith(("seed", "*"))]:
             overrides = {"**.cosimSeedOverrides": f'"{" ".join(keys)}"'} | overrides
-        call = self._call(overrides, "-u", settings.ui.capitalize(), "-r", str(self._run), sumo)
+        run = self._run
+        if isinstance(run, int) and self._picks_repetition:
+            run = options.run_for(run, launch.seed)
+        call = self._call(overrides, "-u", settings.ui.capitalize(), "-r", str(run), sumo)
         made = call.invocation(launch.token, launch.result_dir)
-        self.warn(launch, [*options.warnings, *made.warnings])
+        self.warn(launch, options.warnings)
         results, link = _plain_path(launch.result_dir)
         # A run by hand must not write over the episode's results, so it gets no result-dir.
         return Invocation(
@@ -91,6 +97,13 @@ class OmnetppLauncher(Kind):
             self.by_hand(launch, made.by_hand),
             [*made.temporary, *link],
         )
+
+    def command_with_policy(self, policy: Path, seed: int) -> str:
+        with tempfile.TemporaryDirectory(prefix="cosim-") as folder:
+            made = self.prepare(Launch("", secrets.token_hex(), seed, Path(folder)))
+        for path in made.temporary:
+            remove(Path(path))
+        return f"(export COSIM_POLICY={shlex.quote(str(policy.absolute()))} && {made.by_hand})"
 
     def _entries(self) -> list[tuple[str, str]]:
         path = self.scenario.folder / self.settings.ini
@@ -115,7 +128,7 @@ class OmnetppLauncher(Kind):
         parts: dict[str, Kind] = {}
         for name, number in _listed[asked].items():
             parts[name] = part = copy.copy(self)
-            part._run = number
+            part._run, part._picks_repetition = number, "repetition=" not in name
         return parts
 
     def _build(self, commands: Sequence[Sequence[str]]) -> None:
@@ -151,11 +164,15 @@ class OmnetppLauncher(Kind):
             return "If the model was written for veins-gym, say kind = veins-gym in [simulator]."
         return ""
 
+    def cause_in(self, output: str) -> str:
+        lines = ConfigOptions(self.settings.ini, self._entries(), self.scenario.parameters).lines
+        return Sumo((self.scenario.folder / self.settings.ini).parent, lines).cause(output)
+
     def environment(self, launch: Launch) -> dict[str, str]:
-        return _sumo_home() | super().environment(launch) | {"COSIM_OMNETPP": "1"}
+        return sumo_home() | super().environment(launch) | {"COSIM_OMNETPP": "1"}
 
     def build_environment(self) -> dict[str, str]:
-        return _sumo_home() | super().build_environment()
+        return sumo_home() | super().build_environment()
 
 
 def _plain_path(folder: Path) -> tuple[Path, list[str]]:
@@ -168,7 +185,3 @@ def _plain_path(folder: Path) -> tuple[Path, list[str]]:
     )
     (link := Path(home, "results")).symlink_to(folder)
     return link, [home]
-
-
-def _sumo_home() -> dict[str, str]:
-    return next(({"SUMO_HOME": home} for home in _SUMO_HOMES if os.path.isdir(home)), {})

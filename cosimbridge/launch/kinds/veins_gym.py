@@ -1,10 +1,12 @@
 """kind = veins-gym: a simulation that was written for veins-gym, launched as that launches it."""
 
 import dataclasses
+from collections.abc import Mapping
 
 from cosimbridge.launch.kinds.base import Invocation, Kind, Launch
 from cosimbridge.launch.kinds.omnetpp_options import ConfigOptions
 from cosimbridge.launch.kinds.omnetpp_overrides import OmnetppCall
+from cosimbridge.launch.kinds.omnetpp_sumo import Sumo
 from cosimbridge.launch.projects.model import guess_model
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.kinds.veins_gym import VeinsGymSettings
@@ -39,29 +41,46 @@ class VeinsGymLauncher(Kind):
         ini = None if settings.ini == "omnetpp.ini" else settings.ini
         if ini and not (folder / ini).is_file():
             raise self.missing("ini", ini)
-        entries = config_entries(read_configs(folder / settings.ini), settings.config)
-        options = ConfigOptions(settings.ini, entries, given)
-        overrides = given | options.seeds(launch.seed)
+        options = self._options(given)
+        overrides = given | options.seeds(launch.seed) | self._sumo().seed_overrides()
+        # Such a model does not tell us if the wall clock has ended its run.
+        overrides |= options.clock_limits(always=True)
         ours = {
             "seed-set": str(launch.seed),
             "*.manager.seed": str(launch.seed),
             "*.gym_connection.port": launch.address.rpartition(":")[2],
         }
-        pinned: list[str] = [key for key in ("seed-set", "*.manager.seed") if key in given]
-        pinned += [f"<seed> in {name}" for name in options.launch_files_with_seed(folder)]
+        pinned = [key for key in ("seed-set", "*.manager.seed") if key in given]
         options.warnings += [f"{each} takes the place of the episode's seed" for each in pinned]
-        if any(may_overlap(key, "*.manager.seed") for key in given):
-            overrides.setdefault("*.manager.seed", ours.pop("*.manager.seed"))  # The user's win.
+        if any(may_overlap(key, "*.manager.seed") for key in overrides):
+            # It comes after the scenario's lines, and before those of the ini file.
+            first = {key: overrides[key] for key in given}
+            first.setdefault("*.manager.seed", ours.pop("*.manager.seed"))
+            overrides = first | {key: v for key, v in overrides.items() if key not in first}
         flags = [*(f"--{key}={value}" for key, value in ours.items()), *short]
+        if not short and (run := options.run_for(0, launch.seed)):
+            flags.append(f"-r{run}")
         if "command" in self.scenario.to_dict()["simulator"] or (folder / "run").is_file():
             program = self.find_program(settings.command)
         else:
-            program = guess_model(folder, dict(entries) | given)
+            program = guess_model(folder, options.lines)
         program.append(f"-u{settings.ui}")
         call = OmnetppCall(folder, program, ini, settings.config, overrides, flags, gap="")
         made = call.invocation(launch.token, launch.result_dir)
-        self.warn(launch, [*options.warnings, *made.warnings])
+        self.warn(launch, options.warnings)
         return dataclasses.replace(made, by_hand=self.by_hand(launch, made.by_hand))
+
+    def _options(self, given: Mapping[str, str]) -> ConfigOptions:
+        configs = read_configs(self.scenario.folder / self.settings.ini)
+        entries = config_entries(configs, self.settings.config)
+        return ConfigOptions(self.settings.ini, entries, given)
+
+    def _sumo(self) -> Sumo:
+        lines = self._options(without_dashes(self.scenario.parameters)).lines
+        return Sumo((self.scenario.folder / self.settings.ini).parent, lines)
+
+    def cause_in(self, output: str) -> str:
+        return self._sumo().cause(output)
 
     def dialect(self, warn: WarnOnce) -> Dialect:
         return VeinsGymDialect(self.settings, warn)
