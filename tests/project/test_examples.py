@@ -45,7 +45,8 @@ def test_make_demo_and_make_test_work_in_a_fresh_checkout(tmp_path, monkeypatch,
     said = subprocess.check_output([*SHELL, script], cwd=tmp_path, text=True)
     run = tmp_path / "runs/demo/corridor/federated/seed-0"
     assert len(set(trained(run, "actor-critic"))) == 16
-    assert {row["status"] for row in rows(run, "rounds")} == {"merged"}
+    # In such short episodes, an RSU may have too few tasks for an update.
+    assert {row["status"] for row in rows(run, "rounds")} - {"empty"} == {"merged"}
     methods = ["independent", "federated", "simulator", "tuned.py:Rule"]
     results = said.partition("Percentiles")[0]
     assert re.findall(r"^(\S+) +2 +\S+ ± ", results, re.MULTILINE) == [*methods, *methods[1:]]
