@@ -56,8 +56,7 @@ protected:
     void begin(GymModule& connection) override
     {
         connection_ = &connection;
-        for (const std::string& text : misspeltLines(*this))
-            warn(text);
+        refuseMisspeltLines(*this);
         readMetrics();
         hosts_ = HostPatterns(par("hosts").stringValue());
         if (hosts_.terms().empty())

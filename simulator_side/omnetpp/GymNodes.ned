@@ -1,8 +1,8 @@
 package org.cosimbridge;
 
 //
-// Makes hosts into nodes from ini lines alone, and makes signals into metrics. Put it into the
-// network, beside the GymConnection. Use one for each kind of node. See docs/ready-module.md.
+// Makes hosts into nodes from ini lines alone, and makes signals into metrics. A line such as
+// *.nodes.hosts adds one to the network. Use one for each kind of node. See docs/ready-module.md.
 //
 simple GymNodes
 {

@@ -30,9 +30,8 @@ def warnings_of(master, action=1):
 
 
 def test_the_reference_is_right(ready_model, tmp_path, examples):
-    submodules, lines = examples
-    network = (ready_model / "src/Ready.ned").read_text()
-    network = re.sub(r"gym: org.*\n.*GymNodes;", submodules, network)
+    (lines,) = examples
+    network = re.sub(r"gym: org.*\n.*GymNodes;", "", (ready_model / "src/Ready.ned").read_text())
     (tmp_path / "Ready.ned").write_text(network)
     (tmp_path / "omnetpp.ini").write_text(
         f"[General]\nnetwork = Ready\nsim-time-limit = 3s\n{lines}"
@@ -303,10 +302,7 @@ def test_what_would_pass_unseen_is_warned_about(master, settings, said):
 
 
 def test_a_misspelt_line_is_named(master):
-    with (
-        pytest.warns(Warning, match="has no effect; GymNodes has: actionDelay"),
-        pytest.raises(cb.SimulatorError, match="no NED type has a parameter actionDelai"),
-    ):
+    with pytest.raises(cb.SimulatorError, match="has no effect; GymNodes has: actionDelay"):
         play_group(master(actionDelai="1s"))
 
 

@@ -97,6 +97,12 @@ def test_a_misspelt_override_gives_no_result(load, key, said):
         episode(load(parameters={key: "1s"}))
 
 
+@pytest.mark.parametrize("key", ["*.nodes.work", "**.nodes.actionDelai"])
+def test_a_line_for_no_parameter_of_ours_gives_no_result(load, key):
+    with pytest.raises(cb.SimulatorError, match="has no effect; GymNodes has: actionDelay"):
+        episode(load(f"{key} = 1s"))
+
+
 def test_an_override_for_a_module_that_may_be_absent_is_only_warned_about(load):
     with pytest.warns(cb.CosimWarning, match="matched no parameter"):
         episode(load(parameters={"*.spare[*].work": "1s"}))
