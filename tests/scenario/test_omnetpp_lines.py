@@ -231,9 +231,9 @@ def test_a_seed_that_counts_repetitions_follows_the_episodes(project, ini, lines
 
 
 @pytest.mark.parametrize("kind", ["omnetpp", "veins-gym"])
-@pytest.mark.parametrize("value", ['"t${repetition}.txt"', "${1, 2, 3 ! repetition}"])
+@pytest.mark.parametrize("value", ["1 + ${repetition}", "${1, 2, 3 ! repetition}"])
 def test_the_seed_picks_one_of_the_repetitions_that_differ(project, kind, value):
-    scenario = project(ini=f"repeat = 3\n*.trace = {value}", kind=kind)
+    scenario = project(ini=f"repeat = 3\n*.numSeeders = {value}", kind=kind)
     launches = [launch(scenario, seed) for seed in (6, 7, 8)]
     assert [flags["run"] + said for flags, _, said in launches] == ["0", "1", "2"]
 

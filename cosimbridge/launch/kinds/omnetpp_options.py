@@ -20,6 +20,8 @@ _VARIABLE = re.compile(r"\$\{\s*(?:(\w+)\s*=(?!=))?([^}]*)\}")
 #: What users take seeds from, since it differs between the runs that they start themselves.
 _COUNTER = re.compile(r"\$\{\s*(?:repetition|runnumber|processid)\s*\}")
 _REPETITION = re.compile(r"\$\{[^}]*\b(?:repetition|runnumber)\b[^}]*\}")
+# Not such as numSeeders or seedNodes.
+_SEED_KEY = re.compile(r"\.[^.]*seed_?(value|set|number|offset|base)?\d*$", re.IGNORECASE)
 _MOST_RNGS = 10_000
 #: How many generators are looked at if num-rngs is an expression.
 _GUESSED_RNGS = 100
@@ -86,7 +88,7 @@ class ConfigOptions:
         """
         taken: dict[str, str] = {}
         for key, value in reversed(self.lines.items()):
-            if _is_seed(key) and _COUNTER.search(value):
+            if _SEED_KEY.search(key) and _COUNTER.search(value):
                 value = _COUNTER.sub("${seedset}", value)
                 if re.fullmatch(r"(\$\{\w+\}|[\d\s()+*])+", value) and value != "${seedset}":
                     value = f"({value})%{MODULUS}".replace(" ", "")  # It must fit into an int.
@@ -180,10 +182,6 @@ class ConfigOptions:
                 if not is_shared and (other == key or any(hidden_keys({other: "", key: ""}))):
                     raise ScenarioError(text)
                 yield text
-
-
-def _is_seed(key: str) -> bool:
-    return not is_option(key) and "seed" in key.rpartition(".")[2].lower()
 
 
 def _without_definitions(value: str) -> str:
