@@ -24,6 +24,13 @@ CASES = [
     for strategy in (NEVER_PASS[:3] if topology == "gossip" else NEVER_PASS + SETTLE)
     for compress in COMPRESSIONS
 ]
+# These strategies take hundreds of rounds. In CI, each meets a compression in one topology only.
+STEPS = {"fedasync": 200, "fedbuff": 200, "fedadam": 500}
+ALSO = {"star": ("float16", "topk:0.5"), "hierarchy": ("none", "int8")}
+AGREEING = [
+    pytest.param(t, s, c, marks=[pytest.mark.slow] if s in STEPS and c in ALSO[t] else [])
+    for t, s, c in CASES
+]
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 4))]
 
 
@@ -135,15 +142,14 @@ def held(world, living):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize(("topology", "strategy", "compress"), CASES)
+@pytest.mark.parametrize(("topology", "strategy", "compress"), AGREEING)
 def test_rules_26_and_29_clients_that_agree_give_their_model_with_sound_statistics(
     topology, strategy, compress, seed
 ):
     dice = random.Random(f"{topology} {strategy} {compress} {seed}")
     options = {"fedbuff": {"buffer": 2}}.get(strategy)
     world = random_world(dice, topology, strategy=strategy, compress=compress, options=options)
-    steps = {"fedasync": 200, "fedbuff": 200, "fedadam": 500}.get(strategy, 60)
-    steps *= 2 if topology == "gossip" else 1
+    steps = STEPS.get(strategy, 60) * (2 if topology == "gossip" else 1)
     for living in schedule(world, dice, towards_the_goal(world, dice), steps=steps):
         if strategy in SETTLE and world.now % 20:
             continue
