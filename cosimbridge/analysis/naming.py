@@ -35,7 +35,13 @@ class Naming:
         shown = dict.fromkeys(self._spreads.get(name, (name,))[0] for name in self.figures)
         #: The metrics among the figures that have a distribution.
         self.sampled = [name for name in shown if name in sampled]
-        spreads = [f"{name}:{spread}" for name in self.sampled for spread in SPREADS]
+        varied = {name for run in runs for name in run.varied}
+        spreads = [
+            f"{name}:{spread}"
+            for name in self.sampled
+            for spread in SPREADS
+            if name in varied or spread == "fairness"
+        ]
         spreads = [name for name in spreads if name in known and name not in self.figures]
         #: Their percentiles and fairness, as many as fit into a table.
         self.spreads = spreads[:_FIGURES]

@@ -79,6 +79,8 @@ class StoredRun:
         self.team_nodes: set[str] = set()
         #: The metrics that have more than one sample in some episode, and so a distribution.
         self.sampled: set[str] = set()
+        #: The metrics with values other than 0 and 1. Of the rest, the mean says all.
+        self.varied: set[str] = set()
         try:
             episodes = list(self._read(in_team).values())
         except ValueError as error:
@@ -128,6 +130,8 @@ class StoredRun:
                 entry = share.metrics.setdefault(row["name"], [0.0, 0.0])
                 entry[0] += float(row["mean"]) * weight
                 entry[1] += weight
+                if {float(row["min"]), float(row["max"])} - {0, 1}:
+                    self.varied.add(figure_name(row["name"]))
         self._read_spreads(episodes)
         for row in read_rows(self.folder, "transfers"):
             if found := episodes.get(int(row["episode"])):
@@ -145,6 +149,8 @@ class StoredRun:
                 found.spreads[row["name"]] = {s: x for s, x in cells.items() if not math.isnan(x)}
                 if int(row["count"]) > 1:
                     several.add(row["name"])
+                if {cells["p95"], cells["p99"]} - {0, 1}:
+                    self.varied.add(figure_name(row["name"]))
         for episode in episodes.values():
             episode.spreads = {n: own for n, own in episode.spreads.items() if n in several}
         self.sampled = set(map(figure_name, several))

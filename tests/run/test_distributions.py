@@ -74,6 +74,14 @@ def test_methods_are_compared_by_them(run):
     )
 
 
+def test_a_flag_has_no_percentiles_in_the_table(tmp_path):
+    model = MODEL.replace("factor * delay,", "delay % 3 == 0,")
+    cosim(tmp_path, "run", write_scenario(tmp_path, RUN, model), "--out=run")
+    assert Naming(Comparison([tmp_path / "run"])).spreads == [
+        "delay:fairness", "level:p95", "level:p99",
+    ]  # fmt: skip
+
+
 def test_the_report_draws_each_methods_cdf(run):
     need_modules("matplotlib")
     comparison = Comparison([run])
