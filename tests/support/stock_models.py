@@ -19,6 +19,8 @@ SCALARS = ("count", "sum", "last", "min", "max", "psquare", "ksplit")
 # INET's rates are over time for us. Its histograms count each interval once, however short.
 RATE = re.compile(r"\b(throughput|packetRate|utilization)\(")
 EVENTS = 40_000
+# Of the time and the module of each event, since some models record nothing.
+FINGERPRINT = re.compile(r"(?:calculated|verified): ([\w-]+)")
 SHORT = """
 include omnetpp.ini
 [Config Alone]
@@ -26,6 +28,8 @@ include omnetpp.ini
 sim-time-limit = {limit}s
 warmup-period = {warm_up}s
 record-eventlog = false
+fingerprint = 0000-0000/tp
+fingerprint-modules = not *.gym
 debug-on-errors = false
 cmdenv-express-mode = true
 cmdenv-interactive = false
@@ -143,7 +147,7 @@ class StockModel:
         if done.returncode:
             return False
         end, events = re.findall(r"at t=([\d.e+-]+)s, event #(\d+)", done.stdout)[-1]
-        self.end = float(end)
+        self.end, self.events = float(end), FINGERPRINT.search(done.stdout)[1]
         if "CPU time limit" in done.stdout and not self.end:
             self.output = "its time stands still"
             return False
@@ -166,6 +170,8 @@ class StockModel:
             if not re.search(r"metrics, m\d+: there is no module", str(error)):
                 raise
             found, decisions = self._run_together(node_lines(alone), [*map(as_pattern, expected)])
+        log = (self.out / "together/00000/simulator.log").read_text()
+        assert FINGERPRINT.search(log)[1] == self.events
         together = read_results(self.out / "together/00000")
         theirs = {key: own for key, own in together.items() if key[0] not in ("gym", "nodes")}
         changed = [key for key in theirs | alone if theirs.get(key) != alone.get(key)]
