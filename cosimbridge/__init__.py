@@ -28,7 +28,7 @@ _LOADED_LATER = {
     "envs.group": ["Group"],
     "envs.master": ["MasterEnv"],
     "envs.proxy": ["Proxy"],
-    "policies.interface": ["Decision", "DenseNetwork", "Policy", "Transition"],
+    "policies.interface": ["Decision", "DenseNetwork", "LateReward", "Policy", "Transition"],
     "remote.client": ["RemoteMaster", "connect", "connect_group"],
     "remote.server": ["serve"],
     "running.callbacks": ["Callback", "RoundOutcome", "StopRun"],
@@ -44,7 +44,13 @@ if TYPE_CHECKING:
     from cosimbridge.envs.group import Group
     from cosimbridge.envs.master import MasterEnv
     from cosimbridge.envs.proxy import Proxy
-    from cosimbridge.policies.interface import Decision, DenseNetwork, Policy, Transition
+    from cosimbridge.policies.interface import (
+        Decision,
+        DenseNetwork,
+        LateReward,
+        Policy,
+        Transition,
+    )
     from cosimbridge.remote.client import RemoteMaster, connect, connect_group
     from cosimbridge.remote.server import serve
     from cosimbridge.running.callbacks import Callback, RoundOutcome, StopRun
@@ -76,6 +82,7 @@ __all__ = [
     "Evaluation",
     "Group",
     "InvalidAction",
+    "LateReward",
     "LoadedPolicy",
     "MasterEnv",
     "Policy",

@@ -172,6 +172,8 @@ class StepResult:
     seed: int = 0
     time: float = 0.0
     events: NetworkEvents | None = None
+    #: For nodes that have had their last transition: (node, decision, reward).
+    late_rewards: Sequence[tuple[str, int, float]] = ()
 
 
 #: What a claim knows while it is not playing. Nothing may write into it.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.envs.backend import Master, backend_of
-from cosimbridge.envs.group import check_seed, encode_action, write_options
+from cosimbridge.envs.group import check_seed, encode_action, warn_of_late_rewards, write_options
 from cosimbridge.envs.handle import find, read_pattern, select
 from cosimbridge.envs.masks import Mask, allowed_choices, choice_counts
 from cosimbridge.envs.master import MasterEnv, ScenarioLike
@@ -178,7 +178,8 @@ class AgentIds:
     def send(self, encoded: Mapping[str, bytes | None]) -> StepResult:
         self.result = NO_RESULT
         self._seat.submit_step({self._node_of[a]: data for a, data in encoded.items()})
-        return self._rename(self._seat.receive())
+        warn_of_late_rewards(result := self._seat.receive())
+        return self._rename(result)
 
     def _rename(self, result: StepResult) -> StepResult:
         for node in result.observations:

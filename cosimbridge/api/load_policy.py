@@ -11,6 +11,7 @@ from cosimbridge.errors import ScenarioError, UsageError, suggest
 from cosimbridge.nodes import Pattern, base_id
 from cosimbridge.policies.interface import Decision
 from cosimbridge.policies.key_order import reordered
+from cosimbridge.policies.padding import Padding
 from cosimbridge.running import saving
 from cosimbridge.running.arguments import open_scenario
 from cosimbridge.running.assignments import DEFAULT_AGENT, Assignment, PolicyMap
@@ -36,6 +37,9 @@ class LoadedPolicy:
     def __init__(self, unit: PolicyUnit, node: str, checkpoint: Path | None) -> None:
         self._unit, self._node = unit, unit.name if unit.joint else node
         self._episode, self._begun = 0, set[tuple[Any, str]]()
+        self._paddings = {
+            name: Padding(own, unit.spaces) for name, own in unit.assignment.declared.items()
+        }
         #: The object of the policy's own class, for its weights and other methods.
         self.unwrapped: Any = unit.handle.caller.policy
         #: Where it came from. None in a test of policies that do not learn.
@@ -63,15 +67,26 @@ class LoadedPolicy:
 
     def act(self, decisions: Sequence[Decision], *, explore: bool = False) -> list[Any]:
         """One action for each decision, as the runner asks for them."""
-        ordered = [
-            dataclasses.replace(
-                each,
-                observation=reordered(self.observation_space, each.observation),
-                state=reordered(self._unit.state_space, each.state),
+        ordered, paddings = [], [self._padding(each.node) for each in decisions]
+        for each, padding in zip(decisions, paddings, strict=True):
+            seen = padding.observation(each.observation) if padding else each.observation
+            ordered.append(
+                dataclasses.replace(
+                    each,
+                    observation=reordered(self.observation_space, seen),
+                    info=padding.info(each.info) if padding else each.info,
+                    state=reordered(self._unit.state_space, each.state),
+                )
             )
-            for each in decisions
-        ]
-        return self._unit.handle.caller.exchange([], ordered, explore)[0]
+        actions = self._unit.handle.caller.exchange([], ordered, explore)[0]
+        pairs = zip(actions, paddings, strict=True)
+        return [padding.nodes_action(action) if padding else action for action, padding in pairs]
+
+    def _padding(self, node: str) -> Padding | None:
+        if not self._paddings:
+            return None
+        matching = (p for name, p in self._paddings.items() if Pattern(name).matches(node))
+        return self._paddings.get(base_id(node)) or next(matching, None)
 
     def __repr__(self) -> str:
         return f"<{self._unit.who}, from {self.checkpoint}>"
@@ -145,7 +160,7 @@ def _from_checkpoint(checkpoint: Path, agent: AgentSettings, node: str) -> Assig
     """Needs no simulator. None if the checkpoint does not hold the agent's spaces."""
     home = checkpoints.agent_folder(checkpoint, agent.name)
     origins = [each for place, each in read_origins(checkpoint).items() if place.parent == home]
-    if not origins:
+    if not origins or any(each.padded for each in origins):
         return None
     named = [each for each in origins if base_id(node) in each.nodes]
     for origin in named or [each for each in origins if Pattern(each.nodes).matches(node)]:
@@ -174,7 +189,8 @@ def _from_simulator(scenario: Scenario, seed: int, only: Pattern | None, node: s
             catalog.find(name)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    if found := PolicyMap(scenario.agents, catalog, only).assignment_of(name):
+    policy_map = PolicyMap(scenario.agents, catalog, only, federated=bool(scenario.federation))
+    if found := policy_map.assignment_of(name):
         return found
     raise UsageError(f"no agent of the scenario has {node}")
 

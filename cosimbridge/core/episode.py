@@ -71,11 +71,11 @@ class Episode:
                 claim.pending.team_reward += value
             if life.left:
                 totals.late_reward += value
-                self._warn_once(
-                    "late reward",
-                    f"the simulator rewarded {life.name} after it had left; such reward counts in "
-                    "the results, but reaches no agent, so give it before `leave`",
-                )
+                if claim and claim.status is _PLAYING:
+                    late = life.name, decision if decision >= 0 else totals.steps - 1, value
+                    claim.pending.late_rewards = [*claim.pending.late_rewards, late]
+                elif claim:
+                    self._warn_once("late reward", unheard_reward(life.name))
                 continue
             life.reward += value
             if decision >= 0:
@@ -187,6 +187,13 @@ class Episode:
         pending.rewards[name] = life.reward if steps else 0.0
         pending.terminations[name] = pending.truncations[name] = False
         pending.infos[name] = info
+
+
+def unheard_reward(node: str) -> str:
+    return (
+        f"the simulator rewarded {node} after it had left; such reward counts in the results, but "
+        "only a policy with `observe_late` learns from it, so give it before `leave`"
+    )
 
 
 def copy_value(value: Any) -> Any:

@@ -24,6 +24,11 @@ def testing_seed(seed: int, count: int) -> int:
     return episode_seed(seed, count - 400_000)
 
 
+def trial_seed(seed: int, count: int) -> int:
+    """For the episodes that choose how learners play. No result comes from these."""
+    return episode_seed(seed, count - 600_000)
+
+
 class SeedStream:
     """The seeds of the episodes that follow a seeded reset."""
 

@@ -3,12 +3,14 @@
 import copy
 import json
 import numbers
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+from cosimbridge.core.episode import unheard_reward
 from cosimbridge.envs.handle import ClaimHandle, find, read_pattern, select
 from cosimbridge.envs.network import NetworkAccess
-from cosimbridge.errors import InvalidAction, UsageError
+from cosimbridge.errors import CosimWarning, InvalidAction, UsageError
 from cosimbridge.messages import NO_RESULT, NetworkEvents, StepResult
 from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.codec import SpaceMismatch, refuse
@@ -91,6 +93,7 @@ class Group(GroupView):
         Returns five dicts, by node: observations, rewards, terminations, truncations and infos.
         """
         result = self._step(encode_actions(self._handle, self._latest, actions))
+        warn_of_late_rewards(result)
         ended, cut = result.terminations, result.truncations
         return result.observations, result.rewards, ended, cut, result.infos
 
@@ -128,6 +131,12 @@ class Group(GroupView):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def warn_of_late_rewards(result: StepResult) -> None:
+    """For a loop that has no place for them. With one text, Python shows it once."""
+    if result.late_rewards:
+        warnings.warn(unheard_reward("a node"), CosimWarning, stacklevel=3)
 
 
 def encode_actions(

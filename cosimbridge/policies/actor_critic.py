@@ -1,71 +1,151 @@
-"""`actor-critic`: a policy gradient with a learned baseline, for choices and for numbers."""
+"""`actor-critic`: a policy that follows a learned critic, for choices and for numbers."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cosimbridge.policies.learner import Learner
+from cosimbridge.errors import ScenarioError
+from cosimbridge.policies.built_in import BuiltInLearner, BuiltInOptions
+from cosimbridge.policies.interface import Transition
+from cosimbridge.policies.learner import Figures
+from cosimbridge.policies.parts import schedules
+from cosimbridge.policies.parts.features import Features
+from cosimbridge.policies.parts.heads import Dice, spread_layers
 from cosimbridge.policies.parts.memory import Batch
-from cosimbridge.policies.parts.network import Array
-from cosimbridge.policies.parts.options import Options, option
+from cosimbridge.policies.parts.network import Array, Layer
+from cosimbridge.policies.parts.options import automatic, one_of, option
 from cosimbridge.wire.spaces import Space
 
 
 @dataclass(frozen=True)
-class _ActorCriticOptions(Options):
+class _ActorCriticOptions(BuiltInOptions):
     """The options that only `actor-critic` has."""
 
-    epochs: int = option(4, 1)
-    entropy: float = option(0.01)
+    critic: str = one_of("choices", "value")
+    use_state: bool = option(False)
+    epochs: int = option(1, 1)
+    entropy: float | None = automatic(float)
     clip: float = option(0.2)
 
 
-class ActorCritic(Learner):
-    """A sample counts by how likely its action is now against when it was drawn, within `clip`.
+class ActorCritic(BuiltInLearner):
+    """The critic learns a situation's value, and how much better than that each choice is.
 
-    That lets it learn from samples that have waited for their credits, or are replayed.
+    The actor's choices follow the critic's, so every sample teaches about all of them. Its numbers
+    follow the samples that did better than the critic expected, and with `critic = value` its
+    choices do too. Such a sample counts by how likely its action is now against when it was drawn.
     """
 
+    name = "actor-critic"
+
     def __init__(
-        self, observation_space: Space, action_space: Space, *, seed: int, **options: Any
+        self,
+        observation_space: Space,
+        action_space: Space,
+        *,
+        seed: int,
+        state_space: Space | None = None,
+        **options: Any,
     ) -> None:
-        self._options = _ActorCriticOptions.read(options)
-        super().__init__(observation_space, action_space, seed, self._options)
-        self._actor = self._add_network("actor", self._head.size)
-        self._critic = self._add_network("critic", 1)
+        self._state_space = state_space
+        super().__init__(observation_space, action_space, seed=seed, **options)
 
-    def _choose(self, inputs: Array, masks: Array, explore: bool) -> tuple[Array, Array]:
-        outputs = self._actor.forward(self._weights, inputs)[-1]
-        if explore:
-            return self._head.draw(outputs, masks, self._rng), outputs
-        return self._head.best(outputs, masks), outputs
+    def _build(self, options: dict[str, Any]) -> None:
+        implied = {"critic": "value"} if "clip" in options else {}
+        self._options = self._read(_ActorCriticOptions, implied | options)
+        self._world: Features | None = None
+        if self._options.use_state:
+            if self._state_space is None:
+                raise ScenarioError(
+                    "the option use_state needs a global state; the model must call "
+                    "declare_state (declareState in C++)"
+                )
+            normalize = self._options.normalize
+            self._world = Features(self._state_space, normalize=normalize, prefix="state.")
+            self._statistics += self._world.statistics
+        #: The actor's outputs for which the critic has one too.
+        self._valued = np.flatnonzero(self._head.choices & (self._options.critic == "choices"))
+        seen = self._features.size
+        self._actor = self._add_network("actor", seen, self._head.size)
+        seen += self._world.size if self._world else 0
+        self._critic = self._add_network("critic", seen, 1 + len(self._valued))
 
-    def _update(self, batch: Batch) -> dict[str, float]:
-        weights, options, forced = self._weights, self._options, batch["forced"]
-        inputs, count = self._features.scaled(batch["row"]), len(forced)
-        future = self._critic.forward(weights, self._features.scaled(batch["next"]))[-1][:, 0]
+    def _draw(self, outputs: Array, masks: Array, dice: Dice, explore: bool) -> tuple[Array, Array]:
+        return self._head.draw(outputs, masks, dice), outputs
+
+    def _spread(self, weights: Array, bias: Array) -> list[Layer]:
+        return spread_layers(self._head, weights, bias)
+
+    def _recall(self, transition: Transition) -> tuple[dict[str, Any] | None, Array]:
+        notes, surprise = super()._recall(transition)
+        if notes is not None and self._world:
+            for name, state in ("state", transition.state), ("next_state", transition.next_state):
+                unknown = np.full(self._world.size, np.nan)
+                notes[name] = unknown if state is None else self._world.raw(state)
+            if transition.state is not None:
+                self._world.learn(notes["state"], self.steps)
+        return notes, surprise
+
+    def _critics_inputs(self, inputs: Array, states: Array | None) -> Array:
+        """Before the model has sent a state, the usual one stands in."""
+        if self._world is None or states is None:
+            return inputs
+        return np.hstack([inputs, np.nan_to_num(self._world.scaled(states))])
+
+    def _update(self, batch: Batch) -> Figures:
+        weights, head, valued, masks = self._weights, self._head, self._valued, batch["mask"]
+        inputs, count = self._features.scaled(batch["row"]), len(masks)
+        known = self._critics_inputs(inputs, batch.get("state"))
+        after = self._critics_inputs(self._features.scaled(batch["next"]), batch.get("next_state"))
+        future = self._critic.forward(weights, after)[-1][:, 0]
         target = batch["reward"] + batch["discount"] * future
-        advantage = target - self._critic.forward(weights, inputs)[-1][:, 0]
-        if count > 1:
-            advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-        drawn_with = self._head.judge(batch["outputs"], batch["mask"], batch["code"])[0]
-        for _ in range(options.epochs):
+        temperature, advantage = self._temperature(self._options.entropy), None
+        for _ in range(self._options.epochs):
             actor = self._actor.forward(weights, inputs)
-            now, entropy, slope, spread = self._head.judge(actor[-1], batch["mask"], batch["code"])
-            ratio = np.exp(np.minimum(now - drawn_with, 1))
-            far_enough = (ratio - 1) * np.sign(advantage) > options.clip
-            if options.memory == "replay":
-                # Old samples are far from the policy. Weighted by their ratio, the good ones would
-                # cease to pull it back while the bad ones still push it away, without end.
-                ratio = np.where(advantage > 0, 1, np.minimum(ratio, 1))
-            # How likely a forced action was is unknown, so those that did well are imitated.
-            pull = np.where(forced, np.maximum(advantage, 0), ~far_enough * ratio * advantage)
-            gain = pull[:, None] * slope + options.entropy * spread
-            critic = self._critic.forward(weights, inputs)
-            error = critic[-1] - target[:, None]
+            critic = self._critic.forward(weights, known)
+            # An action's value is the situation's, plus its choices', less the expected choices'.
+            terms = np.ones_like(critic[-1])
+            if len(valued):
+                chances = head.chances(actor[-1], masks)
+                terms[:, 1:] = head.taken(batch["code"]) - chances
+            error = (critic[-1] * terms).sum(axis=1) - target
+            if len(valued) < head.size:
+                now, entropies, slope, spread = head.judge(actor[-1], masks, batch["code"])
+                advantage = _standardised(-error) if advantage is None else advantage
+                gain = self._pull(batch, now, advantage)[:, None] * slope + temperature * spread
+                entropy = entropies.sum()
+            else:
+                gain, entropy = np.empty_like(chances), -(chances * np.log(chances + 1e-300)).sum()
+            if len(valued):
+                gain[:, valued] = self._wanted(critic[-1][:, 1:], masks, temperature) - chances
             self._descend(
-                self._actor.backward(weights, actor, -gain / count)
-                | self._critic.backward(weights, critic, error / count)
+                self._actor.backward(weights, actor, gain / -count)
+                | self._critic.backward(weights, critic, terms * (error / count)[:, None])
             )
-        return {"value_loss": float(np.mean(error**2)), "entropy": float(entropy.mean())}
+        return {"value_loss": float(error @ error / count), "entropy": float(entropy / count)}
+
+    def _wanted(self, values: Array, masks: Array, temperature: float) -> Array:
+        """The probabilities that the actor's choices should have."""
+        scores = np.zeros(masks.shape)
+        even = self._head.chances(scores, masks)
+        scores[:, self._valued] = values / temperature
+        best = self._head.chances(scores, masks)
+        wanted: Array = best + schedules.curiosity(self.progress) * (even - best)
+        return wanted
+
+    def _pull(self, batch: Batch, now: Array, advantage: Array) -> Array:
+        """How much each sample draws the policy to its action. `now` is its log-probability."""
+        drawn_with = self._head.judge(batch["outputs"], batch["mask"], batch["code"])[0]
+        ratio = np.exp(np.minimum(now - drawn_with, 1))
+        far_enough = (ratio - 1) * np.sign(advantage) > self._options.clip
+        if self._options.memory == "replay":
+            # Old samples are far from the policy. Weighted by their ratio, the good ones would
+            # cease to pull it back while the bad ones still push it away, without end.
+            ratio = np.where(advantage > 0, 1, np.minimum(ratio, 1))
+        # How likely a forced action was is unknown, so those that did well are imitated.
+        return np.where(batch["forced"], np.maximum(advantage, 0), ~far_enough * ratio * advantage)
+
+
+def _standardised(values: Array) -> Array:
+    return (values - values.mean()) / (values.std() + 1e-8) if len(values) > 1 else values

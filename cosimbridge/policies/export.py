@@ -8,13 +8,15 @@ import numpy as np
 from gymnasium import spaces
 
 from cosimbridge.errors import ScenarioError, suggest
-from cosimbridge.policies.interface import Decision, DenseNetwork
+from cosimbridge.policies.interface import Decision, DenseNetwork, key_of
+from cosimbridge.policies.padding import Padding, places
 from cosimbridge.sim.evaluator import Evaluator
 from cosimbridge.wire import policy_pb2 as pb
+from cosimbridge.wire.catalog import Spaces
 from cosimbridge.wire.codec import make_codec
-from cosimbridge.wire.elements import leaf_values, leaves
-from cosimbridge.wire.policy_file import DensePolicy
-from cosimbridge.wire.spaces import Space
+from cosimbridge.wire.elements import flatten, leaf_values, leaves
+from cosimbridge.wire.policy_file import DensePolicy, Layers
+from cosimbridge.wire.spaces import Space, write_space
 
 _TRIALS = 200
 # A network in float32 may break a near tie the other way.
@@ -44,19 +46,8 @@ def describe(policy: Any) -> pb.ExportedPolicy:
 def _write(network: DenseNetwork) -> pb.ExportedPolicy:
     message = pb.ExportedPolicy(clip=network.clip)
     message.choose = _number_of(pb.ChoiceRule, network.choose, "rule of choice")
-    widths: list[int] = []
-    for i, layer in enumerate(network.layers):
-        if not isinstance(layer, Sequence) or len(layer) != 3:
-            raise ValueError(f"layer {i} is not (weights, bias, activation)")
-        weights, bias, activation = layer
-        if np.ndim(weights) != 2 or np.shape(weights)[1:] != np.shape(bias):
-            raise ValueError(
-                f"layer {i} has weights of {np.shape(weights)} and a bias of {np.shape(bias)}, "
-                "expected (inputs, outputs) and (outputs,)"
-            )
-        widths += np.shape(weights)
-        number = _number_of(pb.Activation, activation, "activation")
-        message.layers.add(weights=_bytes(weights), bias=_bytes(bias), activation=number)
+    widths = _add_layers(message.layers, network.layers, "layer")
+    _add_layers(message.spread, network.spread, "spread layer")
     if not widths:
         raise ValueError("there is no layer")
     if (network.mean is None) != (network.deviation is None):
@@ -71,6 +62,24 @@ def _write(network: DenseNetwork) -> pb.ExportedPolicy:
     return message
 
 
+def _add_layers(messages: Any, layers: Sequence[Any], name: str) -> list[int]:
+    """Returns the numbers of each one's inputs and outputs."""
+    widths: list[int] = []
+    for i, layer in enumerate(layers):
+        if not isinstance(layer, Sequence) or len(layer) != 3:
+            raise ValueError(f"{name} {i} is not (weights, bias, activation)")
+        weights, bias, activation = layer
+        if np.ndim(weights) != 2 or np.shape(weights)[1:] != np.shape(bias):
+            raise ValueError(
+                f"{name} {i} has weights of {np.shape(weights)} and a bias of {np.shape(bias)}, "
+                "expected (inputs, outputs) and (outputs,)"
+            )
+        widths += np.shape(weights)
+        number = _number_of(pb.Activation, activation, "activation")
+        messages.add(weights=_bytes(weights), bias=_bytes(bias), activation=number)
+    return widths
+
+
 def _bytes(numbers: Any, count: int = 1) -> bytes:
     """A lone number stands for `count` of them."""
     array = np.asarray(numbers, np.float64)
@@ -83,6 +92,44 @@ def _number_of(enum: Any, word: str, what: str) -> Any:
     if word not in known:
         raise ValueError(f"there is no {what} {word}; {suggest(str(word), list(known))}")
     return known[word]
+
+
+def narrowed(message: pb.ExportedPolicy, own: Spaces, common: Spaces) -> pb.ExportedPolicy:
+    """The entry of a padded policy, for the nodes that have these spaces of their own."""
+    policy = DensePolicy(message)
+    inputs = places(own.observation_space, common.observation_space, policy.observed)
+    outputs = places(own.action_space, common.action_space, policy.acted)
+    # The other inputs never change, so they join the biases.
+    seen = Padding(own, common).observation(_tamed(own.observation_space).sample())
+    fixed, scaling = np.array(flatten(common.observation_space, seen), np.float64), {}
+    if len(policy.mean):
+        fixed = ((fixed - policy.mean) / policy.deviation).clip(-policy.clip, policy.clip)
+        scaling = {"mean": policy.mean[inputs], "deviation": policy.deviation[inputs]}
+    fixed[inputs] = 0
+
+    def cut(layers: Layers, sees_inputs: bool) -> list[Any]:
+        kept: list[list[Any]] = [
+            [w, b, pb.Activation.Name(a).partition("_")[2].lower()] for w, b, a in layers
+        ]
+        for layer in kept[: int(sees_inputs)]:
+            layer[:2] = layer[0][inputs], layer[1] + fixed @ layer[0]
+        for layer in kept[-1:]:
+            layer[:2] = layer[0][:, outputs], layer[1][outputs]
+        return kept
+
+    network = DenseNetwork(
+        **scaling,
+        clip=policy.clip,
+        layers=cut(policy.layers, True),
+        spread=cut(policy.spread, len(policy.layers) == 1),
+        scale=policy.scale[outputs],
+        offset=policy.offset[outputs],
+    )
+    narrow = _write(network)
+    narrow.choose = message.choose
+    narrow.observation_space.CopyFrom(write_space(own.observation_space))
+    narrow.action_space.CopyFrom(write_space(own.action_space))
+    return narrow
 
 
 def check_agreement(
@@ -104,7 +151,7 @@ def check_agreement(
         return np.concatenate(list(leaf_values(policy.action_space, sent)), dtype=np.float64)
 
     try:
-        ours = np.array([row(evaluator.act(decision.observation)) for decision in decisions])
+        ours = np.array([row(evaluator.act(d.observation, key=key_of(d))) for d in decisions])
         theirs = np.array([row(action) for action in act(decisions)])
     except ValueError as error:
         raise ScenarioError(f"on random observations, {error}") from None

@@ -8,6 +8,8 @@ from typing import Any, Protocol
 from numpy.typing import ArrayLike, NDArray
 
 from cosimbridge.envs.masks import flat_mask as flat_mask
+from cosimbridge.nodes import base_id
+from cosimbridge.sim.noise import noise_key
 
 Weights = dict[str, NDArray[Any]]
 
@@ -26,6 +28,13 @@ class Decision:
     info: Mapping[str, Any]
     #: The simulator's global state. None if it has declared none, or sent none yet.
     state: Any = None
+
+
+def key_of(decision: Decision, number: int = 0) -> int:
+    """That of its noise. `number` stands in if its info does not count the decisions."""
+    info = decision.info
+    seed, time = info.get("seed", 0), info.get("sim_time", 0.0)
+    return noise_key(seed, base_id(decision.node), info.get("decision", number), time)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -56,6 +65,18 @@ class Transition:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class LateReward:
+    """A reward that came after its node's last transition."""
+
+    #: As in the `Decision`.
+    episode: int
+    node: str
+    #: The number of the decision that it names, or else of the node's last.
+    decision: int
+    reward: float
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class DenseNetwork:
     """How a policy acts when it does not explore, in the order of the fields."""
 
@@ -65,6 +86,10 @@ class DenseNetwork:
     clip: float = math.inf
     #: Each is (weights, bias, activation), and gives activation(inputs @ weights + bias).
     layers: Sequence[tuple[ArrayLike, ArrayLike, str]]
+    #: With these layers, it draws. They lead from the last layer's inputs to a number s for each
+    #: output, which gets exp(s) times a noise before its activation: Gumbel's for a choice, and
+    #: else a standard normal one.
+    spread: Sequence[tuple[ArrayLike, ArrayLike, str]] = ()
     #: Each output y becomes offset + scale * y.
     scale: ArrayLike = 1.0
     offset: ArrayLike = 0.0
@@ -79,6 +104,10 @@ class Policy(Protocol):
     has an argument `state_space`, it also gets the space of the global state. It may add:
 
     - `observe(transitions)`, to learn. It may return a dict of figures to log.
+    - `observe_late(rewards)`: the `LateReward`s of nodes that have left.
+    - `why_untrained()`: a text if it has made no update. The run then fails with that.
+    - `set_drawing(drawing)`: whether to draw its actions when it does not explore, or to take
+      the likeliest. If this returns True, the run tries both, and keeps the better.
     - `get_weights()` and `set_weights(weights)`: the named arrays that federation averages.
     - `local_weights()`: the names of those that never leave a client, such as a target network's.
     - `set_proximal(mu)`, for FedProx: from now on, add mu/2 |w - w0|^2 to the loss, where w0 are

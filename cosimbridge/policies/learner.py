@@ -1,173 +1,221 @@
-"""What the built-in learners share. Each adds its networks, its way to choose, and its loss."""
+"""What all learners that we ship share, those of Stable-Baselines3 too."""
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from cosimbridge.errors import ScenarioError
+from cosimbridge.policies import released
 from cosimbridge.policies import weights as stored
-from cosimbridge.policies.interface import Decision, DenseNetwork, Transition, Weights, flat_mask
+from cosimbridge.policies.interface import Decision, LateReward, Transition, Weights, key_of
 from cosimbridge.policies.key_order import check_key_order, key_order
 from cosimbridge.policies.packing import pack, read_packed
+from cosimbridge.policies.parts import schedules
+from cosimbridge.policies.parts.experience import Experience
 from cosimbridge.policies.parts.features import Features
-from cosimbridge.policies.parts.heads import make_head
-from cosimbridge.policies.parts.memory import Batch, Memory
-from cosimbridge.policies.parts.network import Adam, Array, Network
+from cosimbridge.policies.parts.heads import Dice
+from cosimbridge.policies.parts.memory import Memory
+from cosimbridge.policies.parts.network import Array
+from cosimbridge.policies.parts.objective import Objective
 from cosimbridge.policies.parts.options import Options
-from cosimbridge.policies.parts.returns import Returns
+from cosimbridge.policies.parts.statistics import Statistics
+from cosimbridge.sim.noise import Noise
 from cosimbridge.wire.spaces import Space
 
+Figures = dict[str, float]
+
 _STATE = "learner.bin"
-# The normalizer takes in this many observations at a time.
-_CHUNK = 32
 
 
 class Learner:
-    """What both built-in learners share: features, returns, memory and checkpoints."""
+    """Turns transitions into samples that are free of units, and keeps all that is to be saved."""
 
-    #: The network whose outputs go to the head.
-    _actor: Network
+    #: As a scenario names it.
+    name: ClassVar[str]
 
     def __init__(
-        self, observation_space: Space, action_space: Space, seed: int, options: Options
+        self, observation_space: Space, action_space: Space, *, seed: int, **options: Any
     ) -> None:
-        self._shared = options
-        self._rng = np.random.default_rng(seed)
-        self._features = Features(observation_space, normalize=options.normalize)
-        self._head = make_head(action_space)
+        self._observation_space, self._action_space = observation_space, action_space
+        self._seed, self._given = seed, options
         self._key_order = key_order(observation_space, action_space)
-        by_time, replay = options.discount_by == "elapsed", options.memory == "replay"
-        self._returns = Returns(
-            options.gamma, options.n_step, options.credit_window, by_time=by_time
+        self._told = self._draws_so_far = 0
+        self._drawing = True
+        self._begin(options)
+
+    def _begin(self, options: dict[str, Any]) -> None:
+        self._rng = np.random.default_rng(self._seed)
+        #: The transitions that it has observed itself, and its updates.
+        self.steps = self.updates = 0
+        self._next_update = 0
+        self._build(released.with_defaults(self.name, options))
+
+    def _prepare(self, options: Options, memory: Memory, surprises: int) -> None:
+        """For `_build` to call. `surprises` is the length of what `_recall` gives as such."""
+        self._shared = options
+        #: The release whose defaults it has.
+        self.defaults = options.defaults
+        self._features = Features(
+            self._observation_space,
+            normalize=options.normalize,
+            least_variance=released.least_variance(options.defaults),
         )
-        capacity = options.capacity if replay else None
-        self._memory = Memory(options.batch_size, options.train_every, capacity)
-        self._weights: Weights = {}
-        self._adam = Adam({})
-        self._mu = 0.0
-        self._anchor: Weights = {}
-        self._all_allowed = np.ones(self._head.size, bool)
-        self._unscaled: list[Array] = []
-        #: By trajectory: the features, the action's code, and the outputs that it was drawn from.
-        self._chosen: dict[tuple[int, str], tuple[Array, Array, Array]] = {}
-        #: The transitions observed. Schedules run on these, not on calls or updates.
-        self.steps = 0
+        objective = Objective(
+            options.gamma, options.discount_by, scale=options.scale_rewards, surprises=surprises
+        )
+        window = math.inf if options.credit_window is None else options.credit_window
+        self._experience = Experience(memory, objective, window)
+        self._statistics: list[Statistics] = self._features.statistics + self._experience.statistics
+        self._no_surprise = np.zeros(surprises)
 
-    def _add_network(self, name: str, outputs: int) -> Network:
-        network = Network(name, [self._features.size, *self._shared.hidden, outputs])
-        self._weights |= network.initial(self._rng)
-        self._adam = Adam(self._weights)
-        return network
+    # What each kind fills in
 
-    def _choose(self, inputs: Array, masks: Array, explore: bool) -> tuple[Array, Array]:
-        """The actions' codes, and the network's outputs."""
+    def _build(self, options: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    def _update(self, batch: Batch) -> dict[str, float]:
+    def _recall(self, transition: Transition) -> tuple[dict[str, Any] | None, Array]:
+        """Its columns of the sample, `row` among them, and the action's surprise."""
         raise NotImplementedError
 
-    def _mask(self, info: Mapping[str, Any]) -> Array:
-        mask = flat_mask(info)
-        return self._all_allowed if mask is None else np.asarray(mask, bool)
+    def _learn(self, *, now: bool) -> Figures | None:
+        """Updates if it is time to, or `now` from whatever is new."""
+        raise NotImplementedError
 
-    def act(self, decisions: Sequence[Decision], *, explore: bool) -> list[Any]:
-        rows = np.array([self._features.raw(decision.observation) for decision in decisions])
-        masks = np.array([self._mask(decision.info) for decision in decisions])
-        codes, outputs = self._choose(self._features.scaled(rows), masks, explore)
-        if explore:
-            for i, decision in enumerate(decisions):
-                self._chosen[decision.episode, decision.node] = rows[i], codes[i], outputs[i]
-        return [self._head.to_action(code) for code in codes]
+    def _trained_arrays(self) -> Weights:
+        """Not copies: `set_weights` writes into them."""
+        raise NotImplementedError
 
-    def dense_network(self) -> DenseNetwork:
-        *hidden, (weights, bias, activation) = self._actor.layers(self._weights)
-        used, scale, offset = self._head.scaling()
-        layers = [*hidden, (weights[:, used], bias[used], activation)]
-        return DenseNetwork(**self._features.scaling(), layers=layers, scale=scale, offset=offset)
+    def _needs_to_update(self) -> str:
+        """Ends the sentence "It needs ..."."""
+        raise NotImplementedError
 
-    def observe(self, transitions: Sequence[Transition]) -> dict[str, float]:
-        figures: dict[str, list[float]] = defaultdict(list)
-        for transition in transitions:
-            self.steps += 1
-            after = {
-                "next": self._features.raw(transition.next_observation),
-                "next_mask": self._mask(transition.info),
-            }
-            for sample in self._returns.add(transition, self._recall(transition), after):
-                if batch := self._memory.add(sample, self._rng):
-                    for name, value in self._update(batch).items():
-                        figures[name].append(value)
-        return {name: sum(values) / len(values) for name, values in figures.items()}
+    def _earlier_state(self, folder: Path) -> dict[str, Any] | None:
+        """What a checkpoint has in place of today's file. None leaves only its weights."""
+        raise ScenarioError(f"{folder / _STATE} is missing")
 
-    def _recall(self, transition: Transition) -> dict[str, Any] | None:
-        chosen = self._chosen.pop((transition.episode, transition.node), None)
-        if transition.action is None:
-            return None
-        forced = chosen is None or "forced_action" in transition.decision_info
-        if chosen is None or forced:
-            code = self._head.to_code(transition.action)
-            chosen = self._features.raw(transition.observation), code, np.zeros(self._head.size)
-        row, code, outputs = chosen
-        self._unscaled.append(row)
-        # At first every one counts, or an early update would see all features at their limits.
-        if len(self._unscaled) == _CHUNK or self.steps <= _CHUNK:
-            self._features.learn(np.array(self._unscaled))
-            self._unscaled.clear()
-        # The simulator may force what its own mask rules out.
-        mask = self._all_allowed if forced else self._mask(transition.decision_info)
-        return {"row": row, "code": code, "outputs": outputs, "mask": mask, "forced": forced}
+    # Playing
 
-    def _descend(self, gradient: Weights) -> None:
-        if self._mu:
-            for name in gradient:
-                gradient[name] += self._mu * (self._weights[name] - self._anchor[name])
-        self._adam.step(self._weights, gradient, self.learning_rate)
+    def set_drawing(self, drawing: bool) -> bool:
+        self._drawing = drawing
+        return self._shared.play == "auto"
 
     @property
-    def learning_rate(self) -> float:
-        end = self._shared.anneal_steps
-        return self._shared.learning_rate * (max(1 - self.steps / end, 0.0) if end else 1.0)
+    def _draws(self) -> bool:
+        return self._drawing if self._shared.play == "auto" else self._shared.play == "drawn"
 
-    def set_proximal(self, mu: float) -> None:
-        self._mu, self._anchor = mu, stored.copied(self._weights)
+    def _dice(self, decisions: Sequence[Decision], explore: bool) -> Dice | None:
+        """None if it is to take the likeliest actions."""
+        if explore:
+            return self._rng
+        if not self._draws:
+            return None
+        first, self._draws_so_far = self._draws_so_far, self._draws_so_far + len(decisions)
+        return Noise([key_of(each, number) for number, each in enumerate(decisions, first)])
+
+    # Learning
+
+    def observe(self, transitions: Sequence[Transition]) -> Figures:
+        figures = []
+        for transition in transitions:
+            self.steps += 1
+            notes, surprise = self._recall(transition)
+            if notes is not None:
+                self._features.learn(notes["row"], self.steps)
+            self._experience.add(transition, notes, surprise)
+            figures.append(self._learn(now=False))
+        return self._means(figures)
+
+    def observe_late(self, rewards: Sequence[LateReward]) -> None:
+        self._experience.add_late(rewards)
+
+    def catch_up(self) -> Figures:
+        figures = [self._learn(now=True)] if self._experience.has_news else []
+        for statistics in self._statistics:
+            statistics.flush()
+        return self._means(figures)
+
+    def _means(self, updates: Iterable[Figures | None]) -> Figures:
+        figures = defaultdict(list)
+        for update in filter(None, updates):
+            self.updates += 1
+            for name, value in update.items():
+                figures[name].append(value)
+        return {name: sum(values) / len(values) for name, values in figures.items()}
+
+    def why_untrained(self) -> str | None:
+        if self.updates or not self.steps:
+            return None
+        return f"it had {self.steps} transitions, and needs {self._needs_to_update()}"
+
+    def set_progress(self, steps: int) -> None:
+        self._told = max(steps - self.steps, 0)
+
+    @property
+    def progress(self) -> int:
+        """The steps that schedules run on: its own, or those of its whole federation."""
+        return max(self.steps + self._told, self._experience.objective.count)
+
+    def _replay(self, count: int, every: int | None, now: bool) -> Array:
+        """The numbers of the samples for an update from a replay memory. None, if it is not due."""
+        if not now and (self.steps % every if every else self.steps < self._next_update):
+            return np.zeros(0, int)
+        self._next_update = self.steps + schedules.steps_between_updates(self.steps)
+        numbers = self._experience.draw(count, self._rng, self._shared.recency)
+        self._experience.use(None if len(numbers) else numbers)
+        return numbers
+
+    # Weights and checkpoints
 
     def get_weights(self) -> Weights:
-        return stored.copied(self._weights | self._features.statistics)
+        weights = self._trained_arrays()
+        for statistics in self._statistics:
+            weights = weights | statistics.get_weights()
+        return stored.copied(weights)
 
     def set_weights(self, weights: Mapping[str, Array]) -> None:
-        own = self._weights | self._features.statistics
+        own = self.get_weights()
+        if "defaults" not in self._given and released.made(weights, own):
+            self._given = self._given | released.OPTION
+            self._begin(self._given)
+            own = self.get_weights()
         if reason := stored.mismatch(weights, own):
             raise ScenarioError(f"the weights do not fit its spaces and options: {reason}")
-        for name, array in own.items():
+        for name, array in self._trained_arrays().items():
             array[...] = weights[name]
+        for statistics in self._statistics:
+            statistics.set_weights(weights)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        stored.write_weights(folder / stored.FILE, self.get_weights())
+        (folder / _STATE).write_bytes(pack(self._state()))
+
+    def load(self, folder: Path) -> None:
+        self.set_weights(stored.read_weights(folder / stored.FILE))
+        path = folder / _STATE
+        if state := read_packed(path) if path.exists() else self._earlier_state(folder):
+            check_key_order(self._key_order, state.get("key_order", ()), "the checkpoint")
+            self._restore(state)
 
     def _state(self) -> dict[str, Any]:
         return {
             "key_order": self._key_order,
             "steps": self.steps,
+            "updates": self.updates,
+            "told": self._told,
+            "next_update": self._next_update,
             "rng": self._rng.bit_generator.state,
-            "adam": vars(self._adam),
-            "memory": self._memory.state(),
-            "credited": self._returns.credited,
-            "unscaled": self._unscaled,
+            "experience": self._experience.state(),
+            "pending": [np.array(each.pending, np.float64) for each in self._statistics],
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.steps, self._unscaled = state["steps"], state["unscaled"]
-        self._rng.bit_generator.state = state["rng"]
-        vars(self._adam).update(state["adam"])
-        self._memory.restore(state["memory"])
-        self._returns.credited = state["credited"]
-
-    def save(self, folder: Path) -> None:
-        stored.write_weights(folder / stored.FILE, self.get_weights())
-        (folder / _STATE).write_bytes(pack(self._state()))
-
-    def load(self, folder: Path) -> None:
-        weights, state = stored.read_weights(folder / stored.FILE), read_packed(folder / _STATE)
-        check_key_order(self._key_order, state.get("key_order", ()), "the checkpoint")
-        self.set_weights(weights)
-        self._restore(state)
+        self.steps, self.updates, self._told = state["steps"], state["updates"], state["told"]
+        self._next_update, self._rng.bit_generator.state = state["next_update"], state["rng"]
+        self._experience.restore(state["experience"])
+        for statistics, rows in zip(self._statistics, state["pending"], strict=False):
+            statistics.pending = list(rows)

@@ -12,7 +12,7 @@ from cosimbridge._version import __version__
 from cosimbridge.extras import require
 from cosimbridge.sim.evaluator import LARGEST_INPUT, ElementTable
 from cosimbridge.wire import policy_pb2 as pb
-from cosimbridge.wire.policy_file import DensePolicy
+from cosimbridge.wire.policy_file import DensePolicy, Layers
 
 # Old enough for the runtimes in use, and new enough for these operators in float64.
 _OPSET, _IR_VERSION = 17, 8
@@ -64,8 +64,13 @@ def write_onnx(policy: DensePolicy, **labels: list[str]) -> bytes:
     if len(policy.mean):
         values = graph.add("Div", graph.add("Sub", values, policy.mean), policy.deviation)
         values = graph.clip(values, -policy.clip, policy.clip)
-    for weights, bias, activation in policy.layers:
-        values = _activate(graph, graph.add("Gemm", values, weights, bias), activation)
+    *hidden, (weights, bias, activation) = policy.layers
+    last_inputs = _through(graph, hidden, values)
+    values = graph.add("Gemm", last_inputs, weights, bias)
+    if policy.spread:
+        spread = graph.add("Exp", _through(graph, policy.spread, last_inputs))
+        values = graph.add("Add", values, graph.add("Mul", spread, _noise(graph, policy, values)))
+    values = _activate(graph, values, activation)
     values = graph.add("Add", graph.add("Mul", values, policy.scale), policy.offset)
     listed = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
     if listed and acted.groups and len(space.shape or ()) <= 1:
@@ -107,6 +112,20 @@ def _inputs(graph: _Graph, table: ElementTable) -> str:
     values = graph.columns(values, element)
     taken = graph.cast(graph.add("Equal", values, choice), np.float64)
     return graph.add("Where", table.choices[element] > 0, taken, values)
+
+
+def _through(graph: _Graph, layers: Layers, values: str) -> str:
+    for weights, bias, activation in layers:
+        values = _activate(graph, graph.add("Gemm", values, weights, bias), activation)
+    return values
+
+
+def _noise(graph: _Graph, policy: DensePolicy, like: str) -> str:
+    """From the runtime's own generator, so the actions have the same chances as in a test."""
+    add = graph.add
+    uniform = add("Max", add("RandomUniformLike", like), 2.0**-53)
+    gumbel = add("Neg", add("Log", add("Neg", add("Log", uniform))))
+    return add("Where", policy.competes, gumbel, add("RandomNormalLike", like))
 
 
 def _activate(graph: _Graph, x: str, activation: int) -> str:

@@ -7,54 +7,61 @@ import numpy as np
 from gymnasium import spaces
 
 from cosimbridge.errors import ScenarioError
+from cosimbridge.policies.built_in import BuiltInLearner, BuiltInOptions
 from cosimbridge.policies.interface import Weights
-from cosimbridge.policies.learner import Learner
+from cosimbridge.policies.learner import Figures
+from cosimbridge.policies.parts import schedules
+from cosimbridge.policies.parts.heads import Dice, draw_by_values, even_spread
 from cosimbridge.policies.parts.memory import Batch
-from cosimbridge.policies.parts.network import Array
-from cosimbridge.policies.parts.options import Options, one_of, option
+from cosimbridge.policies.parts.network import Array, Layer
+from cosimbridge.policies.parts.options import automatic, option
 from cosimbridge.policies.weights import copied
-from cosimbridge.wire.spaces import Space
 
 
 @dataclass(frozen=True)
-class _QLearningOptions(Options):
+class _QLearningOptions(BuiltInOptions):
     """The options that only `q-learning` has."""
 
-    memory: str = one_of("replay", "on-policy")
+    temperature: float | None = automatic(float)
     epsilon_start: float = option(1.0, 0, 1)
-    epsilon_end: float = option(0.05, 0, 1)
-    explore_steps: int = option(3000, 1)
-    target_every: int = option(200, 1)
+    epsilon_end: float = option(0.0, 0, 1)
+    explore_steps: int | None = automatic(int, 1)
+    target_every: int = option(4, 1)
 
 
-class QLearning(Learner):
-    """Double Q-learning with a target network, for discrete actions."""
+class QLearning(BuiltInLearner):
+    """It explores by the softmax of its values, and with the probability `epsilon` at random."""
 
-    def __init__(
-        self, observation_space: Space, action_space: Space, *, seed: int, **options: Any
-    ) -> None:
-        if not isinstance(action_space, spaces.Discrete):
-            raise ScenarioError(f"it needs Discrete actions, not {action_space}; use actor-critic")
-        self._options = _QLearningOptions.read(options)
-        super().__init__(observation_space, action_space, seed, self._options)
-        self._q = self._actor = self._add_network("q", self._head.size)
+    name = "q-learning"
+
+    def _build(self, options: dict[str, Any]) -> None:
+        if not isinstance(space := self._action_space, spaces.Discrete):
+            raise ScenarioError(f"it needs Discrete actions, not {space}; use actor-critic")
+        self._options = self._read(_QLearningOptions, options)
+        self._q = self._actor = self._add_network("q", self._features.size, self._head.size)
         self._target: Weights = {}
         self._target_period = -1
 
     @property
     def epsilon(self) -> float:
         options = self._options
-        done = min(self.steps / options.explore_steps, 1.0)
-        return (1 - done) * options.epsilon_start + done * options.epsilon_end
+        done, end = 1 - schedules.curiosity(self.progress), options.epsilon_end
+        if options.explore_steps:
+            done = min(self.progress / options.explore_steps, 1.0)
+        return (1 - done) * options.epsilon_start + done * end
 
-    def _choose(self, inputs: Array, masks: Array, explore: bool) -> tuple[Array, Array]:
-        values = scores = self._q.forward(self._weights, inputs)[-1]
-        if explore:
-            dice = self._rng.random((len(values), 1 + self._head.size))
-            scores = np.where(dice[:, :1] < self.epsilon, dice[:, 1:], values)
-        return self._head.best(scores, masks), values
+    @property
+    def temperature(self) -> float:
+        return self._temperature(self._options.temperature)
 
-    def _update(self, batch: Batch) -> dict[str, float]:
+    def _draw(self, outputs: Array, masks: Array, dice: Dice, explore: bool) -> tuple[Array, Array]:
+        epsilon = self.epsilon if explore else 0.0
+        return draw_by_values(self._head, outputs, masks, dice, self.temperature, epsilon)
+
+    def _spread(self, weights: Array, bias: Array) -> list[Layer]:
+        return even_spread(weights, np.log(self.temperature))
+
+    def _update(self, batch: Batch) -> Figures:
         weights, period = self._weights, self.steps // self._options.target_every
         if period != self._target_period:
             self._target, self._target_period = copied(weights), period
@@ -67,7 +74,7 @@ class QLearning(Learner):
         slope = np.zeros_like(outputs[-1])
         slope[rows, taken] = error / len(rows)
         self._descend(self._q.backward(weights, outputs, slope))
-        return {"value_loss": float(np.mean(error**2)), "epsilon": self.epsilon}
+        return {"value_loss": float(error @ error / len(rows)), "epsilon": self.epsilon}
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"target": self._target, "target_period": self._target_period}

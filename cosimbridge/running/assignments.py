@@ -1,10 +1,12 @@
 """Which policy acts for which node."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.nodes import Pattern, natural_key
+from cosimbridge.policies.padding import common_spaces
 from cosimbridge.settings.agent import AgentSettings
 from cosimbridge.wire.catalog import Catalog, Spaces
 from cosimbridge.wire.spaces import Space
@@ -25,18 +27,45 @@ class Assignment:
     open_ended: tuple[str, ...]
     spaces: Spaces
     state_space: Space | None
+    #: If `spaces` is padded to the sizes of other nodes: those that its own were declared with.
+    declared: Mapping[str, Spaces] = field(default_factory=dict)
 
     @property
     def shared(self) -> bool:
         return bool(self.agent.share) or self.agent.control == "joint"
 
 
+def _one_for_all(
+    agent: AgentSettings, reach: dict[str, Spaces]
+) -> tuple[Spaces, dict[str, Spaces]]:
+    """The policy's spaces, and the nodes' if they differ."""
+    (first, spaces), *others = reach.items()
+    differing = [(node, theirs) for node, theirs in others if theirs is not spaces]
+    if not differing:
+        return spaces, {}
+    try:
+        if agent.control == "joint":
+            raise ValueError("control = joint needs equal spaces")
+        return common_spaces(list(reach.values())), reach
+    except ValueError as error:
+        raise ScenarioError(
+            f"[agent.{agent.name}] has one policy for all its nodes, but {first} has {spaces}, "
+            f"and {differing[0][0]} has {differing[0][1]}, and {error}; give them a section each"
+        ) from None
+
+
 class PolicyMap:
     """Gives each node to the first agent that matches it. `only` leaves all others out."""
 
     def __init__(
-        self, agents: Sequence[AgentSettings], catalog: Catalog, only: Pattern | None = None
+        self,
+        agents: Sequence[AgentSettings],
+        catalog: Catalog,
+        only: Pattern | None = None,
+        *,
+        federated: bool = False,
     ) -> None:
+        self._federated = federated
         self.catalog, self._only = catalog, only
         self._agents = [(agent, Pattern(agent.nodes)) for agent in agents or [DEFAULT_AGENT]]
         self.assignments: list[Assignment] = []
@@ -91,16 +120,24 @@ class PolicyMap:
                 "own, without that key"
             )
         if agent.share or agent.control == "joint":
-            (first, spaces), *others = reach.items()
-            for node, theirs in others:
-                if theirs is not spaces:
-                    raise ScenarioError(
-                        f"{where} has one policy for all its nodes, but {first} has {spaces}, "
-                        f"and {node} has {theirs}; give them a section each"
-                    )
-            return [Assignment(agent, agent.name, fixed, open_ended, spaces, state)]
-        return [Assignment(agent, node, (node,), (), reach[node], state) for node in fixed] + [
-            Assignment(agent, term, (), (term,), reach[term], state) for term in open_ended
+            spaces, declared = _one_for_all(agent, reach)
+            return [Assignment(agent, agent.name, fixed, open_ended, spaces, state, declared)]
+        common = None
+        if self._federated and len({each.key for each in reach.values()}) > 1:
+            # If they cannot be padded, the federation says so, should they be its clients.
+            with contextlib.suppress(ValueError):
+                common = common_spaces(list(reach.values()))
+        return [
+            Assignment(
+                agent,
+                name,
+                (name,) if name in fixed else (),
+                () if name in fixed else (name,),
+                common or reach[name],
+                state,
+                {name: reach[name]} if common else {},
+            )
+            for name in (*fixed, *open_ended)
         ]
 
     def declared(self, node: str) -> str:

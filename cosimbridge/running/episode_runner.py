@@ -184,7 +184,7 @@ class EpisodeRunner:
         busy, last = [], {}
         began = time.perf_counter()
         for unit, batch in batches.items():
-            if (batch.decisions or batch.transitions) and not unit.lost:
+            if (batch.decisions or batch.transitions or batch.late) and not unit.lost:
                 unit.handle.begin("exchange", batch.transitions, batch.decisions, unit.training)
                 busy.append((unit, batch))
                 for state in batch.states:
@@ -205,6 +205,8 @@ class EpisodeRunner:
     def _finish(self, unit: PolicyUnit, batch: Batch) -> Sequence[Any]:
         try:
             actions, figures = unit.handle.finish()
+            if batch.late:
+                unit.handle.call("observe_late", batch.late)
         except ConnectionLost as error:
             if not unit.may_fail:
                 raise

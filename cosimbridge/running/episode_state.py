@@ -2,19 +2,21 @@
 
 import itertools
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from cosimbridge.core.episode import copy_value
+from cosimbridge.core.episode import copy_value, unheard_reward
 from cosimbridge.envs.group import encode_action
 from cosimbridge.messages import EpisodeResult, StepResult
 from cosimbridge.policies.interface import Decision, Transition
 from cosimbridge.policies.key_order import reordered
+from cosimbridge.policies.padding import Padding
 from cosimbridge.running.joint import JointTrajectory
 from cosimbridge.running.trajectories import Trajectory, add_result
 from cosimbridge.running.units import PolicyUnit
-from cosimbridge.wire.catalog import Catalog
+from cosimbridge.wire.catalog import Catalog, Spaces
 
 TIMELINE_ROWS = 100_000
 _OPENING, _OPENING_NODES = 32, 4
@@ -27,6 +29,8 @@ class Batch:
     transitions: list[Transition]
     decisions: list[Decision]
     states: list["EpisodeState"]
+    #: The fields of each `LateReward`.
+    late: list[tuple[int, str, int, float]] = field(default_factory=list)
 
 
 class EpisodeState:
@@ -53,8 +57,11 @@ class EpisodeState:
         self.finished: list[EpisodeResult] | None = None
         self._units: dict[str, PolicyUnit | None] = {}
         self._joint = {unit: JointTrajectory(unit.joint, unit.name) for unit in joint if unit.joint}
-        # For learners, by trajectory: the observation, info, action and state before the outcome.
+        # For learners, by trajectory: the observation, info, action, state and team reward before.
         self._open: dict[str | PolicyUnit, list[Any]] = {}
+        # By agent with `reward = team`: all that its nodes have got so far.
+        self._team_rewards: dict[str, float] = defaultdict(float)
+        self._paddings: dict[tuple[PolicyUnit, Spaces], Padding] = {}
 
     def take(self, result: StepResult, batches: dict[PolicyUnit, Batch]) -> None:
         self.result, self.actions = result, dict.fromkeys(result.due)
@@ -67,24 +74,56 @@ class EpisodeState:
         if self.trajectories is not None:
             add_result(self.trajectories, result)
         units = self._units
-        for node, observation in result.observations.items():
+        for node in result.observations:
             unit = units[node] if node in units else units.setdefault(node, self._unit_of(node))
+            if unit and unit.agent.reward == "team":
+                self._team_rewards[unit.agent.name] += result.rewards[node]
+        for node, decision, reward in result.late_rewards:
+            self._add_late(batches, node, decision, reward)
+        for node, observation in result.observations.items():
+            unit, info = units[node], result.infos[node]
             ends = result.terminations[node], result.truncations[node]
             if unit and not unit.joint:
-                if unit.spaces is not unit.assignment.spaces:
+                if unit.assignment.declared:
+                    padding = self._padding(unit, node)
+                    observation, info = padding.observation(observation), padding.info(info)
+                elif unit.spaces is not unit.assignment.spaces:
                     observation = reordered(unit.spaces.observation_space, observation)
-                    if "forced_action" in (info := result.infos[node]):
+                    if "forced_action" in info:
                         forced = info["forced_action"]
                         info["forced_action"] = reordered(unit.spaces.action_space, forced)
-                self._add(
-                    batches, unit, node, observation, result.rewards[node], result.infos[node], ends
-                )
+                self._add(batches, unit, node, observation, result.rewards[node], info, ends)
             if node not in self.actions:
                 del units[node]
         for unit, view in self._joint.items():
             if seen := view.take(result):
                 ends = result.over and not result.truncated, result.truncated
                 self._add(batches, unit, unit.name, *seen, ends)
+
+    def _padding(self, unit: PolicyUnit, node: str) -> Padding:
+        key = unit, self._catalog.find_life(node)
+        if key not in self._paddings:
+            self._paddings[key] = Padding(key[1], unit.spaces)
+        return self._paddings[key]
+
+    def _add_late(
+        self, batches: dict[PolicyUnit, Batch], node: str, decision: int, reward: float
+    ) -> None:
+        unit = self._unit_of(node)
+        if not unit or unit.joint or not (unit.training and unit.sampled and unit.learns):
+            return
+        if unit.agent.reward == "team":
+            self._team_rewards[unit.agent.name] += reward
+        elif unit.per_life:
+            unit.warn_once(
+                f"the simulator rewarded a node {unit.name} after it had left. That client's "
+                "policy has left too, so nothing learns from such reward; give it before `leave`"
+            )
+        elif "observe_late" in unit.methods:
+            batch = batches.setdefault(unit, Batch([], [], []))
+            batch.late.append((self.episode, node, decision, reward))
+        else:
+            unit.warn_once(unheard_reward(f"a node {unit.name}"))
 
     def _add(
         self,
@@ -105,6 +144,9 @@ class EpisodeState:
         if unit.training and unit.sampled and unit.learns:
             unit.trained = True
             key = unit if unit.joint else node
+            team = self._team_rewards.get(unit.agent.name)
+            if team is not None:
+                info = {name: value for name, value in info.items() if name != "credits"}
             # Copies, so that a policy that writes into its input learns as it would in a process.
             if before := self._open.pop(key, None):
                 batch.transitions.append(
@@ -114,7 +156,7 @@ class EpisodeState:
                         observation=before[0],
                         decision_info=before[1],
                         action=before[2],
-                        reward=reward,
+                        reward=reward if team is None else team - before[4],
                         next_observation=copy_value(observation),
                         terminated=ends[0],
                         truncated=ends[1],
@@ -129,6 +171,7 @@ class EpisodeState:
                     info,
                     None,
                     None if state is None else copy_value(state),
+                    team,
                 ]
                 info = copy_value(info)
         if goes_on:
@@ -147,10 +190,14 @@ class EpisodeState:
                 pending[2] = taken
                 pending[1].update({"forced_action": taken} if forced else {})
             return
+        if unit.assignment.declared:
+            action = self._padding(unit, node).nodes_action(action)
         data = self.actions[node] = encode_action(self._catalog, node, action)
         if pending := self._open.get(node):
             pending[2] = self._taken(node, data, pending[1])
-            if unit.spaces is not unit.assignment.spaces:
+            if unit.assignment.declared:
+                pending[2] = self._padding(unit, node).policys_action(pending[2])
+            elif unit.spaces is not unit.assignment.spaces:
                 pending[2] = reordered(unit.spaces.action_space, pending[2])
 
     def _taken(self, node: str, data: bytes | None, info: Mapping[str, Any]) -> Any:

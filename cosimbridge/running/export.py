@@ -3,8 +3,8 @@
 import contextlib
 import logging
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cosimbridge.core.seeds import testing_seed
@@ -15,7 +15,7 @@ from cosimbridge.files import replacing_in, write_file
 from cosimbridge.launch.conditions import list_conditions
 from cosimbridge.launch.kinds import load_kind
 from cosimbridge.nodes import Pattern, natural_key
-from cosimbridge.policies.export import check_agreement
+from cosimbridge.policies.export import check_agreement, narrowed
 from cosimbridge.policies.interface import Decision
 from cosimbridge.policies.onnx_model import read_labels, write_onnx
 from cosimbridge.running import saving
@@ -86,7 +86,7 @@ class ExportArguments:
         catalog = ask_simulator(scenario, seed)
         if only:
             select(catalog, only)
-        policy_map = PolicyMap(scenario.agents, catalog, only)
+        policy_map = PolicyMap(scenario.agents, catalog, only, federated=bool(scenario.federation))
         networks = _restore(policy_map, scenario, seed, checkpoint)
         message, groups = _gather(networks)
         _add_rules(message, policy_map, scenario, only, groups)
@@ -206,7 +206,20 @@ def _restore(
                 raise _refusal(unit.assignment, "its class has no method dense_network")
         if checkpoint:
             saving.load_units(checkpoint, units, prefer_global=True)
-        return {unit.assignment: _network_of(unit) for unit in units}
+        return dict(pair for unit in units for pair in _networks_of(unit))
+
+
+def _networks_of(unit: PolicyUnit) -> Iterator[tuple[Assignment, pb.ExportedPolicy]]:
+    """A padded policy gives one for each size, since a file holds a node's own spaces."""
+    whole, message = unit.assignment, _network_of(unit)
+    if not whole.declared:
+        yield whole, message
+    for own in dict.fromkeys(whole.declared.values()):
+        names = [name for name, spaces in whole.declared.items() if spaces is own]
+        fixed = tuple(name for name in names if name in whole.fixed)
+        open_ended = tuple(name for name in names if name not in fixed)
+        part = replace(whole, name=names[0], fixed=fixed, open_ended=open_ended)
+        yield part, narrowed(message, own, unit.spaces)
 
 
 def _network_of(unit: PolicyUnit) -> pb.ExportedPolicy:
@@ -262,7 +275,7 @@ def _add_rules(
         places = {a: i for i, group in enumerate(groups) for a in group if a.agent is agent}
         by_term = {term: place for a, place in places.items() for term in a.open_ended}
         pattern = Pattern(agent.nodes)
-        if agent.share and places:
+        if agent.share and len(places) == 1:
             add(next(iter(places.values())), only, pattern)
             continue
         for term in policy_map.catalog.open_ended if by_term else ():

@@ -32,6 +32,10 @@ class JointTrajectory:
             # Other nodes have decided since the decision that this reward followed.
             if rest := result.rewards[node] - sum(reward for _, reward in credits):
                 self._credits.append((numbers[-1], rest))
+        for node, own, late in result.late_rewards:
+            if node in self._numbers:
+                self._reward += late
+                self._credits.append((self._numbers[node][own], late))
         if not self._view.due and not (result.over and self._count):
             return None
         info = self._info(result) | {"nodes": {node: result.infos[node] for node in nodes}}

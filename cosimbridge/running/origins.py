@@ -31,18 +31,25 @@ class PolicyOrigin:
     #: False if [federation] has left it out, so that the global model is not meant for it.
     federated: bool = True
     state_space: Space | None = None
+    #: Whether it draws its actions when it does not explore. None, unless a trial has chosen that.
+    drawing: bool | None = None
+    #: `spaces` may be larger than its nodes' own.
+    padded: bool = False
 
     @classmethod
     def of(cls, unit: PolicyUnit) -> Self:
         nodes = [*unit.assignment.fixed, *unit.assignment.open_ended]
-        return cls(nodes, unit.spaces, unit.trained, unit.federated, unit.state_space)
+        facts = unit.trained, unit.federated, unit.state_space, unit.drawing
+        return cls(nodes, unit.spaces, *facts, padded=bool(unit.assignment.declared))
 
     def shares_nodes(self, unit: PolicyUnit) -> bool:
         return not set(self.nodes).isdisjoint(PolicyOrigin.of(unit).nodes)
 
     def adapt(self, unit: PolicyUnit, checkpoint: Path, *, other_section: bool) -> None:
-        """Gives the unit the stored order of keys, and warns of any other difference."""
+        """Gives the unit the stored order of keys and way to play, and warns of differences."""
         unit.order_keys_as(self.spaces, self.state_space)
+        if self.drawing is not None:
+            unit.set_drawing(self.drawing)
         if unit.spaces.key != self.spaces.key:
             log.warning(
                 "%s has %s, but was trained with %s in %s",
@@ -73,6 +80,8 @@ def write_origins(checkpoint: Path, origins: Mapping[Path, PolicyOrigin]) -> Non
             "spaces": places[origin.spaces.key],
             "trained": origin.trained,
             **({} if origin.federated else {"federated": False}),
+            **({} if origin.drawing is None else {"drawing": origin.drawing}),
+            **({"padded": True} if origin.padded else {}),
         }
         for folder, origin in origins.items()
     }
@@ -105,6 +114,8 @@ def read_origins(checkpoint: Path) -> dict[Path, PolicyOrigin]:
                 entry["trained"],
                 entry.get("federated", True),
                 state,
+                entry.get("drawing"),
+                entry.get("padded", False),
             )
             for folder, entry in stored["policies"].items()
         }

@@ -113,7 +113,6 @@ class Recorder:
         rows = {"episodes": nodes, "metrics": list(metric_rows(result, head)), "timeline": marks}
         self._folder.tables.append(rows | {"distributions": list(distribution_rows(result, head))})
         progress.episodes, progress.trained = number + 1, trained
-        earned = (life.total for node, life in result.nodes.items() if self._team.is_reported(node))
         outcome = EpisodeOutcome(
             folder=self._folder.path,
             number=number,
@@ -123,12 +122,21 @@ class Recorder:
             baseline=baseline,
             trained=trained,
             returns={node: life.total for node, life in result.nodes.items()},
-            team_return=math.fsum(earned),
+            team_return=self.team_return(result),
             metrics={name: m.mean for name, m in result.metrics.get("", {}).items()},
             crashed=result.end == "crashed",
         )
         self._watcher.episode(outcome)
         return outcome
+
+    def keep_trial(self, played: EpisodeRecord, name: str) -> None:
+        """Its files, under the number of the episode that follows it."""
+        slot, index = self._slots[played.slot], played.results[-1].index
+        self._folder.keep_trial(slot, index, f"{self._progress.episodes:05d}-{name}")
+
+    def team_return(self, result: EpisodeResult) -> float:
+        lives = result.nodes.items()
+        return math.fsum(life.total for node, life in lives if self._team.is_reported(node))
 
     def learned(self, units: Sequence[PolicyUnit]) -> dict[PolicyUnit, dict[str, float]]:
         figures, trained = {unit: unit.take_figures() for unit in units}, self._progress.trained

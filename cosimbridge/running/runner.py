@@ -177,7 +177,8 @@ class _RunSetup:
             share_catalog([master for master in masters if isinstance(master, MasterEnv)])
         for master in masters:
             backend_of(master).results()
-        self.policy_map = PolicyMap(scenario.agents, catalog, only)
+        federated = bool(scenario.federation)
+        self.policy_map = PolicyMap(scenario.agents, catalog, only, federated=federated)
         units = []
         for assignment in self.policy_map.assignments:
             if assignment.agent.policy != "remote":

@@ -9,8 +9,10 @@ from cosimbridge.federated.arrays import local_names
 from cosimbridge.federated.base import GLOBAL_MODEL
 from cosimbridge.federated.members import FederationClient, warn_of_borrowing
 from cosimbridge.nodes import natural_key
+from cosimbridge.policies import released
 from cosimbridge.policies import weights as stored
 from cosimbridge.policies.interface import Weights
+from cosimbridge.policies.loading import BUILT_IN
 from cosimbridge.running.origins import PolicyOrigin, read_origins, write_origins
 from cosimbridge.running.units import PolicyUnit
 from cosimbridge.store.checkpoints import agent_folder
@@ -71,6 +73,12 @@ def _load(
     if origin := origins.get(source):
         origin.adapt(unit, checkpoint, other_section=source.parent != own.parent)
     unit.trained = bool(found) and (origin is None or origin.trained)
+    if not found and unit.agent.policy in BUILT_IN and (source / stored.FILE).is_file():
+        if released.made(
+            stored.read_weights(source / stored.FILE), unit.handle.call("get_weights")
+        ):
+            unit.options = released.OPTION | unit.options
+            unit.build()
     lent = {}
     if use_model:
         shared = stored.read_weights(model)

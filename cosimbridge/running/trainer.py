@@ -10,16 +10,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from gymnasium.spaces import Discrete
-
 from cosimbridge.clock import awake_time
-from cosimbridge.core.seeds import episode_seed, evaluation_seed, testing_seed
+from cosimbridge.core.seeds import episode_seed, evaluation_seed, testing_seed, trial_seed
 from cosimbridge.errors import ScenarioError
 from cosimbridge.federated.lives import EvaluatedLives
 from cosimbridge.federated.run_rounds import Rounds
 from cosimbridge.federated.timed_rounds import TimedRounds
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.running import saving
+from cosimbridge.running.constants import constant_actions
 from cosimbridge.running.episode_runner import (
     EpisodeRecord,
     EpisodeRounds,
@@ -41,8 +40,13 @@ log = logging.getLogger("cosimbridge")
 _STRETCH = 8
 # Between evaluations and rounds, checkpoints take at most this share of the time.
 _SAVING_SHARE = 0.05
-_CONSTANTS = 16
-_SEEDS = {"train": episode_seed, "eval": evaluation_seed, "test": testing_seed}
+# A trial has enough episodes once each way to play has made so many decisions.
+_TRIAL_DECISIONS = 200
+# It has one episode for each way, and one more for each so many of training.
+_TRAINED_PER_TRIAL = 10
+# A shorter run with no evaluation is not worth a trial.
+_LEAST_TRAINED = 5
+_SEEDS = {"train": episode_seed, "eval": evaluation_seed, "test": testing_seed, "trial": trial_seed}
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -68,6 +72,7 @@ class Trainer:
     lives: EvaluatedLives | None
     watcher: Watcher
     _save_due: float = 0.0
+    _trial_episodes: int = 0
 
     def train(self, episodes: int) -> None:
         progress, run = self.progress, self.scenario.run
@@ -94,6 +99,8 @@ class Trainer:
             before = progress.trained
             parts = self._train_stretch(episodes)
             last = progress.trained >= episodes
+            if last:
+                self._wind_up()
             due = run.eval_every and progress.trained // run.eval_every > before // run.eval_every
             returns, evaluation = (
                 self._evaluate(last) if run.eval_episodes and (due or last) else ({}, None)
@@ -120,6 +127,59 @@ class Trainer:
                     self.save()
             else:
                 log.warning("the baselines are left out, since eval_episodes in [run] is 0")
+
+    def _wind_up(self) -> None:
+        """After the last episode of training. A federation looks after its own clients."""
+        for unit in self.units:
+            if "why_untrained" in unit.methods and not (self.rounds and unit.federated):
+                if why := unit.handle.call("why_untrained"):
+                    self.save()
+                    raise ScenarioError(
+                        f"{unit.who} has made no update, so it has learned nothing: {why}. "
+                        "Train for more episodes, or change that option"
+                    )
+        if not self.scenario.run.eval_episodes and self.progress.trained >= _LEAST_TRAINED:
+            with self._as_evaluated():
+                self._choose_play()
+
+    def _as_evaluated(self) -> contextlib.AbstractContextManager[None]:
+        return self.rounds.global_model() if self.rounds else contextlib.nullcontext()
+
+    def _choose_play(self) -> None:
+        """Learners go on drawing their actions only if that does better than their likeliest.
+
+        Four stations on one channel must draw, or all do the same. Most other tasks lose by it.
+        """
+        # Those episodes would be missing for other agents, or nobody would start them.
+        if self.connected or self.scenario.simulator.kind == "external":
+            return
+        if not self.progress.trained:
+            return
+        units = [unit for unit in self.units if unit.set_drawing(True)]
+        for unit in self.units:
+            unit.training = False
+        gains, decisions = [], 0
+        for place in range(1 + self.progress.trained // _TRAINED_PER_TRIAL if units else 0):
+            drawn, likeliest = (self._try(units, drawing, place) for drawing in (True, False))
+            if "crashed" not in (drawn.end, likeliest.end):
+                gains.append(
+                    self.recorder.team_return(drawn) - self.recorder.team_return(likeliest)
+                )
+                decisions += sum(life.steps for life in drawn.nodes.values())
+            if decisions >= _TRIAL_DECISIONS and place + 1 >= len(self.conditions("train")):
+                break
+        for unit in units:
+            unit.set_drawing(not gains or math.fsum(gains) > 0)
+
+    def _try(self, units: Sequence[PolicyUnit], drawing: bool, place: int) -> EpisodeResult:
+        """An episode that is not recorded. Its number is negative, so that no other has it."""
+        for unit in units:
+            unit.set_drawing(drawing)
+        self._trial_episodes += 1
+        (played,) = self._play("trial", range(place, place + 1), None, -self._trial_episodes)
+        if self.scenario.simulator.record:  # A replay of the run needs it.
+            self.recorder.keep_trial(played, f"{place}-{'drawn' if drawing else 'likeliest'}")
+        return played.results[-1]
 
     def test(self, episodes: int) -> None:
         if not self.scenario.run.test_episodes:
@@ -173,9 +233,12 @@ class Trainer:
         if checkpoint := checkpoints.latest(self.folder.path):
             saving.load_units(checkpoint, [unit])
 
-    def _play(self, phase: str, places: range, shown: int | None) -> Iterator[EpisodeRecord]:
+    def _play(
+        self, phase: str, places: range, shown: int | None, number: int | None = None
+    ) -> Iterator[EpisodeRecord]:
         """An episode's seed and condition depend only on the run's seed and its place."""
-        first, conditions = self.progress.episodes - places.start, self.conditions(phase) or [""]
+        first = (self.progress.episodes if number is None else number) - places.start
+        conditions = self.conditions("train" if phase == "trial" else phase) or [""]
         plan = [
             PlannedEpisode(
                 first + i,
@@ -216,7 +279,8 @@ class Trainer:
         """Each fixed node's mean return, and the team's result unless all episodes crashed."""
         progress, count = self.progress, self.scenario.run.eval_episodes
         self.watcher.stage("eval", 0, count)
-        with self.rounds.global_model() if self.rounds else contextlib.nullcontext():
+        with self._as_evaluated():
+            self._choose_play()
             counted = self._judge("eval", count, timeline=last)
         progress.evaluated = progress.trained
         if not counted:
@@ -256,25 +320,21 @@ class Trainer:
 
     def _baseline_list(
         self, judged: Sequence[PolicyUnit]
-    ) -> Iterator[tuple[str, str, dict[str, int]]]:
+    ) -> Iterator[tuple[str, str, dict[str, Any]]]:
         for policy in self.scenario.run.baselines:
             if policy != "constant":
                 yield policy, policy, {}
                 continue
-            spaces = [unit.assignment.spaces.action_space for unit in judged]
-            ranges = [
-                (int(s.start), int(s.start) + int(s.n)) for s in spaces if isinstance(s, Discrete)
-            ]
-            if len(ranges) < len(spaces):
-                log.warning("the constant baselines are left out: they need Discrete actions")
-                continue
-            actions = range(max(low for low, _ in ranges), min(high for _, high in ranges))
-            if len(actions) > _CONSTANTS:
-                log.warning("of the constant baselines, only the first %d are run", _CONSTANTS)
-            for action in actions[:_CONSTANTS]:
-                yield f"constant {action}", policy, {"action": action}
+            actions = constant_actions([unit.assignment.spaces.action_space for unit in judged])
+            if not actions:
+                log.warning(
+                    "the constant baselines are left out: they need actions that all these nodes "
+                    "have, with finite bounds"
+                )
+            for label, action in actions.items():
+                yield label, policy, {"action": action}
 
-    def _baseline_unit(self, unit: PolicyUnit, policy: str, options: dict[str, int]) -> PolicyUnit:
+    def _baseline_unit(self, unit: PolicyUnit, policy: str, options: dict[str, Any]) -> PolicyUnit:
         plain: dict[str, Any] = {"control": "separate", "isolation": None, "python": None}
         agent = dataclasses.replace(unit.agent, policy=policy, options=options, **plain)
         other = PolicyUnit(

@@ -1,5 +1,6 @@
 """One running policy, with the nodes that it acts for."""
 
+import logging
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +16,8 @@ from cosimbridge.running.assignments import Assignment
 from cosimbridge.running.isolation.handles import open_handle
 from cosimbridge.wire.catalog import Spaces
 from cosimbridge.wire.spaces import Space, write_space
+
+log = logging.getLogger("cosimbridge")
 
 
 class PolicyUnit:
@@ -37,6 +40,11 @@ class PolicyUnit:
         self.sampled = True
         #: It has had transitions to learn from, in this run or in that of its checkpoint.
         self.trained = False
+        #: Whether it draws its actions when it does not explore. None, unless it has been told.
+        self.drawing: bool | None = None
+        #: Its agent's, and any that its checkpoint calls for.
+        self.options = self.agent.options
+        self._warnings: set[str] = set()
         #: False if there is a federation, and it is no client.
         self.federated = True
         #: In training, each life of its nodes has a policy of its own, next to this one.
@@ -88,7 +96,20 @@ class PolicyUnit:
 
     def build(self) -> None:
         spaces = self._written_spaces()
-        self.methods = frozenset(self.handle.call("build", spaces, self._seed, self.agent.options))
+        self.methods = frozenset(self.handle.call("build", spaces, self._seed, self.options))
+        if self.drawing is not None:
+            self.set_drawing(self.drawing)
+
+    def set_drawing(self, drawing: bool) -> bool:
+        """Returns whether that makes a difference to it."""
+        if chooses := "set_drawing" in self.methods and self.handle.call("set_drawing", drawing):
+            self.drawing = drawing
+        return bool(chooses)
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            log.warning("%s", text)
 
     def add_life(self, node: str, episode_seed: int) -> None:
         self.handle.call("add_life", node, _seed_of(node, self._seed, episode_seed))

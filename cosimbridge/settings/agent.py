@@ -18,6 +18,7 @@ class AgentSettings:
     policy: str = key(values.code)
     share: bool | None = key(values.flag, None)
     control: str = key(values.choice("separate", "joint"), "separate")
+    reward: str = key(values.choice("own", "team"), "own")
     isolation: str | None = key(values.choice("inline", "thread", "process"), None)
     python: str | None = key(values.text, None)
     options: dict[str, Any] = field(default_factory=dict)
@@ -39,6 +40,8 @@ def read_agent(name: str, section: Section, options: Section | None) -> AgentSet
         raise refuse("python", f"another interpreter needs a process, not {agent.isolation}")
     if agent.control == "joint" and agent.share is False:
         raise refuse("share", "control = joint is one policy for all nodes, so leave share out")
+    if agent.control == "joint" and "reward" in section.values:
+        raise refuse("reward", "control = joint always learns from the team's, so leave reward out")
     if agent.policy == "remote":
         for word in section.values.keys() - {"nodes", "policy"}:
             raise refuse(word, f"policy = remote leaves these nodes to others, so it has no {word}")

@@ -381,7 +381,7 @@ class GymConnection:
         request = self._next.take(verb)
         if self._link is None:
             try:
-                return self._player.answer(request) if self._player else None
+                return self._player.answer(request, self.seed) if self._player else None
             except ValueError as error:
                 self._break(str(error))
         if self._transfers.neighbours:

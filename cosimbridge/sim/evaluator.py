@@ -7,9 +7,10 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from cosimbridge.sim.noise import Noise
 from cosimbridge.wire import policy_pb2 as pb
 from cosimbridge.wire.elements import leaf_bounds, leaf_values, leaves, rebuild
-from cosimbridge.wire.policy_file import DensePolicy, Numbers, choices_of
+from cosimbridge.wire.policy_file import DensePolicy, Layers, Numbers, choices_of
 from cosimbridge.wire.spaces import Space
 
 #: Observations may be infinite, and their weighted sums must not be.
@@ -24,6 +25,12 @@ _ACTIVATIONS: dict[int, Callable[[Any], Any]] = {
     pb.ACTIVATION_SIGMOID: lambda x: 1 / (1 + np.exp(-x)),
     pb.ACTIVATION_SILU: lambda x: x / (1 + np.exp(-x)),
 }
+
+
+def _through(layers: Layers, values: Numbers) -> Numbers:
+    for weights, bias, activation in layers:
+        values = _ACTIVATIONS[activation](values @ weights + bias)
+    return values
 
 
 class ElementTable:
@@ -61,16 +68,22 @@ class Evaluator:
         self._acted = ElementTable(policy.action_space, policy.acted)
         self._listed, self._width = np.flatnonzero(seen.choices), int(seen.widths.sum())
 
-    def act(self, observation: Any, mask: NDArray[Any] | None = None) -> Any:
-        """None leaves it to the model's own rule. `mask` is flat."""
+    def act(self, observation: Any, mask: NDArray[Any] | None = None, key: int = 0) -> Any:
+        """None leaves it to the model's own rule. `mask` is flat, and `key` is the noise's."""
         policy = self._policy
         with np.errstate(all="ignore"):
             values = self._inputs(observation)
             if len(policy.mean):
                 values = ((values - policy.mean) / policy.deviation).clip(-policy.clip, policy.clip)
-            for weights, bias, activation in policy.layers:
-                values = _ACTIVATIONS[activation](values @ weights + bias)
-            values = policy.offset + policy.scale * values
+            *hidden, (weights, bias, activation) = policy.layers
+            inputs = _through(hidden, values)
+            values = inputs @ weights + bias
+            if policy.spread:
+                size = 1, len(values)
+                gumbel, normal = Noise([key]).gumbel(size=size), Noise([key]).standard_normal(size)
+                noise = np.where(policy.competes, gumbel, normal)[0]
+                values += np.exp(_through(policy.spread, inputs)) * noise
+            values = policy.offset + policy.scale * _ACTIVATIONS[activation](values)
         if not np.isfinite(values).all():
             raise ValueError("the layers give NaN or infinity")
         return self._action(values, mask)

@@ -10,6 +10,7 @@ import numpy as np
 from cosimbridge.errors import UsageError
 from cosimbridge.metrics import Metric
 from cosimbridge.sim.evaluator import Evaluator, check_space
+from cosimbridge.sim.noise import noise_key
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.catalog import Catalog, Spaces
 from cosimbridge.wire.policy_file import DensePolicy, read_policy_file
@@ -27,10 +28,12 @@ class FilePlayer:
         self._evaluators: dict[tuple[DensePolicy, Spaces], Evaluator] = {}
         self._decisions = self._taken = 0
         self._return = 0.0
+        #: By living node: the number of its latest decision.
+        self._numbers: dict[str, int] = {}
         #: Those of the whole network.
         self._metrics: dict[str, Metric] = {}
 
-    def answer(self, request: pb.Request) -> pb.Reply:
+    def answer(self, request: pb.Request, seed: int) -> pb.Reply:
         """Raises UsageError for a node with other spaces, and ValueError for a useless value."""
         for node, value in zip(request.reward_nodes, request.reward_values, strict=True):
             if self._policy_of(node):
@@ -41,7 +44,9 @@ class FilePlayer:
                 self._metrics.setdefault(sample.name, Metric()).add(sample.value, weight)
         if request.verb == pb.VERB_END:
             self._print_figures()
-        return self._decide(request) if request.verb == pb.VERB_DECIDE else pb.Reply()
+        for node in request.nodes if request.verb == pb.VERB_LEAVE else ():
+            self._numbers.pop(node, None)
+        return self._decide(request, seed) if request.verb == pb.VERB_DECIDE else pb.Reply()
 
     def _evaluator(self, node: str, spaces: Spaces) -> Evaluator | None:
         if not (policy := self._policy_of(node)):
@@ -57,17 +62,19 @@ class FilePlayer:
             self._evaluators[policy, spaces] = Evaluator(policy)
         return self._evaluators[policy, spaces]
 
-    def _decide(self, request: pb.Request) -> pb.Reply:
+    def _decide(self, request: pb.Request, seed: int) -> pb.Reply:
         details = {detail.index: detail for detail in request.details}
         data, at, actions, own_rule = request.observations, 0, [], []
         for index, node in enumerate(request.nodes):
             spaces, detail, action = self._catalog.find(node), details.get(index), None
             evaluator = self._evaluator(node, spaces)
+            number = self._numbers[node] = self._numbers.get(node, -1) + 1
             if evaluator and not (detail and detail.HasField("forced")):
                 given = detail.action_mask if detail else b""
                 mask = np.frombuffer(given, np.int8) if given else None
+                key = noise_key(seed, node, number, request.time)
                 try:
-                    action = evaluator.act(spaces.observation.decode(data, at), mask)
+                    action = evaluator.act(spaces.observation.decode(data, at), mask, key)
                 except ValueError as error:
                     raise ValueError(f"for {node}, {error}") from None
             if action is None:

@@ -236,6 +236,14 @@ class RunFolder:
                 kept.append(source.rename(self.path / "episodes" / f"{number:05d}{dash}{attempt}"))
         return kept
 
+    def keep_trial(self, slot: Path, index: int, name: str) -> None:
+        """As `keep_episode`. A run that is resumed may play the same trial again."""
+        (home := self.path / "episodes" / "trials").mkdir(exist_ok=True)
+        for source in [*slot.glob(f"{index:05d}"), *slot.glob(f"{index:05d}-*")]:
+            kept = home / (name + source.name.removeprefix(f"{index:05d}"))
+            remove(kept)
+            source.rename(kept)
+
     def plan_rewind(self, progress: "Progress") -> None:
         """Until `start`, the stored run stays as it is, in case it cannot go on."""
         self.tables.check(progress, self.record["status"])

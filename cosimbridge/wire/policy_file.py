@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,12 +18,13 @@ from cosimbridge.wire import policy_pb2 as pb
 from cosimbridge.wire.elements import leaves
 from cosimbridge.wire.spaces import Space, read_space
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"COSIMPOL"
 _HEADER = struct.Struct("<8sIII")
 _TOO_LARGE = f"has more than {limits.POLICY_FILE_BYTES >> 20} MiB"
 
 Numbers = NDArray[np.float64]
+Layers = list[tuple[Numbers, Numbers, int]]
 
 
 def choices_of(leaf: Space, *, bits: bool) -> list[int]:
@@ -60,16 +61,27 @@ class DensePolicy:
         self.clip = message.clip
         if not (self.clip > 0 and (self.deviation > 0).all()):
             raise ValueError("deviation and clip must be above 0")
-        self.layers: list[tuple[Numbers, Numbers, int]] = []
-        for i, layer in enumerate(message.layers):
-            if not layer.activation or layer.activation not in pb.Activation.values():
-                raise ValueError(f"the activation of layer {i} is unknown")
-            inputs, width = width, outputs if i + 1 == depth else max(len(layer.bias) // 8, 1)
-            weights = _numbers(layer.weights, inputs * width, f"the weight of layer {i}")
-            bias = _numbers(layer.bias, width, f"the bias of layer {i}")
-            self.layers.append((weights.reshape(inputs, width), bias, layer.activation))
-        self.scale = _numbers(message.scale, width, "scale")
-        self.offset = _numbers(message.offset, width, "offset")
+        self.layers = _layers(message.layers, width, outputs, "layer")
+        if len(message.spread) > limits.POLICY_LAYERS:
+            raise ValueError(f"a spread has more than {limits.POLICY_LAYERS} layers")
+        #: Empty unless it draws.
+        self.spread = _layers(message.spread, len(self.layers[-1][0]), outputs, "spread layer")
+        #: For each output: whether it is one of several, of which the largest wins.
+        self.competes = np.repeat(np.array(self.acted) > 0, np.maximum(self.acted, 1))
+        self.scale = _numbers(message.scale, outputs, "scale")
+        self.offset = _numbers(message.offset, outputs, "offset")
+
+
+def _layers(messages: Sequence[pb.DenseLayer], width: int, outputs: int, name: str) -> Layers:
+    layers: Layers = []
+    for i, layer in enumerate(messages):
+        if not layer.activation or layer.activation not in pb.Activation.values():
+            raise ValueError(f"the activation of {name} {i} is unknown")
+        inputs, width = width, outputs if i + 1 == len(messages) else max(len(layer.bias) // 8, 1)
+        weights = _numbers(layer.weights, inputs * width, f"the weight of {name} {i}")
+        bias = _numbers(layer.bias, width, f"the bias of {name} {i}")
+        layers.append((weights.reshape(inputs, width), bias, layer.activation))
+    return layers
 
 
 def _numbers(data: bytes, count: int, name: str) -> Numbers:
@@ -121,7 +133,8 @@ def write_policy_file(message: pb.PolicyFile) -> bytes:
     body = message.SerializeToString(deterministic=True)
     if _HEADER.size + len(body) > limits.POLICY_FILE_BYTES:
         raise ValueError(f"the file {_TOO_LARGE}")
-    return _HEADER.pack(_MAGIC, VERSION, len(body), zlib.crc32(body)) + body
+    version = VERSION if any(policy.spread for policy in message.policies) else 1
+    return _HEADER.pack(_MAGIC, version, len(body), zlib.crc32(body)) + body
 
 
 def read_policy_file(path: Path) -> PolicyFile:

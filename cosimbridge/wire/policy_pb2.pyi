@@ -29,7 +29,7 @@ class DenseLayer(_message.Message):
     def __init__(self, weights: _Optional[bytes] = ..., bias: _Optional[bytes] = ..., activation: _Optional[_Union[Activation, str]] = ...) -> None: ...
 
 class ExportedPolicy(_message.Message):
-    __slots__ = ["action_space", "choose", "clip", "deviation", "layers", "mean", "name", "nodes", "observation_space", "offset", "scale"]
+    __slots__ = ["action_space", "choose", "clip", "deviation", "layers", "mean", "name", "nodes", "observation_space", "offset", "scale", "spread"]
     ACTION_SPACE_FIELD_NUMBER: _ClassVar[int]
     CHOOSE_FIELD_NUMBER: _ClassVar[int]
     CLIP_FIELD_NUMBER: _ClassVar[int]
@@ -41,6 +41,7 @@ class ExportedPolicy(_message.Message):
     OBSERVATION_SPACE_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     SCALE_FIELD_NUMBER: _ClassVar[int]
+    SPREAD_FIELD_NUMBER: _ClassVar[int]
     action_space: _simulator_pb2.Space
     choose: ChoiceRule
     clip: float
@@ -52,7 +53,8 @@ class ExportedPolicy(_message.Message):
     observation_space: _simulator_pb2.Space
     offset: bytes
     scale: bytes
-    def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., observation_space: _Optional[_Union[_simulator_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_simulator_pb2.Space, _Mapping]] = ..., mean: _Optional[bytes] = ..., deviation: _Optional[bytes] = ..., clip: _Optional[float] = ..., layers: _Optional[_Iterable[_Union[DenseLayer, _Mapping]]] = ..., scale: _Optional[bytes] = ..., offset: _Optional[bytes] = ..., choose: _Optional[_Union[ChoiceRule, str]] = ...) -> None: ...
+    spread: _containers.RepeatedCompositeFieldContainer[DenseLayer]
+    def __init__(self, name: _Optional[str] = ..., nodes: _Optional[_Iterable[str]] = ..., observation_space: _Optional[_Union[_simulator_pb2.Space, _Mapping]] = ..., action_space: _Optional[_Union[_simulator_pb2.Space, _Mapping]] = ..., mean: _Optional[bytes] = ..., deviation: _Optional[bytes] = ..., clip: _Optional[float] = ..., layers: _Optional[_Iterable[_Union[DenseLayer, _Mapping]]] = ..., spread: _Optional[_Iterable[_Union[DenseLayer, _Mapping]]] = ..., scale: _Optional[bytes] = ..., offset: _Optional[bytes] = ..., choose: _Optional[_Union[ChoiceRule, str]] = ...) -> None: ...
 
 class NodeRule(_message.Message):
     __slots__ = ["patterns", "policy"]

@@ -100,6 +100,10 @@ def write_step(step: StepResult, catalog: Catalog) -> pb.News:
         crashed=step.crashed,
         seed=step.seed,
         time=step.time,
+        late_rewards=[
+            pb.News.LateReward(node=node, decision=decision, reward=reward)
+            for node, decision, reward in step.late_rewards
+        ],
     )
 
 
@@ -134,6 +138,8 @@ def read_step(message: pb.News, catalog: Catalog) -> StepResult:
         seed=seed,
         time=message.time,
     )
+    if message.late_rewards:
+        step.late_rewards = [(x.node, x.decision, x.reward) for x in message.late_rewards]
     nodes, data, at = message.nodes[:], message.observations, 0
     # Slices, since iterating over a repeated field ends in an exception, which is slow.
     columns = message.rewards, message.ends, message.times, message.elapsed, message.decisions

@@ -107,7 +107,7 @@ class Fault(_message.Message):
     def __init__(self, kind: _Optional[_Union[Fault.Kind, str]] = ..., text: _Optional[str] = ..., last: bool = ...) -> None: ...
 
 class News(_message.Message):
-    __slots__ = ["crashed", "decisions", "details", "due", "elapsed", "ends", "nodes", "observations", "over", "rewards", "seed", "state", "team_reward", "time", "times", "truncated"]
+    __slots__ = ["crashed", "decisions", "details", "due", "elapsed", "ends", "late_rewards", "nodes", "observations", "over", "rewards", "seed", "state", "team_reward", "time", "times", "truncated"]
     class End(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = []
     class Detail(_message.Message):
@@ -136,6 +136,15 @@ class News(_message.Message):
         ENTRIES_FIELD_NUMBER: _ClassVar[int]
         entries: _containers.RepeatedCompositeFieldContainer[_simulator_pb2.Entry]
         def __init__(self, entries: _Optional[_Iterable[_Union[_simulator_pb2.Entry, _Mapping]]] = ...) -> None: ...
+    class LateReward(_message.Message):
+        __slots__ = ["decision", "node", "reward"]
+        DECISION_FIELD_NUMBER: _ClassVar[int]
+        NODE_FIELD_NUMBER: _ClassVar[int]
+        REWARD_FIELD_NUMBER: _ClassVar[int]
+        decision: int
+        node: str
+        reward: float
+        def __init__(self, node: _Optional[str] = ..., decision: _Optional[int] = ..., reward: _Optional[float] = ...) -> None: ...
     CRASHED_FIELD_NUMBER: _ClassVar[int]
     DECISIONS_FIELD_NUMBER: _ClassVar[int]
     DETAILS_FIELD_NUMBER: _ClassVar[int]
@@ -145,6 +154,7 @@ class News(_message.Message):
     END_TERMINATED: News.End
     END_TRUNCATED: News.End
     END_UNSPECIFIED: News.End
+    LATE_REWARDS_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
     OVER_FIELD_NUMBER: _ClassVar[int]
@@ -161,6 +171,7 @@ class News(_message.Message):
     due: _containers.RepeatedScalarFieldContainer[str]
     elapsed: _containers.RepeatedScalarFieldContainer[float]
     ends: _containers.RepeatedScalarFieldContainer[News.End]
+    late_rewards: _containers.RepeatedCompositeFieldContainer[News.LateReward]
     nodes: _containers.RepeatedScalarFieldContainer[str]
     observations: bytes
     over: bool
@@ -171,7 +182,7 @@ class News(_message.Message):
     time: float
     times: _containers.RepeatedScalarFieldContainer[float]
     truncated: bool
-    def __init__(self, nodes: _Optional[_Iterable[str]] = ..., observations: _Optional[bytes] = ..., rewards: _Optional[_Iterable[float]] = ..., ends: _Optional[_Iterable[_Union[News.End, str]]] = ..., times: _Optional[_Iterable[float]] = ..., elapsed: _Optional[_Iterable[float]] = ..., decisions: _Optional[_Iterable[int]] = ..., details: _Optional[_Iterable[_Union[News.Detail, _Mapping]]] = ..., due: _Optional[_Iterable[str]] = ..., team_reward: _Optional[float] = ..., state: _Optional[bytes] = ..., over: bool = ..., truncated: bool = ..., crashed: bool = ..., seed: _Optional[int] = ..., time: _Optional[float] = ...) -> None: ...
+    def __init__(self, nodes: _Optional[_Iterable[str]] = ..., observations: _Optional[bytes] = ..., rewards: _Optional[_Iterable[float]] = ..., ends: _Optional[_Iterable[_Union[News.End, str]]] = ..., times: _Optional[_Iterable[float]] = ..., elapsed: _Optional[_Iterable[float]] = ..., decisions: _Optional[_Iterable[int]] = ..., details: _Optional[_Iterable[_Union[News.Detail, _Mapping]]] = ..., due: _Optional[_Iterable[str]] = ..., team_reward: _Optional[float] = ..., state: _Optional[bytes] = ..., over: bool = ..., truncated: bool = ..., crashed: bool = ..., seed: _Optional[int] = ..., time: _Optional[float] = ..., late_rewards: _Optional[_Iterable[_Union[News.LateReward, _Mapping]]] = ...) -> None: ...
 
 class Result(_message.Message):
     __slots__ = ["condition", "end", "index", "metrics", "nodes", "seed", "sim_time"]

@@ -46,8 +46,7 @@ def in_the_table(run, keep=lambda row: row["agent"]):
 
 def test_the_simulators_forced_choices_make_a_data_set(tmp_path, read):
     scenario = uneven(tmp_path, "[simulator.parameters]\nforced = 1\nlate = 1\n")
-    with pytest.warns(cb.CosimWarning, match="after it had left"):
-        run = cb.run(scenario, episodes=2, **KEPT)
+    run = cb.run(scenario, episodes=2, **KEPT)
     datasets = read(run)
     assert list(datasets) == ["all-train-v0"]
     assert lives(datasets) == in_the_table(run)
@@ -91,9 +90,10 @@ def test_a_resumed_run_has_each_life_once(tmp_path, read, caplog):
 
 def test_a_stored_run_goes_on_and_its_data_set_has_the_old_episode_too(tmp_path, read):
     shutil.copytree(ROOT / "tests/stored/with-transitions", tmp_path, dirs_exist_ok=True)
-    run = cb.run(out="run", recover=True, episodes=2, progress=False)
+    # With the defaults that it began with, its first update needs 64 transitions.
+    run = cb.run(out="run", recover=True, episodes=13, progress=False)
     assert lives(read(run)) == in_the_table(run)
-    assert [life[0] for life in lives(read(run))] == [0, 0, 1, 1]
+    assert [life[0] for life in lives(read(run))] == sorted([*range(13)] * 2)
 
 
 NESTED = """

@@ -79,7 +79,10 @@ def scrambled(kind, options, observation_space, action_space, dice):
             weights[name] = dice.normal(0, spread, array.shape)
             if name.endswith("variance"):  # The smallest of these bring inputs to their limits.
                 weights[name] = 10 ** dice.uniform(-3, 1, array.shape)
+            if name.endswith("rate"):  # Or the statistics would be of no samples.
+                weights[name] = np.array(0.01)
         policy.set_weights(weights)
+        policy.set_drawing(False)
     return policy
 
 
@@ -152,6 +155,48 @@ def test_all_evaluators_agree_in_each_space(tmp_path, cpp_player):
     seen = list(OBSERVATIONS)
     chosen = [(k, o, seen[i % len(seen)], taken) for i, (k, o, taken) in enumerate(pairs)]
     compare(tmp_path, cpp_player, chosen, 40)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(400)
+def test_a_policy_that_draws_takes_the_same_actions_in_both_clients_and_as_often_in_onnx(
+    tmp_path, cpp_player
+):
+    need_modules("stable_baselines3", "onnx", "onnxruntime")
+    kinds = {"actor-critic": "mixed", "q-learning": "Discrete", "sb3-dqn": "Discrete"}
+    kinds = [*kinds.items(), ("sb3-ppo", "choices"), ("sb3-ppo", "Box"), ("sb3-sac", "Box")]
+    dice, seen, lines, expected, many = np.random.default_rng(0), np.float32([0.5]), [], [], []
+    for i, (kind, taken) in enumerate(kinds):
+        spaces = Box(0, 1, (1,)), ACTIONS[taken]
+        policy = load_policy(kind, ROOT)(*spaces, seed=0)
+        weights = policy.get_weights()
+        tilted = {
+            name: dice.normal(0, 0.2, w.shape) for name, w in weights.items() if "bias" in name
+        }
+        policy.set_weights(weights | tilted)
+        message = file_of(policy, *spaces)
+        (folder := tmp_path / f"{i}.cosim").write_bytes(write_policy_file(message))
+        (tmp_path / f"{i}.onnx").write_bytes(write_onnx(PolicyFile(message).policies[0]))
+        masks = np.ones((2000, 5), bool)
+        np.savez(tmp_path / f"{i}.npz", observation=np.full((2000, 1), 0.5), action_mask=masks)
+        lines += [
+            ["open", str(folder)],
+            ["declare", "n", *spaces],
+            *[["decide", "n", seen, {}]] * 9,
+        ]
+        asked = [Decision(episode=0, node="n", observation=seen, info={})] * 2000
+        actions = policy.act(asked, explore=False)
+        expected += [[], [], *(numbers(in_sorted_order(spaces[1]), a) for a in actions[:9])]
+        many.append(np.array([numbers(spaces[1], action) for action in actions], float))
+    for played in (cpp_player(lines), play_in_python(lines)):
+        assert played == [pytest.approx(each, rel=1e-5, abs=1e-5) for each in expected]
+    run_onnx(tmp_path)
+    for i, own in enumerate(many):
+        runtime, spread = np.load(tmp_path / f"{i}.npy"), own.std(axis=0)
+        assert spread.max() > 0.1
+        # The runtime's generator has no seed, so these are six standard errors.
+        for figure in (np.mean, np.std):
+            assert (abs(figure(runtime, axis=0) - figure(own, axis=0)) <= 0.2 * spread).all()
 
 
 @pytest.mark.slow

@@ -60,7 +60,7 @@ def test_what_is_no_such_file_is_refused_by_name(player, opened, tmp_path):
     data = write_policy_file(good())
     huge = data[:12] + struct.pack("<I", limits.POLICY_FILE_BYTES) + data[16:]
     cases = {
-        "has version 2, and this cosimbridge reads up to 1; install a later one": framed(b"", 2),
+        "has version 3, and this cosimbridge reads up to 2; install a later one": framed(b"", 3),
         "was not written by `cosim export --format cosim`": b"\x08\x08\x12\x0bcosimbridge" * 3,
         "has more than 64 MiB": huge,
         "is damaged: its header does not fit its content": data[:-1] + b"\xff",

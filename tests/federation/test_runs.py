@@ -177,8 +177,8 @@ def test_rule_19_a_model_changes_only_by_what_has_been_delivered_to_its_holder(c
     ]
 
 
-# Two networks of 3, 4 and then 4 or 1 units have 57 weights in 8 arrays. The statistics are 7.
-@pytest.mark.parametrize(("compress", "size"), [("int8", 57 + 8 * 4), slow("topk:0.1", 6 * 8)])
+# Two networks of 3, 4 and then 4 or 5 units have 77 weights in 8 arrays. The statistics are 32.
+@pytest.mark.parametrize(("compress", "size"), [("int8", 77 + 8 * 4), slow("topk:0.1", 8 * 8)])
 def test_rule_20_a_transfers_size_is_that_of_its_bytes_and_a_link_carries_one(
     play, tmp_path, compress, size
 ):
@@ -187,7 +187,7 @@ def test_rule_20_a_transfers_size_is_that_of_its_bytes_and_a_link_carries_one(
     carried = [line.split()[1:5] for line in (tmp_path / "notes.txt").read_text().splitlines()]
     written = [[row[c] for c in ("kind", "source", "destination", "bytes")] for row in transfers]
     assert sorted(carried) == sorted(written)
-    assert {(kind, int(n)) for kind, *_, n in carried} == {("update", size + 56), ("model", 512)}
+    assert {(kind, int(n)) for kind, *_, n in carried} == {("update", size + 256), ("model", 872)}
     own = [(row["sent"], row["status"]) for row in transfers if row["source"] == "rsu[0]"]
     assert own == [("1.0", "delivered"), ("4.0", "delivered"), ("7.0", "unfinished")]
 
@@ -272,7 +272,7 @@ def test_rule_24_a_run_killed_with_sigkill_resumes_to_the_same_tables(play, tmp_
 @pytest.mark.long
 def test_rule_25_one_seed_gives_one_run_inline_and_in_processes(play):
     keys = f"{BOTH} {LEARNER} {HIERARCHY} federation.strategy=fedprox federation.fraction=0.8"
-    keys += " federation.network=formula federation.loss=0.2 federation.bandwidth=10kbps .wakes=1"
+    keys += " federation.network=formula federation.loss=0.2 federation.bandwidth=17kbps .wakes=1"
     keys += " agent.all.nodes=rsu[0],car[*]"
     inline = results(play(keys))
     assert inline == results(play(keys, "agent.all.isolation=process", out="apart"))
@@ -294,7 +294,7 @@ def test_rule_25_simulated_time_never_waits_for_a_round(play, caplog):
 def test_the_global_model_learns_exactly_the_parts_whose_updates_get_through(play, kind, cut):
     keys = f"{RSUS} .rsus=4" if kind == "rsu" else f"{CARS} .rsus=0 .cars=1 .pace=4"
     keys += " .cut=" + json.dumps([f"{kind}[{i}]>" for i in cut]) + " .length=9 .delay=0.25"
-    for option in ("batch_size=8", "gamma=0", "normalize=no", "learning_rate=0.01"):
+    for option in ("normalize=no", "play=likeliest"):
         keys += f" agent.all.options.{option}"
     folder = play(keys, "run.episodes=8 run.eval_episodes=1")
     evaluated = [row for row in rows(folder) if row["phase"] == "eval"]

@@ -15,9 +15,13 @@ pytest.importorskip("stable_baselines3")
 from cosimbridge.adapters.sb3 import DQN, PPO, SAC  # noqa: E402
 
 SMALL = {"policy_kwargs": {"net_arch": [16]}, "learning_rate": 0.01, "gamma": 0.5}
+SMALL |= {"play": "likeliest"}
+RAW = {"scale_rewards": False, "normalize": False}
 OPTIONS = {
     PPO: SMALL | {"n_steps": 64, "batch_size": 32, "n_epochs": 4},
-    DQN: SMALL | {"learning_starts": 20, "target_update_interval": 25, "total_timesteps": 3000},
+    DQN: SMALL
+    | {"learning_starts": 20, "target_update_interval": 25, "total_timesteps": 3000}
+    | {"train_freq": 4},
     SAC: SMALL | {"learning_starts": 20, "batch_size": 32, "train_freq": 4, "ent_coef": "auto_0.1"},
 }
 ACTIONS = {PPO: Discrete(2, start=5), DQN: Discrete(2, start=5), SAC: Box(5, 6, (1,))}
@@ -69,7 +73,8 @@ def train(policy, episodes, forced=None):
 
 
 def distance(first, second):
-    return sum(np.abs(first[name] - second[name]).sum() for name in first)
+    trained = (name for name in first if "normalizer" not in name)
+    return sum(np.abs(first[name] - second[name]).sum() for name in trained)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +111,7 @@ def test_a_resumed_run_equals_an_unbroken_one(cls, options, tmp_path):
     unbroken, resumed = make(cls, **options), make(cls, seed=9, **options)
     train(unbroken, range(11))
     unbroken.save(tmp_path)
-    assert {path.suffix for path in tmp_path.iterdir()} == {".npz", ".json"}
+    assert {path.suffix for path in tmp_path.iterdir()} == {".npz", ".bin"}
     resumed.load(tmp_path)
     saved = resumed.get_weights()
     for policy in (unbroken, resumed):
@@ -122,7 +127,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused(cls, tmp_path):
     with pytest.raises(cb.ScenarioError, match="do not fit"):
         make(cls, policy_kwargs={"net_arch": [8]}).load(tmp_path)
     np.savez(tmp_path / "weights.npz", pickled=np.array([{}]))
-    with pytest.raises(cb.ScenarioError, match="is no checkpoint"):
+    with pytest.raises(cb.ScenarioError, match="is damaged"):
         make(cls).load(tmp_path)
 
 
@@ -141,7 +146,7 @@ def test_the_proximal_term_holds_the_weights(cls):
 
 
 def test_advantages_follow_each_trajectory():
-    policy = make(PPO, n_steps=6, batch_size=6, gae_lambda=1)
+    policy = make(PPO, n_steps=6, batch_size=6, gae_lambda=1, **RAW)
     weights = policy.get_weights()
     weights["value_net.weight"][:], weights["value_net.bias"][:] = 0, 8  # All states are worth 8.
     policy.set_weights(weights)
@@ -173,6 +178,7 @@ def test_forced_actions_teach_ppo_only_values():
     before = policy.get_weights()
     train(policy, range(10), forced=lambda: 5)
     changed = [name for name, w in policy.get_weights().items() if (w != before[name]).any()]
+    changed = [name for name in changed if "normalizer" not in name]
     assert changed == [name for name in before if "value_net" in name]
 
 
@@ -238,7 +244,8 @@ def test_target_networks_stay_with_their_clients(cls, personal):
     assert list(federation.model) == shared
     assert parts[0].bytes_up == sum(before[name].nbytes for name in shared)
     federation.begin_round()
-    assert [n for n, w in clients["b"].get_weights().items() if (w != before[n]).any()] == shared
+    changed = [n for n, w in clients["b"].get_weights().items() if (w != before[n]).any()]
+    assert {n for n in shared if "normalizer" not in n} <= set(changed) <= set(shared)
 
 
 def test_a_clients_first_target_network_is_the_global_model():
@@ -256,14 +263,14 @@ def test_keys_in_another_order_are_refused(tmp_path):
 
 @pytest.mark.parametrize(("end", "value"), [("truncated", 2), ("terminated", 1)])
 def test_dqn_counts_the_future_after_a_time_limit_and_not_after_an_end(end, value):
-    policy = make(DQN, train_freq=2)
+    policy = make(DQN, train_freq=2, **RAW)
     policy.observe([step("a", 0, 5, 1, 0, end)] * 300)
     row = torch.tensor([[1.0, 0, 1, 1, 1]])
     assert policy.model.q_net(row)[0, 0].item() == pytest.approx(value, abs=0.1)
 
 
 def test_gae_lambda_shortens_the_advantages():
-    policy = make(PPO, n_steps=2, batch_size=2, gae_lambda=0.25)
+    policy = make(PPO, n_steps=2, batch_size=2, gae_lambda=0.25, **RAW)
     policy.set_weights({name: 0 * array for name, array in policy.get_weights().items()})
     policy.observe([step("a", 0, 5, 1, 0), step("a", 0, 5, 16, 0, "terminated")])
     assert policy.model.rollout_buffer.returns.ravel().tolist() == [3, 16]
@@ -273,6 +280,6 @@ def test_dqn_keeps_both_masks_and_allows_what_was_forced():
     policy = make(DQN, Discrete(3))
     forced = step("a", 0, 1, 0, 0, action_mask=np.int8([1, 0, 0]), forced_action=1)
     policy.observe([dataclasses.replace(forced, info={"action_mask": np.int8([0, 0, 1])})])
-    buffer = policy.model.replay_buffer
-    assert buffer.observations[0, 0, 2:5].tolist() == [1, 1, 0]
-    assert buffer.next_observations[0, 0, 2:5].tolist() == [0, 0, 1]
+    sample = policy.model.replay_buffer.sample(1)
+    assert sample.observations[0, 2:5].tolist() == [1, 1, 0]
+    assert sample.next_observations[0, 2:5].tolist() == [0, 0, 1]

@@ -6,7 +6,6 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from cosimbridge import Decision, Transition
 from cosimbridge.policies.actor_critic import ActorCritic
-from cosimbridge.policies.parts.returns import Returns
 from cosimbridge.policies.q_learning import QLearning
 from cosimbridge.policies.simple import Constant, Random
 
@@ -47,7 +46,8 @@ def train_on_signs(policy, steps, seed=0):
 )
 def test_it_learns_from_observations_far_from_zero(cls, space, options):
     policy = cls(SEEN, space, seed=0, batch_size=16, **options)
-    train_on_signs(policy, 2500)
+    train_on_signs(policy, 1200)
+    policy.set_drawing(False)
     before = policy.get_weights()
     assert [decide(policy, 1000 + sign, False) for sign in (0, 1)] == pytest.approx([1, 2], abs=0.3)
     assert all((array == before[name]).all() for name, array in policy.get_weights().items())
@@ -56,9 +56,10 @@ def test_it_learns_from_observations_far_from_zero(cls, space, options):
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("rate", [0.003, 0.01])
 def test_replay_keeps_a_continuous_policy_near_its_good_samples(rate, seed):
-    options = {"memory": "replay", "batch_size": 16, "learning_rate": rate}
+    options = {"memory": "replay", "batch_size": 16, "learning_rate": rate, "train_every": 8}
     policy = ActorCritic(SEEN, Box(0, 3, ()), seed=seed, **options)
     train_on_signs(policy, 4000, seed)
+    policy.set_drawing(False)
     assert [decide(policy, 1000 + sign, False) for sign in (0, 1)] == pytest.approx([1, 2], abs=0.2)
 
 
@@ -75,18 +76,6 @@ def test_masks_are_honoured(cls, explore):
 def test_a_constant_that_is_masked_leaves_it_to_the_simulator():
     policy = Constant(SEEN, MultiDiscrete([2, 3]), seed=0, action=[1, 2])
     assert decide(policy, 0, True, action_mask=(np.int8([0, 1]), np.int8([1, 1, 0]))) is None
-
-
-def test_credits_go_to_their_decision_and_discounts_follow_the_clock():
-    returns, samples = Returns(0.5, 2, 8, by_time=True), []
-    steps = [
-        transition(reward=1, number=0, elapsed=2, credits=[(0, 1)]),
-        transition(reward=0, number=1, elapsed=1),
-        transition(reward=12, number=2, elapsed=1, credits=[(1, 8)], over=True),
-    ]
-    for step in steps:
-        samples += returns.add(step, {"kept": True}, {})
-    assert [(s["reward"], s["discount"]) for s in samples] == [(3, 0.125), (10, 0), (4, 0)]
 
 
 @pytest.mark.parametrize("batch", [1, 25])

@@ -3,13 +3,18 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 from support.cli import ROOT, cosim, rows, write_scenario
+from support.direct import DirectGym
 from support.needs import need_modules
+from support.tasks import TASKS, Model, Units
 
+from cosimbridge import Scenario
 from cosimbridge.federated import Federation, Uplink
 from cosimbridge.policies.actor_critic import ActorCritic
+from cosimbridge.policies.loading import load_policy
 
 pytestmark = pytest.mark.long
 
@@ -35,11 +40,38 @@ def test_a_checkpoint_of_the_first_release_scores_what_it_scored_then(tmp_path, 
     assert "does not hold its spaces" in said
 
 
+@pytest.mark.parametrize("name", RETURNS)
+def test_a_learner_of_the_first_release_trains_on_with_that_releases_defaults(name, tmp_path):
+    if "sb3" in name:
+        need_modules("stable_baselines3")
+    (agent,) = Scenario.load(STORED / f"{name}.ini").agents
+    checkpoint = next((STORED / name).glob("agents/*/n.0"))
+    actions = Discrete(3)
+    policies = [
+        load_policy(agent.policy, STORED)(Box(0, 1, (5,)), actions, seed=0, **agent.options | more)
+        for more in ({}, {"defaults": 0.1})
+    ]
+    for policy in policies:
+        policy.load(checkpoint)
+        before = policy.updates
+        TASKS["threshold"].play(Wide(DirectGym(lambda *_, p=policy: p, 0, learn=True), Units()))
+        policy.save(tmp_path)
+        policy.load(tmp_path)
+        assert policy.updates > before
+    np.testing.assert_equal(*(policy.get_weights() for policy in policies))
+
+
+class Wide(Model):
+    """With the five inputs of the stored checkpoints."""
+
+    def seen(self, values):
+        return np.resize(values, 5)
+
+
 def test_updates_that_the_first_release_had_under_way_arrive(tmp_path):
 
-    clients = {
-        f"n[{i}]": ActorCritic(Box(0, 1, (5,)), Discrete(3), seed=0, hidden=3) for i in "012"
-    }
+    options = {"seed": 0, "hidden": 3, "defaults": 0.1}
+    clients = {f"n[{i}]": ActorCritic(Box(0, 1, (5,)), Discrete(3), **options) for i in "012"}
     federation = Federation(clients, personal=["actor.1*"], uplink=Uplink(deadline=2, late="merge"))
     federation.load(STORED / "federated-actor-critic/agents/nodes/+federation")
     before = federation.model
@@ -69,10 +101,6 @@ LEARNER = """
 [agent.a]
 nodes = n[*]
 policy = actor-critic
-[agent.a.options]
-gamma = 0
-batch_size = 16
-learning_rate = 0.02
 [run]
 seed = 0
 episodes = 15

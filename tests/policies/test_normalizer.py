@@ -10,9 +10,9 @@ from cosimbridge.policies.actor_critic import ActorCritic
 
 
 def learner(seed=0):
-    """It never fills a batch, so only its statistics change."""
+    """Only its statistics change."""
     return ActorCritic(
-        Box(-np.inf, np.inf, (1,), np.float64), Discrete(2), seed=seed, batch_size=999
+        Box(-np.inf, np.inf, (1,), np.float64), Discrete(2), seed=seed, learning_rate=0
     )
 
 

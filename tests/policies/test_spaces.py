@@ -29,9 +29,9 @@ def numbers(action):
 @pytest.mark.long
 @pytest.mark.parametrize("forced", [False, True])
 def test_actor_critic_learns_each_part_of_a_nested_action(forced):
-    policy = ActorCritic(Discrete(2), NESTED, seed=0, batch_size=32, learning_rate=0.01)
+    policy = ActorCritic(Discrete(2), NESTED, seed=0, play="likeliest")
     NESTED.seed(0)
-    for sign in np.random.default_rng(0).integers(2, size=2500):
+    for sign in np.random.default_rng(0).integers(2, size=1500):
         where = {"episode": 0, "node": "a", "observation": sign}
         (action,) = policy.act([Decision(**where, info={})], explore=True)
         assert action in NESTED

@@ -4,17 +4,19 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
-from cosimbridge import Decision, Transition
+from cosimbridge import Decision, LateReward, ScenarioError, Transition
 from cosimbridge.policies.actor_critic import ActorCritic
+from cosimbridge.policies.parts.experience import Experience
 from cosimbridge.policies.parts.features import Features
 from cosimbridge.policies.parts.heads import make_head
 from cosimbridge.policies.parts.memory import Memory
 from cosimbridge.policies.parts.network import Adam, Network
-from cosimbridge.policies.parts.returns import Returns
+from cosimbridge.policies.parts.objective import Objective
 from cosimbridge.policies.q_learning import QLearning
 
 # With one-hot observations, such a network is a table.
-TABLE = {"hidden": [], "normalize": False, "gamma": 0.5}
+TABLE = {"hidden": [], "normalize": False, "gamma": 0.5, "scale_rewards": False}
+BY_SAMPLES = {"memory": "on-policy", "critic": "value"}
 
 
 def step(state=0, action=0, reward=0.0, after=0, *, episode=0, over=False, info=None, **before):
@@ -45,7 +47,7 @@ def gradients(monkeypatch):
 
 
 def test_actor_critics_gradient(gradients):
-    options = {"batch_size": 4, "epochs": 3, "entropy": 0}
+    options = BY_SAMPLES | {"batch_size": 4, "epochs": 3, "entropy": 0}
     policy = ActorCritic(Discrete(4), Discrete(3), seed=0, **TABLE, **options)
     set_table(policy, "actor", np.zeros((4, 3)))
     set_table(policy, "critic", [[8], [0], [-4], [2]])
@@ -72,13 +74,14 @@ def test_actor_critics_gradient(gradients):
 
 
 def test_a_forced_action_is_learned_in_place_of_the_chosen_one_even_if_masked(gradients):
-    policy = ActorCritic(Discrete(1), Discrete(2), seed=0, **TABLE, batch_size=1, entropy=0)
+    options = TABLE | BY_SAMPLES | {"batch_size": 1, "entropy": 0}
+    policy = ActorCritic(Discrete(1), Discrete(2), seed=0, **options)
     set_table(policy, "actor", [[0, 0]])
     set_table(policy, "critic", [[0]])
     info = {"action_mask": np.int8([1, 0]), "forced_action": 1}
     assert act(policy, 0, **info) == 0
     policy.observe([step(0, 1, 4.0, over=True, **info)])
-    assert gradients[0]["actor.0.weight"].tolist() == [[2, -2]]
+    assert gradients[0]["actor.0.weight"].tolist() == [pytest.approx([2, -2])]
 
 
 def test_q_learning_lets_its_network_choose_and_its_target_network_judge(gradients):
@@ -97,6 +100,12 @@ def test_the_proximal_term_pulls_towards_the_weights_as_they_were(gradients):
     set_table(policy, "q", [[0], [7]])
     policy.observe([step(over=True)])
     assert gradients[0]["q.0.weight"].tolist() == [[0], [2]]
+
+
+def test_an_option_of_the_replay_memory_is_refused_without_one():
+    policy = QLearning(Discrete(1), Discrete(2), seed=0, memory="on-policy", train_every=2)
+    with pytest.raises(ScenarioError, match="train_every has no effect without memory = replay"):
+        policy.observe([step()])
 
 
 def test_epsilon_falls_to_its_end_and_stays():
@@ -127,35 +136,59 @@ def test_a_resumed_learner_equals_an_unbroken_one(cls, tmp_path):
     np.testing.assert_equal(resumed.get_weights(), unbroken.get_weights())
 
 
-def rewards(returns, steps):
-    return [sample["reward"] for each in steps for sample in returns.add(each, {"kept": 1}, {})]
+def remembered(steps, gamma=1, window=np.inf, by="step", capacity=100):
+    objective = Objective(gamma, by, scale=False, surprises=0)
+    experience = Experience(Memory(capacity), objective, window)
+    for each in steps:
+        experience.add(each, {}, np.zeros(0))
+    return experience
 
 
-@pytest.mark.parametrize(("window", "right"), [(0, [1, 0, 0, 0, 8]), (2, [1, 0, 8, 0, 0])])
-def test_a_credit_beyond_the_window_goes_to_the_oldest_step_that_waits(window, right):
+def rewards(experience, n_step=1):
+    return experience.batch(np.arange(experience.memory.count), n_step)["reward"].tolist()
+
+
+@pytest.mark.parametrize(("window", "right"), [(0, [1, 0, 0, 0, 8]), (2, [1, 8, 0, 0, 0])])
+def test_a_credit_reaches_its_decision_beyond_the_window_too_unless_that_is_0(window, right):
     steps = [step(reward=1, decision=0, info={"credits": [(0, 1)]})]
     steps += [step(decision=number) for number in (1, 2, 3)]
     steps.append(step(reward=8, decision=4, info={"credits": [(1, 8)]}, over=True))
-    assert rewards(Returns(1, 1, window, by_time=False), steps) == right
+    assert rewards(remembered(steps, window=window)) == right
 
 
-def test_with_no_window_a_credit_counts_where_it_is_delivered():
-    steps = [step(decision=0), step(reward=8, decision=1, info={"credits": [(0, 8)]}, over=True)]
-    assert rewards(Returns(0.5, 2, 0, by_time=False), steps) == [4, 8]
+def test_a_reward_after_the_end_of_a_life_reaches_its_decision():
+    experience = remembered([step(decision=0), step(decision=1, over=True), step(episode=1)])
+    experience.add_late([LateReward(episode=0, node="a", decision=0, reward=8)])
+    assert rewards(experience) == [8, 0, 0]
+
+
+def test_a_step_is_not_learned_from_while_its_reward_may_still_come():
+    steps = [step(decision=number) for number in range(10)]
+    steps[3] = step(reward=1, decision=3, info={"credits": [(0, 1)]})
+    assert remembered(steps).unused(1).tolist() == list(range(7))
+
+
+def test_discounts_can_follow_the_clock():
+    steps = [
+        step(reward=1, decision=0, info={"elapsed": 2}),
+        step(reward=8, decision=1, info={"elapsed": 1}),
+        step(reward=4, decision=2, info={"elapsed": 1}, over=True),
+    ]
+    batch = remembered(steps, 0.5, by="elapsed").batch(np.arange(3), 2)
+    assert (batch["reward"].tolist(), batch["discount"].tolist()) == ([3, 10, 4], [0.125, 0, 0])
 
 
 def test_returns_span_n_steps_of_one_episode():
     steps = [step(reward=r, episode=e, over=r >= 40) for r, e in [(1, 0), (2, 1), (40, 0), (80, 1)]]
-    assert rewards(Returns(0.5, 2, 0, by_time=False), steps) == [21, 40, 42, 80]
+    assert rewards(remembered(steps, 0.5), 2) == [21, 42, 40, 80]
 
 
-def test_replay_draws_from_the_latest_samples_at_its_pace():
-    memory, dice = Memory(batch_size=4, every=3, capacity=10), np.random.default_rng(0)
-    batches = {count: memory.add({"n": count}, dice) for count in range(1, 301)}
-    assert [count for count, batch in batches.items() if batch] == list(range(6, 301, 3))
-    ages = [count - batch["n"] for count, batch in batches.items() if batch]
-    assert set(np.concatenate(ages)) == set(range(10))
-    assert max(np.ptp(batch["n"] % 10) for batch in batches.values() if batch) == 9
+@pytest.mark.parametrize(("recency", "newest"), [(1, 0.1), (2, 0.1**0.5)])
+def test_replay_draws_from_the_latest_samples(recency, newest):
+    experience = remembered([step()] * 300, capacity=10)
+    numbers = experience.draw(5000, np.random.default_rng(0), recency)
+    assert set(numbers) == set(range(290, 300))
+    assert np.mean(numbers == 299) == pytest.approx(newest, abs=0.02)
 
 
 def test_a_networks_gradient_is_that_of_its_outputs():
@@ -191,5 +224,6 @@ def test_a_number_from_minus_one_to_one_spans_a_box(dtype, action):
 
 def test_features_count_deviations_up_to_ten():
     features = Features(Box(0, 999, (1,)), normalize=True)
-    features.learn(np.array([[97.0], [103.0]]))
+    for steps, value in enumerate([97.0, 103.0], 1):
+        features.learn(np.array([value]), steps)
     assert features.scaled(np.array([[106.0], [999], [0]])).ravel() == pytest.approx([2, 10, -10])

@@ -13,8 +13,10 @@ from cosimbridge.policies.q_learning import QLearning
 
 STEPS = 2000
 TABLE = {"hidden": [], "normalize": False, "gamma": 0.5, "batch_size": 16}
+# The values are then in the units of the rewards, and those of the best policy.
+TABLE |= {"scale_rewards": False, "play": "likeliest", "train_every": 4, "n_step": 1}
 RATES = {"learning_rate": 0.1, "anneal_steps": STEPS}
-OWN = {ActorCritic: {}, QLearning: {"epsilon_end": 1.0, "target_every": 50, "train_every": 4}}
+OWN = {ActorCritic: {"entropy": 0.01}, QLearning: {"epsilon_end": 1.0, "target_every": 50}}
 each = pytest.mark.parametrize("cls", [ActorCritic, QLearning])
 
 
@@ -40,7 +42,9 @@ def table(policy, network):
 
 
 def values(policy):
-    return table(policy, "q" if isinstance(policy, QLearning) else "critic").max(axis=1)
+    if isinstance(policy, QLearning):
+        return table(policy, "q").max(axis=1)
+    return table(policy, "critic")[:, 0]
 
 
 def best(policy, state=0):
@@ -91,7 +95,7 @@ def test_the_discount_is_for_a_step_or_for_a_second(cls, by, value):
 
 
 @each
-@pytest.mark.parametrize("window", [3, 64])
+@pytest.mark.parametrize("window", [3, None])
 def test_a_late_credit_teaches_the_decision_that_earned_it(cls, window):
     earned = {}
 
@@ -103,6 +107,6 @@ def test_a_late_credit_teaches_the_decision_that_earned_it(cls, window):
         end = "truncated" if number == 39 else None
         return sum(reward for _, reward in credits), 1 - state, end, {"credits": credits}
 
-    policy = train(cls, task, credit_window=window)
+    policy = train(cls, task, **{"credit_window": window} if window else {})
     assert [best(policy, 0), best(policy, 1)] == [0, 1]
     assert values(policy) == pytest.approx([2, 2], abs=0.1)

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from support.cli import LEARNERS, SIGNS, cosim, line_with, rows, started, write_scenario
+from support.cli import LEARNERS, LIKELIEST, SIGNS, cosim, line_with, rows, started, write_scenario
 from support.confined import run_confined
 from support.needs import need_modules
 
@@ -97,7 +97,7 @@ RUN = "[run]\nepisodes = 6\nseed = 0\neval_every = 2\neval_episodes = 1\n[federa
 
 @pytest.mark.long
 def test_fedprox_with_mu_0_is_fedavg_wherever_the_clients_run(tmp_path):
-    scenario = write_scenario(tmp_path, LEARNERS + RUN + "episodes_per_round = 2\nfraction = 0.6")
+    scenario = write_scenario(tmp_path, LIKELIEST + RUN + "episodes_per_round = 2\nfraction = 0.6")
     ways = {
         "fedavg": [],
         "zero": ["--set=federation.strategy=fedprox", "--set=federation.mu=0"],
@@ -223,18 +223,17 @@ def test_stable_baselines3_is_federated_checkpointed_and_evaluated(tmp_path):
     suffixes = {
         path.suffix for path in (tmp_path / "a/checkpoints/latest/agents/nodes/n.0").iterdir()
     }
-    assert suffixes == {".npz", ".json"}
+    assert suffixes == {".npz", ".bin"}
 
 
 @pytest.mark.long
 def test_keys_and_sections_on_which_nothing_depends_are_warned_about(tmp_path):
-    rest = LEARNERS + "capacity = 9\n[agent.cars]\nnodes = car[*]\npolicy = actor-critic\n"
+    rest = LEARNERS + "[agent.cars]\nnodes = car[*]\npolicy = actor-critic\n"
     rest += "[federation]\ndeadline = 1s"
     said = cosim(tmp_path, "run", write_scenario(tmp_path, rest), "--episodes=1").stderr
     for text in [
         "deadline has no effect on an upload with no bandwidth",
         "[federation] has no effect on car[*] in [agent.cars]",
-        "the option capacity has no effect without memory = replay",
     ]:
         assert text in said
 

@@ -7,6 +7,7 @@ import re
 import pytest
 from support.cli import (
     LEARNERS,
+    LIKELIEST,
     ROOT,
     SIGNS,
     cosim,
@@ -92,7 +93,7 @@ def test_a_class_sees_each_life_whole_and_evaluation_never_observes(tmp_path):
 
 def test_one_seed_gives_one_table_wherever_the_policy_runs(tmp_path):
     scenario = write_scenario(
-        tmp_path, LEARNERS + "[run]\nepisodes = 4\nseed = 3\neval_episodes = 2"
+        tmp_path, LIKELIEST + "[run]\nepisodes = 4\nseed = 3\neval_episodes = 2"
     )
     ways = {
         "inline": [],

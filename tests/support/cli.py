@@ -36,6 +36,8 @@ policy = actor-critic
 [agent.nodes.options]
 batch_size = 8
 """
+# With --connect there is no trial, so only a fixed way to play gives the same tables.
+LIKELIEST = LEARNERS + "play = likeliest\n"
 
 
 def write_scenario(folder, rest=LEARNERS, body=SIGNS, **files):

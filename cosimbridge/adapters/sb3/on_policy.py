@@ -1,29 +1,22 @@
 """`policy = sb3-ppo`."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import stable_baselines3
 import torch
-from numpy.typing import NDArray
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 from cosimbridge.adapters.sb3.learner import LibraryLearner
-from cosimbridge.policies.interface import Decision, Transition, Weights
+from cosimbridge.errors import ScenarioError
+from cosimbridge.policies.learner import Figures
+from cosimbridge.policies.parts import schedules
+from cosimbridge.policies.parts.heads import Dice, even_spread
+from cosimbridge.policies.parts.memory import Memory
+from cosimbridge.policies.parts.network import Array, Layer
 
-
-class _RolloutStep(NamedTuple):
-    """One transition, kept until the next update."""
-
-    row: NDArray[Any]
-    action: NDArray[Any]
-    log_prob: float
-    reward: float
-    next_row: NDArray[Any]
-    terminated: bool
-    #: How many steps back in the rollout its trajectory's previous one is; 0 if there is none.
-    back: int
+# It holds the steps that wait for their rewards too.
+_LEAST_MEMORY = 20_000
 
 
 class _MaskedNetwork(ActorCriticPolicy):
@@ -37,79 +30,78 @@ class _MaskedNetwork(ActorCriticPolicy):
 
 
 class PPO(LibraryLearner):
-    """It updates after every `n_steps` transitions, from whichever trajectories they come."""
+    """A rollout has the steps of all trajectories, once their rewards have come."""
 
     name = "sb3-ppo"
     _algorithm = stable_baselines3.PPO
     _network = _MaskedNetwork
+    _defaults: ClassVar[dict[str, Any]] = {"gae_lambda": 0.5, "ent_coef": 0.01}
 
-    def _prepare(self) -> None:
+    def _make_memory(self, options: dict[str, Any]) -> Memory:
+        if "recency" in self._given:
+            raise ScenarioError("sb3-ppo has no replay memory, so it cannot take recency")
+        return Memory(max(2 * options.get("n_steps", 0), _LEAST_MEMORY), "n_steps")
+
+    def _connect(self) -> None:
         if self._spaces.choices:
             self.model.policy.pi_features_extractor.guard(self.model.policy.action_net)
-        self._rollout: list[_RolloutStep] = []
-        # By trajectory: the action before clipping with its log-probability, and the latest step.
-        self._chosen: dict[tuple[int, str], tuple[NDArray[Any], float]] = {}
-        self._latest: dict[tuple[int, str], int] = {}
 
     def _acting_modules(self) -> list[torch.nn.Module]:
         policy = self.model.policy
         return [policy.pi_features_extractor, policy.mlp_extractor.policy_net, policy.action_net]
 
-    def _explore(self, decisions: Sequence[Decision], rows: torch.Tensor) -> NDArray[Any]:
-        distribution = self.model.policy.get_distribution(rows)
-        sampled = distribution.sample()
-        actions: NDArray[Any] = sampled.numpy().reshape(len(rows), -1)
-        log_probs = distribution.log_prob(sampled).tolist()
-        for decision, action, log_prob in zip(decisions, actions, log_probs, strict=True):
-            self._chosen[decision.episode, decision.node] = action, log_prob
-        return actions
+    @property
+    def _log_deviations(self) -> Array:
+        logarithms: Array = self.model.policy.log_std.detach().numpy()
+        return logarithms
 
-    def _take(self, transition: Transition) -> None:
-        key, place = (transition.episode, transition.node), len(self._rollout)
-        row = self._spaces.row(transition.observation, transition.decision_info)
-        chosen = self._chosen.pop(key, None)
-        if chosen is None or "forced_action" in transition.decision_info:
-            row[-1], chosen = 0, (np.zeros(self.model.rollout_buffer.action_dim), 0.0)
-        next_row = self._spaces.row(transition.next_observation, transition.info)
-        back = place - self._latest.pop(key, place)
-        step = _RolloutStep(row, *chosen, transition.reward, next_row, transition.terminated, back)
-        self._rollout.append(step)
-        if not (transition.terminated or transition.truncated):
-            self._latest[key] = place
-        if len(self._rollout) == self.model.n_steps:
-            self._fill_buffer()
-            self._rollout, self._latest = [], {}
-            self._train()
+    def _spread(self, weights: Array) -> list[Layer]:
+        return even_spread(weights, 0.0 if self._spaces.choices else self._log_deviations)
 
-    def _fill_buffer(self) -> None:
+    def _choose(
+        self, rows: torch.Tensor, masks: Array, dice: Dice | None, explore: bool
+    ) -> tuple[Array, Array, Array]:
+        for module in self._acting_modules():
+            rows = module(rows)
+        outputs, head = rows.numpy().astype(np.float64), self._head
+        if self._spaces.choices:
+            codes = head.draw(outputs, masks, dice) if dice else head.best(outputs, masks)
+            return self._judged(codes, outputs, masks)
+        noise = dice.standard_normal(outputs.shape) if dice else np.zeros(outputs.shape)
+        logs = -(noise**2 / 2 + self._log_deviations + np.log(2 * np.pi) / 2).sum(axis=1)
+        return outputs + np.exp(self._log_deviations) * noise, logs, noise
+
+    @property
+    def _rollout_length(self) -> int:
+        given: int = self.model.n_steps
+        return given if "n_steps" in self._fixed else schedules.rollout_length(self.steps)
+
+    def _needs_to_update(self) -> str:
+        return f"{self._rollout_length} whose rewards have come (the option n_steps)"
+
+    def _learn(self, *, now: bool) -> Figures | None:
+        numbers = self._experience.unused(1 if now else self._rollout_length)
+        if not len(numbers):
+            return None
+        self._experience.use(numbers)
+        self._fill_buffer(numbers)
+        return self._train()
+
+    def _fill_buffer(self, numbers: Array) -> None:
         """Generalised advantage estimation, along each trajectory by itself."""
-        model, buffer, steps = self.model, self.model.rollout_buffer, self._experience()
+        model, buffer = self.model, self.model.rollout_buffer
+        steps = self._experience.batch(numbers, 1)
+        rows = self._rows(steps)
         with torch.no_grad():
-            values, next_values = (
-                model.policy.predict_values(torch.from_numpy(steps[name])).numpy().ravel()
-                for name in ("row", "next_row")
-            )
-        advantages = steps["reward"] + model.gamma * next_values * ~steps["terminated"] - values
-        for place in reversed(np.flatnonzero(steps["back"])):
-            previous = place - steps["back"][place]
-            advantages[previous] += model.gamma * model.gae_lambda * advantages[place]
+            values, next_values = (model.policy.predict_values(r).numpy().ravel() for r in rows)
+        advantages = steps["reward"] + steps["discount"] * next_values - values
+        later = np.searchsorted(numbers, steps["successor"])
+        for place in reversed(np.flatnonzero(np.isin(steps["successor"], numbers))):
+            share = steps["discount"][place] * model.gae_lambda
+            advantages[place] += share * advantages[later[place]]
+        buffer.buffer_size = len(numbers)
         buffer.reset()
-        buffer.observations[:, 0], buffer.actions[:, 0] = steps["row"], steps["action"]
+        buffer.observations[:, 0], buffer.actions[:, 0] = rows[0].numpy(), steps["code"]
         buffer.log_probs[:, 0], buffer.values[:, 0] = steps["log_prob"], values
         buffer.advantages[:, 0], buffer.returns[:, 0] = advantages, advantages + values
         buffer.full = True
-
-    def _experience(self) -> Weights:
-        return {
-            name: np.array([step[i] for step in self._rollout])
-            for i, name in enumerate(_RolloutStep._fields)
-        }
-
-    def _restore_experience(self, arrays: Weights) -> None:
-        steps = [
-            _RolloutStep(*parts)
-            for parts in zip(*(arrays[n] for n in _RolloutStep._fields), strict=True)
-        ]
-        # With a smaller n_steps than it was saved with, it starts a new rollout.
-        self._rollout = steps if len(steps) < self.model.n_steps else []
-        self._chosen, self._latest = {}, {}

@@ -8,6 +8,7 @@ import torch
 
 from cosimbridge.errors import ScenarioError, suggest
 from cosimbridge.policies.option_rules import Rule, check_options
+from cosimbridge.policies.parts.options import Options
 
 # They steer the library's own sampling loop or its logging, or need Python objects.
 _UNSUPPORTED = {
@@ -33,6 +34,7 @@ def library_options(
         for key in [*theirs, *own]
         if key not in _UNSUPPORTED | unfit
     }
+    rules |= Options.rules()
     for key in (options.keys() & theirs.keys()) - rules.keys():
         raise ScenarioError(
             f"{name} cannot take {key}; for that, run Stable-Baselines3 itself on a proxy"

@@ -1,6 +1,5 @@
 """A node's observations and actions as the flat rows that Stable-Baselines3 works on."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -11,24 +10,22 @@ from numpy.typing import NDArray
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 
 from cosimbridge.envs.flat import FlatActions
-from cosimbridge.policies.interface import flat_mask
-from cosimbridge.wire.elements import flatten
 from cosimbridge.wire.spaces import Space
 
 # In place of minus infinity, which would turn entropies into NaN.
 _FORBIDDEN = -1e8
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Translator(gymnasium.Env[Any, Any]):
     """To Stable-Baselines3 it is an env, of which only the spaces are used.
 
     An observation's row is its features, then its action mask, then 1 if the policy chose the
-    action itself. So the last two pass through the library's buffers; the networks do not see them.
+    action itself. So the last two reach the library's losses; the networks do not see them.
     Discrete actions count from zero, and bounded continuous ones lie in [-1, 1].
     """
 
     def __init__(self, observation_space: Space, action_space: Space) -> None:
-        self._observed = observation_space
         self._flat = FlatActions(action_space, 1)
         self.features = spaces.flatdim(observation_space)
         flat = self._flat.space
@@ -45,12 +42,11 @@ class Translator(gymnasium.Env[Any, Any]):
             self.action_space = spaces.Discrete(self.choices) if len(flat.nvec) == 1 else flat
         self.observation_space = spaces.Box(-np.inf, np.inf, (self.features + self.choices + 1,))
 
-    def row(self, observation: Any, info: Mapping[str, Any]) -> NDArray[np.float32]:
-        row = np.ones(self.features + self.choices + 1, np.float32)
-        row[: self.features] = np.asarray(flatten(self._observed, observation))
-        if (mask := flat_mask(info)) is not None:
-            row[self.features : -1] = mask
-        return row
+    def rows(self, features: NDArray[Any], masks: NDArray[Any], chosen: Any = 1) -> torch.Tensor:
+        rows = np.empty((len(features), self.features + self.choices + 1), np.float32)
+        rows[:, : self.features] = features.clip(-_LARGEST, _LARGEST)
+        rows[:, self.features : -1], rows[:, -1] = masks, chosen
+        return torch.from_numpy(rows)
 
     def to_node(self, action: NDArray[Any]) -> Any:
         action = np.ravel(action)

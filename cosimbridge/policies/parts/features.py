@@ -5,26 +5,38 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from cosimbridge.policies.interface import Weights
-from cosimbridge.policies.normalizer import NORMALIZER, Moments
+from cosimbridge.policies.normalizer import Moments
 from cosimbridge.policies.parts.network import Array
+from cosimbridge.policies.parts.statistics import Statistics
 from cosimbridge.wire.elements import flatten
 from cosimbridge.wire.spaces import Space
 
 # Observations may be infinite, and sums of their squares must not be.
 _LARGEST = 1e100
 _DEVIATIONS = 10.0
+# A spread below this share of the mean is the rounding of the statistics themselves.
+_ROUNDING = 1e-13
+# As a deviation, it turns any input into next to zero.
+_IGNORED = 1e200
+# The statistics take in this many observations at a time.
+_CHUNK = 32
 
 
 class Features:
-    """Scales by a running mean and variance, which change only in `learn`."""
+    """Scales by a running mean and variance, which change only in `learn`.
 
-    def __init__(self, space: Space, *, normalize: bool) -> None:
-        self._space, self._normalize = space, normalize
+    Without a `least_variance`, no unit is special, and an input that has never varied is ignored:
+    nothing can have been learned about it.
+    """
+
+    def __init__(
+        self, space: Space, *, normalize: bool, least_variance: float = 0.0, prefix: str = ""
+    ) -> None:
+        self._space, self._least_variance = space, least_variance
         self.size = int(spaces.flatdim(space))
-        self.statistics: Weights = {}
-        if normalize:
-            self.statistics = Moments(0, np.zeros(self.size), np.ones(self.size)).arrays(NORMALIZER)
+        #: One, or none if it does not scale.
+        self.statistics = [Statistics(prefix, self.size)] if normalize else []
+        self._scaled_by: Moments | None = None
 
     def raw(self, observation: Any) -> Array:
         if not isinstance(self._space, spaces.Box):
@@ -33,7 +45,7 @@ class Features:
         return np.maximum(np.minimum(vector, _LARGEST), -_LARGEST)
 
     def scaled(self, rows: Array) -> Array:
-        if not self._normalize:
+        if not self.statistics:
             return rows
         mean, deviation = self._moments()
         rows = (rows - mean) / deviation
@@ -41,18 +53,26 @@ class Features:
         return clipped
 
     def _moments(self) -> tuple[Array, Array]:
-        mean, variance, _ = self.statistics.values()
-        return mean, np.sqrt(variance + 1e-12)
+        moments = self.statistics[0].moments
+        if moments is not self._scaled_by:
+            self._scaled_by = moments
+            self._deviation = np.sqrt(moments.variance + self._least_variance)
+            if not self._least_variance:
+                varies = (self._deviation > _ROUNDING * np.abs(moments.mean)) & (moments.count > 0)
+                self._deviation[~varies] = _IGNORED
+        return moments.mean, self._deviation
 
     def scaling(self) -> dict[str, Any]:
         """What `scaled` does, as the fields of a DenseNetwork."""
-        if not self._normalize:
+        if not self.statistics:
             return {}
         mean, deviation = self._moments()
         return {"mean": mean, "deviation": deviation, "clip": _DEVIATIONS}
 
-    def learn(self, rows: Array) -> None:
-        if not self._normalize:
-            return
-        more = Moments(len(rows), rows.mean(axis=0), rows.var(axis=0))
-        self.statistics = (Moments.read(self.statistics, NORMALIZER) + more).arrays(NORMALIZER)
+    def learn(self, row: Array, steps: int) -> None:
+        """`steps` counts the rows so far."""
+        for statistics in self.statistics:
+            statistics.pending.append(row)
+            # At first every one counts, or an early update would see all features at their limits.
+            if len(statistics.pending) >= _CHUNK or steps <= _CHUNK:
+                statistics.flush()

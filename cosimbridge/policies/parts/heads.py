@@ -7,9 +7,14 @@ import numpy as np
 from gymnasium import spaces
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.policies.parts.network import Array
+from cosimbridge.policies.parts.network import Array, Layer
+from cosimbridge.policies.parts.schedules import COLDEST
 from cosimbridge.policies.simple import choice_counts
+from cosimbridge.sim.noise import Noise
 from cosimbridge.wire.spaces import Space
+
+#: A learner's generator while it explores, and the decisions' own noise in an evaluation.
+Dice = np.random.Generator | Noise
 
 _RULED_OUT = -1e30
 
@@ -25,6 +30,11 @@ class Choices:
         self._offsets = np.cumsum(counts) - counts
         self._parts = [slice(a, a + n) for a, n in zip(self._offsets, counts, strict=True)]
         self.size, self.code_size = int(counts.sum()), len(counts)
+        # For each output: its part, and which of that part's choices it is.
+        self._part_of = np.repeat(np.arange(len(counts)), counts)
+        self._choice_of = np.arange(self.size) - self._offsets[self._part_of]
+        #: Which of its outputs stand for choices.
+        self.choices = np.ones(self.size, bool)
 
     def to_action(self, code: Array) -> Any:
         return (code + self._start).astype(self._space.dtype).reshape(self._space.shape)[()]
@@ -44,9 +54,26 @@ class Choices:
         """Which outputs `best` uses, and the scale and the offset of each of those."""
         return np.ones(self.size, bool), np.ones(self.size), np.zeros(self.size)
 
-    def draw(self, outputs: Array, masks: Array, rng: np.random.Generator) -> Array:
+    def draw(self, outputs: Array, masks: Array, rng: Dice) -> Array:
         # The largest of the logits plus Gumbel noise is a draw from their softmax.
         return self.best(outputs + rng.gumbel(size=outputs.shape), masks)
+
+    def chances(self, outputs: Array, masks: Array) -> Array:
+        """Each choice's probability."""
+        scores = np.where(masks, outputs, _RULED_OUT)
+        scores = np.exp(scores - np.maximum.reduceat(scores, self._offsets, 1)[:, self._part_of])
+        chances: Array = scores / np.add.reduceat(scores, self._offsets, 1)[:, self._part_of]
+        return chances
+
+    def taken(self, codes: Array) -> Array:
+        """Whether each choice is in the action."""
+        taken: Array = codes[:, self._part_of] == self._choice_of
+        return taken
+
+    def surprise(self, outputs: Array, masks: Array, codes: Array) -> Array:
+        """For each output, a measure of the action whose expected value is zero."""
+        surprise: Array = self.taken(codes) - self.chances(outputs, masks)
+        return surprise
 
     def judge(
         self, outputs: Array, masks: Array, codes: Array
@@ -58,8 +85,9 @@ class Choices:
             own = logs[:, part]
             own -= own.max(axis=1, keepdims=True)
             own -= np.log(np.exp(own).sum(axis=1, keepdims=True))
-            part_entropy = -(np.exp(own) * own).sum(axis=1, keepdims=True)
-            spread[:, part] = -np.exp(own) * (own + part_entropy)
+            chances = np.exp(own)
+            part_entropy = -(chances * own).sum(axis=1, keepdims=True)
+            spread[:, part] = -chances * (own + part_entropy)
             entropy += part_entropy[:, 0]
         rows, places = np.arange(len(outputs))[:, None], codes.astype(int) + self._offsets
         slope = -np.exp(logs)
@@ -80,6 +108,7 @@ class Numbers:
         self.code_size = len(low)
         #: The means, then what sets the deviations.
         self.size = 2 * self.code_size
+        self.choices = np.zeros(self.size, bool)
 
     def to_action(self, code: Array) -> Any:
         values = np.clip(self._middle + self._radius * code, self._low, self._high)
@@ -103,10 +132,19 @@ class Numbers:
     def scaling(self) -> tuple[Array, Array, Array]:
         return np.arange(self.size) < self.code_size, self._radius, self._middle
 
-    def draw(self, outputs: Array, masks: Array, rng: np.random.Generator) -> Array:
+    def draw(self, outputs: Array, masks: Array, rng: Dice) -> Array:
         means, logs, _ = self._split(outputs)
-        codes: Array = rng.normal(means, np.exp(logs))
+        codes: Array = means + np.exp(logs) * rng.standard_normal(means.shape)
         return codes
+
+    def chances(self, outputs: Array, masks: Array) -> Array:
+        return outputs[:, :0]
+
+    def taken(self, codes: Array) -> Array:
+        return codes[:, :0]
+
+    def surprise(self, outputs: Array, masks: Array, codes: Array) -> Array:
+        return self.judge(outputs, masks, codes)[2]
 
     def judge(
         self, outputs: Array, masks: Array, codes: Array
@@ -131,6 +169,7 @@ class Several:
         self._code_ends = np.cumsum([head.code_size for head in self._heads.values()])
         self.size: int = int(self._output_ends[-1])
         self.code_size: int = int(self._code_ends[-1])
+        self.choices: Array = np.hstack([head.choices for head in self._heads.values()])
 
     def to_action(self, code: Array) -> Any:
         codes = np.split(code, self._code_ends[:-1])
@@ -152,8 +191,18 @@ class Several:
         used, scales, offsets = zip(*(head.scaling() for head in self._heads.values()), strict=True)
         return np.hstack(used), np.hstack(scales), np.hstack(offsets)
 
-    def draw(self, outputs: Array, masks: Array, rng: np.random.Generator) -> Array:
+    def draw(self, outputs: Array, masks: Array, rng: Dice) -> Array:
         return np.hstack([head.draw(o, m, rng) for head, o, m in self._split(outputs, masks)])
+
+    def chances(self, outputs: Array, masks: Array) -> Array:
+        return np.hstack([head.chances(o, m) for head, o, m in self._split(outputs, masks)])
+
+    def taken(self, codes: Array) -> Array:
+        pairs = zip(self._heads.values(), np.hsplit(codes, self._code_ends[:-1]), strict=True)
+        return np.hstack([head.taken(own) for head, own in pairs])
+
+    def surprise(self, outputs: Array, masks: Array, codes: Array) -> Array:
+        return self.judge(outputs, masks, codes)[2]
 
     def judge(
         self, outputs: Array, masks: Array, codes: Array
@@ -180,3 +229,33 @@ def make_head(space: Space) -> Head:
     raise ScenarioError(
         f"it acts in a Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple, not in {space}"
     )
+
+
+def draw_by_values(
+    head: Head, values: Array, masks: Array, dice: Dice, temperature: float, epsilon: float
+) -> tuple[Array, Array]:
+    """From the softmax of a Q-network's values, or evenly with the probability `epsilon`.
+
+    Returns the codes, and the logarithms of the chances that they were drawn with.
+    """
+    even = masks / masks.sum(axis=1, keepdims=True)
+    if not epsilon:
+        return head.draw(values / temperature, masks, dice), values / temperature
+    chances = (1 - epsilon) * head.chances(values / temperature, masks) + epsilon * even
+    scores = np.log(chances + COLDEST)
+    return head.draw(scores, masks, dice), scores
+
+
+def even_spread(weights: Array, logarithms: Array | float) -> list[Layer]:
+    """The `spread` of a DenseNetwork, if it is the same for all observations."""
+    return [(0 * weights, logarithms + np.zeros(weights.shape[1]), "identity")]
+
+
+def spread_layers(head: Head, weights: Array, bias: Array) -> list[Layer]:
+    """The `spread` of a DenseNetwork that draws as the head does, after this last layer."""
+    used = head.scaling()[0]
+    numbers = ~head.choices[used]
+    # The outputs that are not used set the deviations of the numbers, in their order.
+    inner = weights[:, ~used] / 2, bias[~used] / 2 + 0.2, "tanh"
+    outer = 2 * np.eye(len(numbers))[numbers], -1.0 * numbers, "identity"
+    return [inner, outer] if numbers.any() else even_spread(weights, 0.0)

@@ -1,4 +1,4 @@
-"""Where samples wait for an update: used once and dropped, or replayed."""
+"""The latest samples, in columns."""
 
 import logging
 import math
@@ -29,43 +29,43 @@ def _reserve(size: int) -> int:
 
 
 class Memory:
-    """Gives a batch for every `every` samples, however they arrive.
+    """A ring of samples. They are numbered from 0, and it holds those from `first` to `count`.
 
-    With a `capacity`, that batch is drawn from the latest so many. Without, it is the samples
-    since the previous batch.
+    `option` is the name under which the user sets the capacity.
     """
 
-    def __init__(self, batch_size: int, every: int, capacity: int | None) -> None:
-        self._batch_size, self._replay = batch_size, capacity is not None
-        self._every = every if self._replay else batch_size
-        self._capacity = capacity or batch_size
-        self._columns: Batch = {}
-        self._count = 0
+    def __init__(self, capacity: int, option: str = "capacity") -> None:
+        self.capacity, self._option = capacity, option
+        #: A sample's row is its number modulo the capacity.
+        self.columns: Batch = {}
+        self.first = self.count = 0
         self._release: Callable[[], object] = int
 
-    def add(self, sample: dict[str, Any], rng: np.random.Generator) -> Batch | None:
-        if not self._columns:
+    def add(self, sample: dict[str, Any]) -> int:
+        """Returns its number."""
+        if not self.columns:
             self._allocate({name: np.asarray(value)[None] for name, value in sample.items()})
+        row = self.count % self.capacity
         for name, value in sample.items():
-            self._columns[name][self._count % self._capacity] = value
-        self._count += 1
-        if self._count % self._every or self._count < self._batch_size:
-            return None
-        if not self._replay:
-            return self._columns
-        rows = rng.integers(min(self._count, self._capacity), size=self._batch_size)
-        return {name: column[rows] for name, column in self._columns.items()}
+            self.columns[name][row] = value
+        self.count += 1
+        self.first = max(self.first, self.count - self.capacity)
+        return self.count - 1
+
+    def take(self, numbers: Array) -> Batch:
+        rows = numbers % self.capacity
+        return {name: column.take(rows, axis=0) for name, column in self.columns.items()}
 
     def _allocate(self, like: Batch) -> None:
         each = sum(rows.itemsize * math.prod(rows.shape[1:]) for rows in like.values())
-        size, option = self._capacity * each, "capacity" if self._replay else "batch_size"
+        size = self.capacity * each
         cure = (
-            f"{self._capacity:,} samples of {each:,} bytes need {size / 2**30:.1f} GiB; "
-            f"lower the option {option}, or make the observations smaller"
+            f"{self.capacity:,} samples of {each:,} bytes need {size / 2**30:.1f} GiB; "
+            f"lower the option {self._option}, or make the observations smaller"
         )
         try:
-            self._columns = {
-                name: np.zeros((self._capacity, *rows.shape[1:]), rows.dtype)
+            self.columns = {
+                name: np.zeros((self.capacity, *rows.shape[1:]), rows.dtype)
                 for name, rows in like.items()
             }
         except (MemoryError, ValueError):
@@ -83,14 +83,20 @@ class Memory:
             )
 
     def state(self) -> dict[str, Any]:
-        columns = {name: column[: self._count] for name, column in self._columns.items()}
-        return {"count": self._count, "capacity": self._capacity, "columns": columns}
+        """The columns have the oldest sample first."""
+        return {"count": self.count, "columns": self.take(np.arange(self.first, self.count))}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """A memory of another size starts empty."""
-        self._columns, self._count = {}, 0
-        if state["capacity"] == self._capacity:
-            self._count = state["count"]
+        """If not all samples fit, it keeps the latest."""
+        self.columns, self.count = {}, state["count"]
+        held = min(len(next(iter(state["columns"].values()), ())), self.capacity)
+        self.first = self.count - held
+        if held:
             self._allocate(state["columns"])
-            for name, rows in state["columns"].items():
-                self._columns[name][: len(rows)] = rows
+            rows = np.arange(self.first, self.count) % self.capacity
+            for name, column in state["columns"].items():
+                self.columns[name][rows] = column[-held:]
+
+    def resize(self, capacity: int) -> None:
+        state, self.capacity = self.state(), capacity
+        self.restore(state)

@@ -1,6 +1,7 @@
 """A small multilayer perceptron, and Adam to train it."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from cosimbridge.policies.interface import Weights
 
 Array = NDArray[Any]
+#: As in a DenseNetwork: weights, bias and activation.
+Layer = tuple[Array, Array, str]
 
 
 class Network:
@@ -39,7 +42,7 @@ class Network:
         outputs.append(outputs[-1] @ weights[weight] + weights[bias])
         return outputs
 
-    def layers(self, weights: Weights) -> list[tuple[Array, Array, str]]:
+    def layers(self, weights: Weights) -> list[Layer]:
         """As a DenseNetwork has them."""
         activations = ["tanh"] * (len(self._layers) - 1) + ["identity"]
         pairs = zip(self._layers, activations, strict=True)
@@ -56,17 +59,19 @@ class Network:
 
 
 class Adam:
-    """The optimizer, with its running moments for each weight."""
+    """The optimizer, with its running moments for all weights in one row."""
 
     def __init__(self, weights: Weights) -> None:
         self.count = 0
-        self.mean = {name: np.zeros_like(array) for name, array in weights.items()}
-        self.square = {name: np.zeros_like(array) for name, array in weights.items()}
+        self.mean, self.square = np.zeros((2, sum(array.size for array in weights.values())))
 
     def step(self, weights: Weights, gradient: Weights, rate: float) -> None:
         self.count += 1
-        rate *= np.sqrt(1 - 0.999**self.count) / (1 - 0.9**self.count)
-        for name, slope in gradient.items():
-            self.mean[name] += 0.1 * (slope - self.mean[name])
-            self.square[name] += 0.001 * (slope**2 - self.square[name])
-            weights[name] -= rate * self.mean[name] / (np.sqrt(self.square[name]) + 1e-8)
+        rate *= math.sqrt(1 - 0.999**self.count) / (1 - 0.9**self.count)
+        slope = np.concatenate([gradient[name].ravel() for name in weights])
+        self.mean += 0.1 * (slope - self.mean)
+        self.square += 0.001 * (slope**2 - self.square)
+        change, at = rate * self.mean / (np.sqrt(self.square) + 1e-8), 0
+        for array in weights.values():
+            array -= change[at : at + array.size].reshape(array.shape)
+            at += array.size

@@ -9,9 +9,10 @@ from typing import Any
 from cosimbridge.envs.handle import ClaimHandle
 from cosimbridge.envs.proxy import Proxy
 from cosimbridge.errors import InvalidAction, ScenarioError, UsageError
+from cosimbridge.policies import released
 from cosimbridge.policies import weights as stored
 from cosimbridge.policies.export import describe
-from cosimbridge.policies.interface import Decision, Transition
+from cosimbridge.policies.interface import Decision, LateReward, Transition
 from cosimbridge.policies.loading import check_call, load_policy
 from cosimbridge.policies.user import UserCodeError, UserErrors
 from cosimbridge.wire import simulator_pb2 as pb
@@ -19,6 +20,9 @@ from cosimbridge.wire.spaces import read_space
 
 _OPTIONAL = (
     "observe",
+    "observe_late",
+    "why_untrained",
+    "set_drawing",
     "get_weights",
     "set_weights",
     "local_weights",
@@ -63,6 +67,7 @@ class PolicyCaller:
     def __init__(self) -> None:
         self._policy: Any = None
         self._who = "a policy"
+        self._drawing: bool | None = None
         # While there are any, each node has its own policy, and this one rests.
         self._lives: dict[str, PolicyCaller] = {}
 
@@ -121,7 +126,9 @@ class PolicyCaller:
     def add_life(self, node: str, seed: int) -> None:
         life = self._lives[node] = PolicyCaller()
         life._target, life._who = self._target, f"{self._who} ({node})"
-        life.build(self._recipe[0], seed, self._recipe[1])
+        life.build(self._recipe[0], seed, self._recipe[1] | released.options_of(self._policy))
+        if self._drawing is not None:
+            life.set_drawing(self._drawing)
 
     def call_life(self, node: str, verb: str, *arguments: Any) -> Any:
         return getattr(self._lives[node], verb)(*arguments)
@@ -186,6 +193,20 @@ class PolicyCaller:
             raise UserCodeError(
                 f"{self._who} returned {kind} from observe; expected a dict of numbers, or None"
             ) from None
+
+    def observe_late(self, rows: Sequence[tuple[int, str, int, float]]) -> None:
+        rewards = [LateReward(episode=e, node=n, decision=d, reward=r) for e, n, d, r in rows]
+        with UserErrors(self._who):
+            self._policy.observe_late(rewards)
+
+    def why_untrained(self) -> str:
+        with UserErrors(self._who):
+            return str(self._policy.why_untrained() or "")
+
+    def set_drawing(self, drawing: bool) -> bool:
+        self._drawing = drawing
+        with UserErrors(self._who):
+            return bool(self._policy.set_drawing(drawing))
 
     def get_weights(self) -> Any:
         with UserErrors(self._who):

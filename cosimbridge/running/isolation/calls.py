@@ -10,7 +10,7 @@ from cosimbridge.policies.interface import Decision, Transition
 from cosimbridge.policies.user import UserCodeError
 
 #: Raise it when the calls change, since the process may run another install of cosimbridge.
-VERSION = 5
+VERSION = 6
 #: All that a message's length can say, since weights may be large.
 MOST_BYTES = 2**32 - 1
 

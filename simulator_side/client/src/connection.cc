@@ -164,7 +164,7 @@ private:
     pb::Reply play(const pb::Request& request)
     {
         try {
-            return player->answer(request);
+            return player->answer(request, terms.seed);
         } catch (const Misfit& misfit) {
             refuse(misfit.what());
         }

@@ -50,6 +50,49 @@ double activate(pb::Activation activation, double x)
     }
 }
 
+/// Replaces `values` by the layer's sums. `room` is for the work.
+void addUp(const DensePolicy::Dense& layer, std::vector<double>& values, std::vector<double>& room)
+{
+    room = layer.bias;
+    const double* weight = layer.weights.data();
+    for (const double input : values) {
+        for (double& sum : room)
+            sum += input * *weight++;
+    }
+    values.swap(room);
+}
+
+void activate(const DensePolicy::Dense& layer, std::vector<double>& sums)
+{
+    for (double& sum : sums)
+        sum = activate(layer.activation, sum);
+}
+
+// policy.proto defines the noise.
+constexpr std::uint64_t golden = 0x9e3779b97f4a7c15;
+constexpr double pi = 3.14159265358979323846;
+
+std::uint64_t mix(std::uint64_t x)
+{
+    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
+    x = (x ^ x >> 27) * 0x94d049bb133111eb;
+    return x ^ x >> 31;
+}
+
+std::uint64_t keyOf(const Occasion& occasion)
+{
+    std::uint64_t key = 0, parts[] = {occasion.seed, crc32(occasion.node), occasion.decision, 0};
+    std::memcpy(&parts[3], &occasion.time, sizeof occasion.time);
+    for (const std::uint64_t part : parts)
+        key = mix(key + part + golden);
+    return key;
+}
+
+double uniform(std::uint64_t key, std::uint64_t place)
+{
+    return std::ldexp(static_cast<double>(mix(key + place * golden) >> 12) + 0.5, -52);
+}
+
 /// The element's value that is nearest to `number`, as far as its bounds and dtype allow.
 long double nearest(const Space::Layout& space, std::size_t at, long double number)
 {
@@ -102,10 +145,11 @@ void Evaluator::locate(const Space& own, const Space& declared, std::size_t at,
     }
 }
 
-bool Evaluator::act(const char* observation, const std::string& mask, char* action)
+bool Evaluator::act(const char* observation, const std::string& mask, const Occasion& occasion,
+                    char* action)
 {
     readInputs(observation);
-    runLayers();
+    runLayers(occasion);
     return writeAction(mask, action);
 }
 
@@ -135,18 +179,40 @@ void Evaluator::readInputs(const char* observation)
     }
 }
 
-void Evaluator::runLayers()
+void Evaluator::addNoise(const Occasion& occasion)
+{
+    for (const DensePolicy::Dense& layer : policy_.spread) {
+        addUp(layer, spread_, next_);
+        activate(layer, spread_);
+    }
+    const std::uint64_t key = keyOf(occasion);
+    std::size_t k = 0;
+    for (const Part& part : acted_) {
+        const Space::Layout& space = *part.space;
+        const bool competes = policy_.byLargest && space.kind != Kind::Box;
+        std::size_t end = k;
+        for (std::size_t i = 0; i * sizeOf(space.dtype) < space.size; ++i) {
+            const auto choices = space.choices.empty() ? 2 : space.choices[i];
+            end += competes ? static_cast<std::size_t>(choices) : 1;
+        }
+        for (; k < end; ++k) {
+            const double size = -std::log(uniform(key, 2 * k + 1));
+            const double noise =
+                competes ? -std::log(size)
+                         : std::sqrt(2 * size) * std::cos(2 * pi * uniform(key, 2 * k + 2));
+            values_[k] += std::exp(spread_[k]) * noise;
+        }
+    }
+}
+
+void Evaluator::runLayers(const Occasion& occasion)
 {
     for (const DensePolicy::Dense& layer : policy_.layers) {
-        next_ = layer.bias;
-        const double* weight = layer.weights.data();
-        for (const double input : values_) {
-            for (double& sum : next_)
-                sum += input * *weight++;
-        }
-        for (double& sum : next_)
-            sum = activate(layer.activation, sum);
-        values_.swap(next_);
+        const bool draws = &layer == &policy_.layers.back() && !policy_.spread.empty();
+        if (draws) spread_ = values_;
+        addUp(layer, values_, next_);
+        if (draws) addNoise(occasion);
+        activate(layer, values_);
     }
     for (std::size_t i = 0; i < values_.size(); ++i) {
         values_[i] = policy_.offset[i] + policy_.scale[i] * values_[i];

@@ -9,6 +9,14 @@
 
 namespace cosim {
 
+/// What the noise of a policy that draws follows from.
+struct Occasion {
+    std::uint32_t seed;
+    const std::string& node;
+    std::uint64_t decision;
+    double time;
+};
+
 /// A policy, fitted to the spaces that a model has declared. Both must outlive it.
 class Evaluator {
 public:
@@ -16,7 +24,8 @@ public:
     Evaluator(const DensePolicy& policy, const Spaces& declared);
 
     /// Fills in the action's bytes, unless it is left to the model's rule. `mask` may be empty.
-    bool act(const char* observation, const std::string& mask, char* action);
+    bool act(const char* observation, const std::string& mask, const Occasion& occasion,
+             char* action);
 
 private:
     /// An array of a value, and where its bytes start.
@@ -28,14 +37,15 @@ private:
     static void locate(const Space& own, const Space& declared, std::size_t at,
                        const std::string& path, std::vector<Part>& parts);
     void readInputs(const char* observation);
-    void runLayers();
+    void runLayers(const Occasion& occasion);
+    void addNoise(const Occasion& occasion);
     bool writeAction(const std::string& mask, char* action) const;
 
     const DensePolicy& policy_;
     /// In the policy's order.
     std::vector<Part> observed_, acted_;
     /// What the latest layer gave, and room for the next. They keep their memory.
-    std::vector<double> values_, next_;
+    std::vector<double> values_, next_, spread_;
 };
 
 } // namespace cosim

@@ -14,7 +14,7 @@ FilePlayer::FilePlayer(const std::string& path, const Catalog& catalog)
 {
 }
 
-pb::Reply FilePlayer::answer(const pb::Request& request)
+pb::Reply FilePlayer::answer(const pb::Request& request, std::uint32_t seed)
 {
     for (int i = 0; i < request.reward_nodes_size(); ++i) {
         if (find(request.reward_nodes(i)).policy) return_ += request.reward_values(i);
@@ -27,7 +27,11 @@ pb::Reply FilePlayer::answer(const pb::Request& request)
         mean.weight += weight;
     }
     pb::Reply reply;
-    if (request.verb() == pb::VERB_DECIDE) decide(request, reply);
+    if (request.verb() == pb::VERB_DECIDE) decide(request, seed, reply);
+    if (request.verb() == pb::VERB_LEAVE) {
+        for (const std::string& node : request.nodes())
+            find(node).decisions = 0;
+    }
     if (request.verb() == pb::VERB_END) printFigures();
     return reply;
 }
@@ -35,12 +39,12 @@ pb::Reply FilePlayer::answer(const pb::Request& request)
 FilePlayer::Node& FilePlayer::find(const std::string& node)
 {
     if (const auto known = nodes_.find(node); known != nodes_.end()) return known->second;
-    return nodes_[node] = {file_.policyOf(node), nullptr};
+    return nodes_[node] = {file_.policyOf(node), nullptr, 0};
 }
 
 Evaluator* FilePlayer::evaluatorOf(const std::string& node, const Spaces& spaces)
 {
-    auto& [policy, evaluator] = find(node);
+    auto& [policy, evaluator, decisions] = find(node);
     if (!policy || evaluator) return evaluator;
     try {
         evaluator = &evaluators_.try_emplace({policy, &spaces}, *policy, spaces).first->second;
@@ -51,7 +55,7 @@ Evaluator* FilePlayer::evaluatorOf(const std::string& node, const Spaces& spaces
     }
 }
 
-void FilePlayer::decide(const pb::Request& request, pb::Reply& reply)
+void FilePlayer::decide(const pb::Request& request, std::uint32_t seed, pb::Reply& reply)
 {
     const char* observation = request.observations().data();
     std::string& actions = *reply.mutable_actions();
@@ -63,11 +67,12 @@ void FilePlayer::decide(const pb::Request& request, pb::Reply& reply)
         const pb::Detail& detail = detailed ? *next++ : pb::Detail::default_instance();
         const Spaces& spaces = catalog_.find(node);
         Evaluator* evaluator = evaluatorOf(node, spaces);
+        const Occasion occasion{seed, node, find(node).decisions++, request.time()};
         const std::size_t start = actions.size();
         actions.resize(start + spaces.action.layout().size);
         try {
             if (evaluator && !detail.has_forced() &&
-                evaluator->act(observation, detail.action_mask(), &actions[start])) {
+                evaluator->act(observation, detail.action_mask(), occasion, &actions[start])) {
                 ++taken_;
             } else {
                 actions.resize(start);

@@ -16,7 +16,7 @@ public:
     FilePlayer(const std::string& path, const Catalog& catalog);
 
     /// Throws UsageError for a node with other spaces, and Misfit for a value that is of no use.
-    pb::Reply answer(const pb::Request& request);
+    pb::Reply answer(const pb::Request& request, std::uint32_t seed);
 
 private:
     struct Mean {
@@ -28,11 +28,13 @@ private:
         const DensePolicy* policy;
         /// From its first decision on, since its spaces may change until declarations close.
         Evaluator* evaluator;
+        /// In its present life.
+        std::uint64_t decisions;
     };
 
     Node& find(const std::string& node);
     Evaluator* evaluatorOf(const std::string& node, const Spaces& spaces);
-    void decide(const pb::Request& request, pb::Reply& reply);
+    void decide(const pb::Request& request, std::uint32_t seed, pb::Reply& reply);
     void printFigures() const;
 
     const std::string path_;

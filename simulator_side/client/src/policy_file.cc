@@ -17,25 +17,10 @@ namespace {
 using Kind = Space::Layout::Kind;
 
 const std::string magic = "COSIMPOL";
-constexpr std::uint32_t formatVersion = 1;
+constexpr std::uint32_t formatVersion = 2;
 constexpr std::size_t headerBytes = 20, maxFileBytes = 64u << 20;
 constexpr std::size_t maxTerms = 100000, maxTermBytes = 1024;
 constexpr int maxLayers = 64, maxDepth = 16, maxParts = 10000, maxDimensions = 16;
-
-std::uint32_t crc32(const std::string& data)
-{
-    std::array<std::uint32_t, 256> table;
-    for (std::uint32_t byte = 0; byte < table.size(); ++byte) {
-        std::uint32_t rest = byte;
-        for (int bit = 0; bit < 8; ++bit)
-            rest = rest >> 1 ^ (rest & 1 ? 0xedb88320 : 0);
-        table[byte] = rest;
-    }
-    std::uint32_t sum = ~0u;
-    for (unsigned char byte : data)
-        sum = table[(sum ^ byte) & 0xff] ^ sum >> 8;
-    return ~sum;
-}
 
 /// What follows the header. A Misfit's text goes on from the file's name.
 std::string readBody(const std::string& path)
@@ -151,7 +136,44 @@ std::vector<double> readNumbers(const std::string& data, double count, const std
     return numbers;
 }
 
+std::vector<DensePolicy::Dense>
+readLayers(const google::protobuf::RepeatedPtrField<pb::DenseLayer>& messages, double width,
+           double outputs, const std::string& kind)
+{
+    std::vector<DensePolicy::Dense> layers;
+    for (const pb::DenseLayer& layer : messages) {
+        const std::string name = " of " + kind + " " + std::to_string(layers.size());
+        if (!layer.activation() || !pb::Activation_IsValid(layer.activation()))
+            throw Misfit("the activation" + name + " is unknown");
+        const double inputs = width;
+        width = layers.size() + 1 == static_cast<std::size_t>(messages.size())
+                    ? outputs
+                    : static_cast<double>(std::max<std::size_t>(layer.bias().size() / 8, 1));
+        layers.push_back({readNumbers(layer.weights(), inputs * width, "the weight" + name),
+                          readNumbers(layer.bias(), width, "the bias" + name), layer.activation()});
+    }
+    return layers;
+}
+
 } // namespace
+
+std::uint32_t crc32(const std::string& data)
+{
+    static const auto table = [] {
+        std::array<std::uint32_t, 256> rests{};
+        for (std::uint32_t byte = 0; byte < rests.size(); ++byte) {
+            std::uint32_t rest = byte;
+            for (int bit = 0; bit < 8; ++bit)
+                rest = rest >> 1 ^ (rest & 1 ? 0xedb88320 : 0);
+            rests[byte] = rest;
+        }
+        return rests;
+    }();
+    std::uint32_t sum = ~0u;
+    for (unsigned char byte : data)
+        sum = table[(sum ^ byte) & 0xff] ^ sum >> 8;
+    return ~sum;
+}
 
 Space readSpace(const pb::Space& message)
 {
@@ -167,26 +189,20 @@ DensePolicy::DensePolicy(const pb::ExportedPolicy& message)
         throw Misfit("the rule of choice is unknown");
     if (!message.layers_size() || message.layers_size() > maxLayers)
         throw Misfit("a policy has 1 to 64 layers, not " + std::to_string(message.layers_size()));
-    double width = widthOf(spaces.observation, true, false);
+    const double width = widthOf(spaces.observation, true, false);
     const double normalized = message.mean().empty() ? 0 : width;
     mean = readNumbers(message.mean(), normalized, "mean");
     deviation = readNumbers(message.deviation(), normalized, "deviation");
     if (!(clip > 0) ||
         std::any_of(deviation.begin(), deviation.end(), [](auto x) { return x <= 0; }))
         throw Misfit("deviation and clip must be above 0");
-    for (const pb::DenseLayer& layer : message.layers()) {
-        const std::string name = " of layer " + std::to_string(layers.size());
-        if (!layer.activation() || !pb::Activation_IsValid(layer.activation()))
-            throw Misfit("the activation" + name + " is unknown");
-        const double inputs = width;
-        width = layers.size() + 1 == static_cast<std::size_t>(message.layers_size())
-                    ? widthOf(spaces.action, byLargest, byLargest)
-                    : static_cast<double>(std::max<std::size_t>(layer.bias().size() / 8, 1));
-        layers.push_back({readNumbers(layer.weights(), inputs * width, "the weight" + name),
-                          readNumbers(layer.bias(), width, "the bias" + name), layer.activation()});
-    }
-    scale = readNumbers(message.scale(), width, "scale");
-    offset = readNumbers(message.offset(), width, "offset");
+    const double outputs = widthOf(spaces.action, byLargest, byLargest);
+    layers = readLayers(message.layers(), width, outputs, "layer");
+    if (message.spread_size() > maxLayers) throw Misfit("a spread has more than 64 layers");
+    const double lastInputs = static_cast<double>(layers.back().weights.size()) / outputs;
+    spread = readLayers(message.spread(), lastInputs, outputs, "spread layer");
+    scale = readNumbers(message.scale(), outputs, "scale");
+    offset = readNumbers(message.offset(), outputs, "offset");
 }
 
 PolicyFile::PolicyFile(const std::string& path)

@@ -13,6 +13,8 @@ namespace cosim {
 
 namespace pb = cosimbridge::v1;
 
+std::uint32_t crc32(const std::string& data);
+
 /// Throws a Misfit, or the UsageError of a Space.
 Space readSpace(const pb::Space& message);
 
@@ -28,7 +30,8 @@ struct DensePolicy {
     Spaces spaces;
     std::vector<double> mean, deviation, scale, offset;
     double clip;
-    std::vector<Dense> layers;
+    /// `spread` is empty unless the policy draws.
+    std::vector<Dense> layers, spread;
     /// A choice goes to the largest of its outputs. Else one output is rounded.
     bool byLargest;
 };

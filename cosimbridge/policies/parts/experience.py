@@ -1,0 +1,173 @@
+"""A learner's past steps, with each reward at the decision that earned it."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cosimbridge.policies.interface import LateReward, Transition
+from cosimbridge.policies.parts.memory import Batch, Memory
+from cosimbridge.policies.parts.network import Array
+from cosimbridge.policies.parts.objective import Objective
+from cosimbridge.policies.parts.statistics import Statistics
+
+_NONE = -1
+# The share of a step's surprise that counts again for the next, since an effect may be delayed.
+_TRACE = 0.5
+_LONG_RETURN = 4
+
+
+class Experience:
+    """Keeps each step at once, and adds a late reward to it whenever that comes.
+
+    A step is *ready* once no more reward is to be expected for it, judging by how late rewards
+    have come so far. It waits `window` steps at the most. With 0, a reward counts where it arrives.
+    """
+
+    def __init__(self, memory: Memory, objective: Objective, window: float) -> None:
+        self.memory, self.objective, self._window = memory, objective, window
+        # So that a new client of a federation knows how long to wait, before it has seen that.
+        self._lateness = Statistics("lateness.", 1)
+        self.statistics = objective.statistics + [self._lateness] * (window == math.inf)
+        # The most steps that a decision's first reward has taken, and a further one.
+        self._patience = [0, 0]
+        # By (episode, node, decision): the number of its sample.
+        self._numbers: OrderedDict[tuple[int, str, int], int] = OrderedDict()
+        # By trajectory: its latest decision, and the trace of its surprises.
+        self._latest: dict[tuple[int, str], tuple[int, Array]] = {}
+        #: The samples that are new, or have got more reward, since they were last `used`.
+        self._unused: set[int] = set()
+
+    def add(self, transition: Transition, notes: dict[str, Any] | None, surprise: Array) -> None:
+        """`notes` are the learner's own columns. Without them, the step gives no sample."""
+        memory, info, life = self.memory, transition.info, (transition.episode, transition.node)
+        previous, trace = self._latest.pop(life, (_NONE, surprise * 0))
+        decision = transition.decision_info.get("decision", previous + 1)
+        credits = info.get("credits", ()) if self._window else ()
+        reward = float(transition.reward - sum(value for _, value in credits))
+        elapsed, number = float(info.get("elapsed", 1.0)), _NONE
+        if notes is not None:
+            outcome = {"reward": reward, "elapsed": elapsed, "carry": 1.0 - transition.terminated}
+            number = memory.add(notes | outcome | {"successor": _NONE, "credited": False})
+            self.objective.pay(0.0, reward)
+            self._unused.add(number)
+            self._unused.discard(memory.first - 1)
+            if (before := self._numbers.get((*life, previous), _NONE)) >= memory.first:
+                memory.columns["successor"][before % memory.capacity] = number
+        self._numbers[*life, decision] = number
+        if len(self._numbers) > memory.capacity:
+            self._numbers.popitem(last=False)
+        for earner, value in credits:
+            self._credit((*life, earner), value)
+        trace = surprise + _TRACE * trace
+        if notes is not None:
+            self.objective.note(elapsed, transition.terminated, trace)
+        if transition.terminated or transition.truncated:
+            self.objective.note_life(decision + 1, info.get("sim_time", decision))
+        else:
+            self._latest[life] = decision, trace
+
+    def add_late(self, rewards: Sequence[LateReward]) -> None:
+        for each in rewards if self._window else ():
+            self._credit((each.episode, each.node, each.decision), each.reward)
+
+    def _credit(self, key: tuple[int, str, int], value: float) -> None:
+        memory, number = self.memory, self._numbers.get(key)
+        if number is None and memory.count - memory.first == memory.capacity:
+            memory.resize(2 * memory.capacity)  # Its step is forgotten, but the next will not be.
+        if number is None or number < memory.first:
+            return
+        row, lateness = number % memory.capacity, memory.count - 1 - number
+        rewards, credited = memory.columns["reward"], memory.columns["credited"]
+        self.objective.pay(rewards[row], rewards[row] + value)
+        rewards[row] += value
+        further = int(credited[row])
+        self._patience[further] = max(self._patience[further], lateness)
+        if self._lateness in self.statistics and not further:
+            self._lateness.pending.append([lateness])
+        credited[row] = True
+        self._unused.add(number)
+
+    def _waits(self) -> tuple[int, int]:
+        """For a step that has had no reward by name, and for one that has."""
+        self._lateness.flush()
+        moments, (first, further) = self._lateness.moments, self._patience
+        if moments.count:
+            first = max(first, int(moments.mean[0] + math.sqrt(moments.variance[0])))
+        return int(min(first, self._window)), int(min(further, self._window))
+
+    def _ready(self, numbers: Array, waits: tuple[int, int]) -> Array:
+        credited = self.memory.columns["credited"][numbers % self.memory.capacity]
+        ready: Array = self.memory.count - numbers > np.where(credited, waits[1], waits[0])
+        return ready
+
+    def draw(self, count: int, rng: np.random.Generator, recency: float) -> Array:
+        """The numbers of so many ready samples, or none. A `recency` above 1 favours new ones."""
+        memory, waits = self.memory, self._waits()
+        settled = max(memory.count - max(waits), memory.first)
+        young = np.arange(settled, memory.count)
+        if len(young):
+            young = young[self._ready(young, waits)]
+        if not (total := settled - memory.first + len(young)):
+            return young
+        ages = (total * rng.random(count) ** recency).astype(int)
+        numbers: Array = settled - 1 + len(young) - ages
+        recent = numbers >= settled
+        numbers[recent] = young[numbers[recent] - settled]
+        return numbers
+
+    def unused(self, least: int) -> Array:
+        """The numbers of the ready samples that are not used yet, if there are `least`."""
+        if len(self._unused) >= max(least, 1):
+            numbers = np.sort(np.fromiter(self._unused, int))
+            numbers = numbers[self._ready(numbers, self._waits())]
+            if len(numbers) >= least:
+                return numbers
+        return np.zeros(0, int)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._unused)
+
+    def use(self, numbers: Array | None = None) -> None:
+        """Without `numbers`, all."""
+        self._unused = set() if numbers is None else self._unused.difference(numbers.tolist())
+
+    def batch(self, numbers: Array, n_step: int | None) -> Batch:
+        """With a `reward` over up to n steps, and the `discount` of the value of `next`."""
+        batch = self._steps(numbers)
+        for _ in range((n_step or (_LONG_RETURN if self.objective.is_about_lasting else 1)) - 1):
+            later = batch["successor"]
+            rows = np.flatnonzero((later != _NONE) & self._ready(later, self._waits()))
+            step = self._steps(later[rows])
+            batch["reward"][rows] += batch["discount"][rows] * step["reward"]
+            batch["discount"][rows] *= step["discount"]
+            for name in (name for name in step if name.startswith(("next", "successor"))):
+                batch[name][rows] = step[name]
+        return batch
+
+    def _steps(self, numbers: Array) -> Batch:
+        steps = self.memory.take(numbers)
+        terms = self.objective.terms(steps["reward"], steps["elapsed"], steps["carry"])
+        steps["reward"], steps["discount"] = terms
+        return steps
+
+    def state(self) -> dict[str, Any]:
+        """Between episodes, so no reward is under way."""
+        return {
+            "memory": self.memory.state(),
+            "patience": self._patience,
+            "unused": np.sort(np.fromiter(self._unused, int)),
+            "paid": [float(each) for each in self.objective.paid],
+            "capacity": self.memory.capacity if max(self._patience) else 0,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.memory.capacity = max(self.memory.capacity, state["capacity"])
+        self.memory.restore(state["memory"])
+        self._patience, self.objective.paid = state["patience"], state["paid"]
+        self._unused = {each for each in state["unused"].tolist() if each >= self.memory.first}
+        self._numbers.clear()
+        self._latest.clear()

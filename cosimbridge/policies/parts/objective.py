@@ -1,0 +1,131 @@
+"""What a learner maximises, in units of its own: rewards of about unit size, and discounts."""
+
+import math
+
+import numpy as np
+
+from cosimbridge.policies.parts.network import Array
+from cosimbridge.policies.parts.statistics import Statistics
+
+# The columns of the statistics. Those from _TIMING on are the action's surprise times that of
+# `elapsed`, whose mean is zero unless the action changes the time to the next decision.
+_REWARD, _SQUARE, _ENDED, _ELAPSED, _TIMING = range(5)
+# Those of the lives' statistics.
+_DECISIONS, _END_TIME = range(2)
+# So many standard errors are no chance, even though it looks after every few steps.
+_EVIDENCE = 4.0
+# A spread below this share of the mean is rounding, as in a difference of two times.
+_ROUNDING = 1e-6
+# These count at once, so that a learner knows about the clock before its first update.
+_FIRST_STEPS = 8
+
+
+class Objective:
+    """Leaves the order of any two policies as it is, whatever the units of reward and time.
+
+    Results are sums over an episode. Where actions set the time to the next decision, the best sum
+    has the most reward for each second, so discounts must follow the clock. Elsewhere, the clock
+    would only add noise. With `discount_by` = auto, the steps so far tell which is the case.
+    """
+
+    def __init__(self, gamma: float, discount_by: str, *, scale: bool, surprises: int) -> None:
+        self._gamma, self._discount_by, self._scale = gamma, discount_by, scale
+        self._outcomes = Statistics("outcome.", _TIMING + surprises)
+        self._lengths = Statistics("life.", 2)
+        self.statistics = [self._outcomes, self._lengths] if scale or discount_by == "auto" else []
+        #: What has been paid since the latest step: the change of the rewards and of their squares.
+        self.paid = [0.0, 0.0]
+
+    @property
+    def count(self) -> int:
+        """The steps that its statistics hold. In a federation, those of all clients."""
+        return self._outcomes.moments.count
+
+    def pay(self, before: float, after: float) -> None:
+        """A decision's reward has changed."""
+        self.paid[0] += after - before
+        self.paid[1] += (after - before) * (after + before)
+
+    @property
+    def needs_surprise(self) -> bool:
+        """Whether `note` has a use for it."""
+        moments = self._outcomes.moments
+        irregular = moments.variance[_ELAPSED] > (_ROUNDING * moments.mean[_ELAPSED]) ** 2
+        return self._discount_by == "auto" and self._gamma > 0 and bool(irregular)
+
+    def note(self, elapsed: float, terminated: bool, surprise: Array) -> None:
+        """One step. `surprise` is how the latest actions differ from what the policy expected."""
+        if self.statistics:
+            moments = self._outcomes.moments
+            longer = elapsed - moments.mean[_ELAPSED] if moments.count else 0.0
+            self._outcomes.pending.append([*self.paid, terminated, elapsed, *(longer * surprise)])
+            if moments.count < _FIRST_STEPS:
+                self._outcomes.flush()
+        self.paid = [0.0, 0.0]
+
+    def note_life(self, decisions: int, end_time: float) -> None:
+        if self.statistics:
+            self._lengths.pending.append([decisions, end_time])
+
+    def _all_lives_share(self, column: int) -> bool:
+        lives = self._lengths.moments
+        return lives.count > 1 and lives.variance[column] <= (_ROUNDING * lives.mean[column]) ** 2
+
+    @property
+    def _ends_are_fixed(self) -> bool:
+        """No action puts off a life's end, so the reward that an end forgoes is only noise."""
+        is_fixed = self._all_lives_share(_DECISIONS) or self._all_lives_share(_END_TIME)
+        return is_fixed and self._discount_by != "elapsed"
+
+    @property
+    def follows_clock(self) -> bool:
+        if not self.needs_surprise:
+            return self._discount_by == "elapsed"
+        # If each life has the same number of decisions, a slow one takes no other's place.
+        if self._all_lives_share(_DECISIONS):
+            return False
+        outcomes = self._outcomes.moments
+        mean, variance = outcomes.mean[_TIMING:], outcomes.variance[_TIMING:]
+        return bool((outcomes.count * mean**2 > _EVIDENCE**2 * (variance + mean**2)).any())
+
+    def terms(self, reward: Array, elapsed: Array, carry: Array) -> tuple[Array, Array]:
+        """Each step's reward, and the discount of what follows it. `carry` is 0 at a life's end."""
+        for statistics in self.statistics:
+            statistics.flush()
+        gamma, mean = self._gamma, self._outcomes.moments.mean
+        follows_clock = self.follows_clock
+        discount = np.full(len(reward), gamma)
+        if self._discount_by == "elapsed":
+            discount = gamma**elapsed
+        elif follows_clock:
+            steps = np.maximum(elapsed / mean[_ELAPSED], _ROUNDING)
+            discount = gamma**steps
+            if gamma < 1:  # As if it were paid evenly, so that equal rates have equal values.
+                reward = reward * (1 - discount) / (steps * (1 - gamma))
+        if not self._scale:
+            return reward, discount * carry
+        # All values are counted from the usual one, so that a network starts near its targets.
+        usual, by_rewards, by_ends = self._scales()
+        if follows_clock and mean[_ELAPSED]:  # Equal rewards in unequal times differ too.
+            rate = mean[_REWARD] / mean[_ELAPSED]
+            by_rewards += rate**2 * self._outcomes.moments.variance[_ELAPSED]
+        reward = reward - (1 - discount * (1 if self._ends_are_fixed else carry)) * usual
+        return reward / (math.sqrt(by_rewards + by_ends) or math.inf), discount * carry
+
+    def _scales(self) -> tuple[float, float, float]:
+        """The usual value, and the variance of a step's outcome from rewards and from ends."""
+        reward, square, ended = self._outcomes.moments.mean[:_ELAPSED].tolist()
+        ended *= not self._ends_are_fixed
+        lasting = 1 - self._gamma * (1 - ended)
+        usual = reward / lasting if lasting > _ROUNDING else 0.0
+        by_rewards = max(square - reward**2, _ROUNDING**2 * square, 0.0)
+        return usual, by_rewards, ended * (1 - ended) * (self._gamma * usual) ** 2
+
+    @property
+    def is_about_lasting(self) -> bool:
+        """Whether returns differ by how long lives last, and hardly by their steps' rewards.
+
+        Then a return over several steps has no more noise than one step's, and teaches sooner.
+        """
+        _, by_rewards, by_ends = self._scales()
+        return by_ends > 10 * by_rewards
