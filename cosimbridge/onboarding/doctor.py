@@ -13,7 +13,18 @@ from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.launch.projects.frameworks import FRAMEWORKS, Framework, locate
 from cosimbridge.launch.projects.project import Project
 
-_APT = "sudo apt install "
+#: Debian's packages by the names that they have in Nix, where those differ.
+_IN_NIX = {
+    "g++": "gcc",
+    "make": "gnumake",
+    "libzmq3-dev": "zeromq",
+    "libprotobuf-dev": "protobuf",
+    "protobuf-compiler": "protobuf",
+    "libns3-dev": "ns-3",
+    "libgsl-dev": "gsl",
+    "libsqlite3-dev": "sqlite",
+    "libxml2-dev": "libxml2",
+}
 _EXTRAS = {
     "sb3": "stable-baselines3",
     "sb3-contrib": "sb3-contrib",
@@ -49,6 +60,14 @@ class Finding:
         return self.version or f"missing; {self.cure}"
 
 
+def _install(*packages: str) -> str:
+    """The compiler of opp_env's Nix shell sees none of the system's libraries."""
+    if os.environ.get("OPP_ENV_VERSION") and os.environ.get("NIX_BINTOOLS"):
+        names = ",".join(dict.fromkeys(_IN_NIX.get(name, name) for name in packages))
+        return f"leave this shell, then run opp_env shell --add-extra-nix-packages {names}"
+    return f"on Debian or Ubuntu: sudo apt install {' '.join(packages)}"
+
+
 def _version(*command: str) -> str | None:
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         done = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True)
@@ -80,8 +99,8 @@ def check_client_tools() -> list[Finding]:
     tools = client_tools()
     if missing := [tool for tool in tools if not tool.version]:
         raise UsageError(
-            f"the C++ client needs {', '.join(tool.name for tool in missing)}; on Debian or "
-            f"Ubuntu: {_APT}{' '.join(tool.cure for tool in missing)}"
+            f"the C++ client needs {', '.join(tool.name for tool in missing)}; "
+            + _install(*(tool.cure for tool in missing))
         )
     # From 22 on, the library says 4.22, 5.26 and so on, and protoc 22, 26.
     library, compiler = (str(tool.version) for tool in tools[-2:])
@@ -137,7 +156,7 @@ def _sumo() -> Finding:
     table = _veins_sources() / "veins/modules/mobility/traci/TraCICommandInterface.cc"
     accepted = _numbers_in(table, r"^\s*\{\s*(\d+),\s*\{\s*\d+,")
     if not version or not accepted or (spoken := _traci_of_sumo(version)) in accepted:
-        return Finding("SUMO", version, f"{_APT}sumo")
+        return Finding("SUMO", version, _install("sumo"))
     fault = (
         f"this Veins refuses it: it speaks TraCI {spoken or 'before 15'}, "
         f"and Veins knows {min(accepted)} to {max(accepted)}"
@@ -151,9 +170,9 @@ def _sumo() -> Finding:
 
 def findings() -> dict[str, list[Finding]]:
     """By what they are needed for."""
-    tools = [Finding(tool.name, tool.version, _APT + tool.cure) for tool in client_tools()]
+    tools = [Finding(tool.name, tool.version, _install(tool.cure)) for tool in client_tools()]
     omnetpp = "install it (https://omnetpp.org/download/), then source its setenv"
-    ns3 = f"{_APT}libns3-dev libgsl-dev libsqlite3-dev libxml2-dev"
+    ns3 = _install("libns3-dev", "libgsl-dev", "libsqlite3-dev", "libxml2-dev")
     extras = []
     for extra, library in _EXTRAS.items():
         found = next(iter(importlib.metadata.distributions(name=library)), None)

@@ -28,6 +28,8 @@ from cosimbridge.scenario import Scenario
 from cosimbridge.store.folder import read_record, safe_name, stored_scenario
 from cosimbridge.text import listed
 from cosimbridge.wire import policy_pb2 as pb
+from cosimbridge.wire.ns3_gym.dialect import PortCatalog
+from cosimbridge.wire.ns3_gym.export import describe_ports
 from cosimbridge.wire.policy_file import DensePolicy, PolicyFile, write_policy_file
 from cosimbridge.wire.spaces import write_space
 
@@ -90,6 +92,8 @@ class ExportArguments:
         networks = _restore(policy_map, scenario, seed, checkpoint)
         message, groups = _gather(networks)
         _add_rules(message, policy_map, scenario, only, groups)
+        if isinstance(catalog, PortCatalog):
+            message.ns3_gym.CopyFrom(describe_ports(catalog))
         try:
             policies = PolicyFile(message).policies
             files = {} if as_onnx else {self.out: write_policy_file(message)}

@@ -1,4 +1,5 @@
-# ns3-gym's C++ interface, on cosimbridge's client. `cosim sdk --opengym` writes this whole folder.
+# ns3-gym's C++ interface, on cosimbridge's client.
+# `cosim sdk --opengym` writes this file, model/ and lib/.
 file(GLOB headers RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} model/*.h)
 
 build_lib(

@@ -1,62 +1,122 @@
 """Stands for `ns3gym.ns3env`, whose `Ns3Env` has the API of gym 0.21."""
 
-import math
-from collections.abc import Callable, Mapping
+import secrets
 from typing import Any
 
-import numpy as np
-from gymnasium import spaces
-
 from cosimbridge.adapters._old_api import OldApi, OldStepResult
-from cosimbridge.adapters.ns3_gym import env
+from cosimbridge.adapters.ns3_gym._script_env import ScriptEnv
+from cosimbridge.core.seeds import MODULUS
+from cosimbridge.envs.group import check_seed
+from cosimbridge.errors import UsageError
+from cosimbridge.wire.ns3_gym.unchecked import Opened, State
 from cosimbridge.wire.spaces import Space
 
 __all__ = ["Ns3Env"]
 
-
-def _with_boxes(space: Space, value: Any, change: Callable[[Space, Any], Any]) -> Any:
-    """What does not fit is left as it is, for `step` to refuse."""
-    if isinstance(space, spaces.Dict):
-        if isinstance(value, Mapping) and value.keys() == space.keys():
-            return {key: _with_boxes(space[key], value[key], change) for key in value}
-    elif isinstance(space, spaces.Tuple):
-        if isinstance(value, tuple | list) and len(value) == len(space):
-            return tuple(_with_boxes(space[i], item, change) for i, item in enumerate(value))
-    elif isinstance(space, spaces.Box):
-        return change(space, value)
-    return value
+# What scripts set on the env, by its name in `ScriptEnv`.
+_SETTINGS = {"simSeed": "simSeed", "simArgs": "simArgs", "envDirty": "dirty"}
 
 
-def _flat(space: Space, value: Any) -> Any:
-    return value.ravel().astype(float if value.dtype.kind == "f" else int)
+class Ns3ZmqBridge:
+    """What scripts find as `env.ns3ZmqBridge`. It serves all episodes of its env."""
+
+    def __init__(self, env: ScriptEnv) -> None:
+        self._env = env
+        self._opened: Opened | None = None
+        self._must_stop = False
+
+    def _spaces(self) -> Opened:
+        """The same objects for as long as they are declared alike, since scripts seed them."""
+        opened = self._env.state.opened
+        if not self._opened or self._opened.opening != opened.opening:
+            self._opened = opened
+        return self._opened
+
+    def get_observation_space(self) -> Space | None:
+        return self._spaces().observation_space
+
+    def get_action_space(self) -> Space | None:
+        return self._spaces().action_space
+
+    def get_obs(self) -> Any:
+        return self._env.state.observation
+
+    def get_reward(self) -> float:
+        return self._env.state.reward
+
+    def is_game_over(self) -> bool:
+        return self._env.state.last
+
+    def get_extra_info(self) -> Any:
+        """The text, or an empty dict."""
+        return self._env.state.text or {}
+
+    obsData, reward = property(get_obs), property(get_reward)
+    gameOver, extraInfo = property(is_game_over), property(get_extra_info)
+
+    @property
+    def simSeed(self) -> int:
+        """The seed that the episode's simulation was given."""
+        return self._env.episode_seed
+
+    def send_actions(self, actions: Any) -> bool:
+        """It does not wait, so one thread can serve several ports."""
+        if self._must_stop:
+            return self.send_close_command()
+        self._env.send(actions)
+        return True
+
+    def rx_env_state(self) -> None:
+        self._env.receive()
+
+    def step(self, actions: Any) -> None:
+        self.send_actions(actions)
+        self.rx_env_state()
+
+    def force_env_stop(self) -> None:
+        """The next action ends the simulation."""
+        self._must_stop = True
+
+    def send_close_command(self) -> bool:
+        self._must_stop = False
+        self._env.stop()
+        return True
+
+    def close(self) -> None:
+        self.send_close_command()
 
 
-def _shaped(space: Space, value: Any) -> Any:
-    shape = space.shape or ()
-    try:
-        return np.reshape(value, shape) if len(value) == math.prod(shape) else value
-    except (TypeError, ValueError):
-        return value
+def _result(state: State) -> OldStepResult:
+    return OldStepResult(state.observation, state.reward, state.last, state.text or {})
 
 
 class OldNs3Env(OldApi):
-    """An `Ns3Env` as ns3-gym's scripts expect it: Boxes are flat, and `info` is the text."""
+    """An `Ns3Env` as ns3-gym's scripts expect it: values come as they were sent."""
+
+    env: ScriptEnv
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
-        super().__init__(env.Ns3Env(*arguments, **named))
-        self._state: OldStepResult | None = None
+        super().__init__(ScriptEnv(*arguments, **named))
+        self.ns3ZmqBridge = Ns3ZmqBridge(self.env)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("observation_space", "action_space"):
+            return getattr(self.ns3ZmqBridge, f"get_{name}")()
+        return super().__getattr__(_SETTINGS.get(name, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("simSeed", "simArgs"):
-            setattr(self.env, name, value)
+        if name in _SETTINGS:
+            setattr(self.env, _SETTINGS[name], value)
         else:
             super().__setattr__(name, value)
 
-    def _keep(self, result: OldStepResult) -> OldStepResult:
-        observation = _with_boxes(self.observation_space, result.observation, _flat)
-        text = result.info.get("simulator", {}).get("text", {})
-        self._state = result._replace(observation=observation, info=text)
-        return self._state
+    def seed(self, seed: int | None = None) -> list[int]:
+        """A `simSeed` beats it. With no number, it leaves the simulation's seeds as they are."""
+        if (seed := check_seed(seed)) is None:
+            return [secrets.randbelow(MODULUS)]
+        if not self.env.has_sim_seed:
+            self.env.set_seed(seed)
+        return [seed]
 
     def reset(
         self,
@@ -64,20 +124,23 @@ class OldNs3Env(OldApi):
         return_info: bool = False,
         options: dict[str, Any] | None = None,
     ) -> Any:
-        observation, info = super().reset(seed, True, options)
-        state = self._keep(OldStepResult(observation, 0.0, False, info))
-        return (state.observation, state.info) if return_info else state.observation
+        if options:
+            raise UsageError("the options of reset cannot reach an ns3-gym simulation; use simArgs")
+        if (seed := check_seed(seed)) is not None:
+            self.env.set_seed(seed)
+        first = _result(self.env.begin())
+        return (first.observation, first.info) if return_info else first.observation
 
     def step(self, action: Any) -> OldStepResult:
-        self.get_state()
-        return self._keep(super().step(_with_boxes(self.action_space, action, _shaped)))
+        self.ns3ZmqBridge.send_actions(action)
+        return _result(self.env.receive())
 
     def get_state(self) -> OldStepResult:
-        """What the latest step returned. In ns3-gym, a new env needs no `reset`."""
-        if self._state is None:
-            self.reset()
-        assert self._state
-        return self._state
+        """What the latest step returned."""
+        return _result(self.env.state)
+
+    def get_random_action(self) -> Any:
+        return self.action_space.sample()
 
 
 Ns3Env = OldNs3Env

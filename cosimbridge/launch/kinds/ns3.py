@@ -16,9 +16,12 @@ _TAKE_VALUES = ("--cwd", "--command-template", "-j", "--jobs")
 class Ns3Launcher(Kind):
     """Runs an ns-3 program, by itself or through `./ns3 run` or `./waf --run`."""
 
+    #: Whether the episode's seed becomes RngRun.
+    sets_run_number = True
+
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
-        if "RngRun" in scenario.parameters:
+        if self.sets_run_number and "RngRun" in scenario.parameters:
             raise ScenarioError("RngRun in [simulator.parameters]: each episode gets its own")
 
     def flags(self, launch: Launch) -> list[str]:
@@ -47,8 +50,10 @@ class Ns3Launcher(Kind):
         return [*words, *flags]
 
     def environment(self, launch: Launch) -> dict[str, str]:
-        # This reaches even the random variables that are made before the connection is.
         environment = super().environment(launch)
+        if not self.sets_run_number:
+            return environment
+        # This reaches even the random variables that are made before the connection is.
         given = environment.get("NS_GLOBAL_VALUE", "").split(";")
         kept = [pair for pair in given if pair and not pair.startswith("RngRun=")]
         return environment | {"NS_GLOBAL_VALUE": ";".join([*kept, f"RngRun={launch.seed}"])}

@@ -15,8 +15,6 @@ from cosimbridge.wire.ns3_gym_pb2 import Opening
 class Ns3GymLauncher(ns3.Ns3Launcher):
     """Runs a simulation as ns3-gym does."""
 
-    local_link = False
-
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
         assert isinstance(scenario.simulator, Ns3GymSettings)
@@ -36,16 +34,24 @@ class Ns3GymLauncher(ns3.Ns3Launcher):
                 "port, say ports in [simulator]"
             )
 
+    def seed_of(self, launch: Launch) -> int:
+        return launch.seed
+
     def flags(self, launch: Launch) -> list[str]:
         ours = {} if self.settings.ports else {"openGymPort": port_of(launch.address)}
-        given = ours | {"simSeed": launch.seed} | self._parameters
+        given = ours | {"simSeed": self.seed_of(launch)} | self._parameters
         return [f"--{key}={value}" for key, value in given.items()]
+
+    def environment(self, launch: Launch) -> dict[str, str]:
+        """Our C++ layer takes the local link for these ports. ns3-gym's own ignores both."""
+        ports = (port_of(launch.address) + offset for offset in self.port_offsets)
+        return super().environment(launch) | {"COSIM_NS3_GYM_PORTS": " ".join(map(str, ports))}
 
     def dialect(self, warn: WarnOnce) -> Dialect:
         return Ns3GymDialect(self.settings, warn, self.openings)
 
     def advice(self, dialect: Dialect | None, status: int | None) -> str:
-        steps = dialect.situations if isinstance(dialect, Ns3GymDialect) else 0
+        steps = getattr(dialect, "situations", 0)
         if status is None and steps <= len(self.port_offsets):
             return (
                 "If it waits at another port, list all its ports with ports in [simulator], or "

@@ -107,7 +107,8 @@ class IdPlace:
             return np.insert(np.asarray(rest, object), self._key, number)
         if isinstance(self._space, spaces.Dict):
             parts = rest or {}
-            return parts | {self._key: self._inner.insert(parts.get(self._key), number)}
+            parts = parts | {self._key: self._inner.insert(parts.get(self._key), number)}
+            return {key: parts[key] for key in self._space}
         items = [rest] if self._unwrapped else list(rest or ())
         inner = None if self._inner.rest is None else items.pop(self._key)
         items.insert(self._key, self._inner.insert(inner, number))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.nodes import Pattern
@@ -49,6 +50,19 @@ def _nearest_to_zero(space: Space) -> Any:
     return zero
 
 
+def _flat(value: Any) -> NDArray[np.float64]:
+    if isinstance(value, dict | tuple):
+        return np.concatenate([*map(_flat, value.values() if isinstance(value, dict) else value)])
+    return np.ravel(value).astype(np.float64)
+
+
+def _flat_place(place: IdPlace | None) -> int | None:
+    if place is None or place.rest is None:
+        return None
+    rest = _nearest_to_zero(place.rest)
+    return int(np.argmax(_flat(place.insert(rest, 1)) - _flat(place.insert(rest, 0))))
+
+
 class NodeLayout:
     """The nodes behind one connection: which of them asks, what it sees, and what goes back."""
 
@@ -74,8 +88,8 @@ class NodeLayout:
             action_space=write_space(action),
         )
         terms = [*self._nodes.names, *self._nodes.wildcards]
-        # By what is in the brackets: an id, or * for all others.
-        self._names = {term.partition("[")[2][:-1]: term.partition("[")[0] for term in terms}
+        #: By what is in the brackets: an id, or * for all others.
+        self.names = {term.partition("[")[2][:-1]: term.partition("[")[0] for term in terms}
         default = settings.default_action
         try:
             data = codec.encode(_nearest_to_zero(action) if default is None else default, refuse)
@@ -88,6 +102,16 @@ class NodeLayout:
         self.node: str | None = None
         self._previous: str | None = None
         self._number = 0
+
+    @property
+    def default_action(self) -> NDArray[np.float64]:
+        """As agents would give it, flat."""
+        return _flat(self._default)
+
+    @property
+    def id_places(self) -> tuple[int | None, int | None]:
+        """Where the id is among all numbers of an observation, and of an action."""
+        return _flat_place(self._id), _flat_place(self._action_id)
 
     def _all_nodes(self) -> str:
         if self._id is None:
@@ -107,7 +131,7 @@ class NodeLayout:
                     f"node id is {value}, expected a whole number (node_id in [simulator])"
                 )
             number = self._number = int(value)
-            name = self._names.get(str(number)) or self._names.get("*")
+            name = self.names.get(str(number)) or self.names.get("*")
             if name is None:
                 raise SpaceMismatch(f"node id is {number}, which is none of {node[:200]}")
             node = f"{name}[{number}]"

@@ -16,16 +16,11 @@ from cosimbridge.wire.catalog import Catalog
 from cosimbridge.wire.codec import SpaceMismatch
 from cosimbridge.wire.dialect import START_OVER, Greeting, Terms, WarnOnce
 from cosimbridge.wire.foreign.layout import NODE, NodeLayout
-from cosimbridge.wire.ns3_gym.values import (
-    declared_space,
-    is_empty,
-    read_part,
-    widest_space,
-    write_part,
-)
+from cosimbridge.wire.ns3_gym.actions import ActionWriter
+from cosimbridge.wire.ns3_gym.values import declared_space, is_empty, read_part
 from cosimbridge.wire.spaces import Space
 
-_WELCOME = pb.Welcome(accepted=True).SerializeToString()
+WELCOME = pb.Welcome(accepted=True).SerializeToString()
 QUIT = pb.Order(quit=True).SerializeToString()
 _UNREADABLE = (DecodeError, UnicodeDecodeError)
 
@@ -58,13 +53,22 @@ def find_openings(
     return None
 
 
-class _Port:
+class Port:
     """One connection of a simulator, which has spaces and an end of its own."""
 
-    def __init__(self, opening: pb.Opening, layout: NodeLayout) -> None:
+    def __init__(self, opening: pb.Opening, layout: NodeLayout, *, doubles: bool) -> None:
         self.opening, self.layout = opening, layout
-        self.containers = widest_space(opening.actions)
+        self.writer = ActionWriter(opening.actions, doubles=doubles)
         self.opened = self.over = False
+
+
+class PortCatalog(Catalog):
+    """The nodes of an ns3-gym simulation, and the ports that they came from, by place."""
+
+    def __init__(self, settings: Ns3GymSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.ports: dict[int, Port] = {}
 
 
 class Ns3GymDialect:
@@ -78,18 +82,19 @@ class Ns3GymDialect:
     def __init__(
         self, settings: Ns3GymSettings, warn: WarnOnce, known: dict[int, pb.Opening] | None = None
     ) -> None:
-        self.catalog = Catalog()
+        self.catalog = PortCatalog(settings)
         self._settings, self._warn, self._known = settings, warn, known
         self._count = count = len(settings.port_offsets)
         self._names: Sequence[str | None] = [settings.nodes]
         if count > 1:
             self._names = Pattern(settings.nodes or f"{NODE}[0..{count - 1}]").listed
         self._scouting = count > 1 and known is not None and len(known) < count
-        self._ports: dict[int, _Port] = {}
+        self._ports = self.catalog.ports
         #: The place of the latest message's port, and its reply unless that is an action.
         self._at = 0
         self._reply: bytes | None = None
         self._ended = False
+        self._time = 0.0
         self.situations = 0
 
     def _untag(self, data: bytes) -> bytes:
@@ -114,11 +119,12 @@ class Ns3GymDialect:
         self._open(self._first)
         if terms.options != "{}":
             self._warn("options", "the options of reset do not reach an ns3-gym simulation")
-        return _WELCOME
+        return WELCOME
 
-    def _make_port(self, at: int, opening: pb.Opening) -> _Port:
+    def _make_port(self, at: int, opening: pb.Opening) -> Port:
         pair = self._space("observation", opening.observations), self.action_space(opening.actions)
-        return _Port(opening, NodeLayout(*pair, self._settings, self._names[at], self._warn))
+        layout = NodeLayout(*pair, self._settings, self._names[at], self._warn)
+        return Port(opening, layout, doubles=self._settings.action_as == "double")
 
     def action_space(self, declared: pb.Part) -> Space:
         return self._space("action", declared)
@@ -146,7 +152,7 @@ class Ns3GymDialect:
                 f"the simulator's {self._names[at]} has the observations {now.observations} and "
                 f"actions {now.actions}, expected {then.observations} and {then.actions}; {why}"
             )
-        self._ports[at].opened, self._reply = True, _WELCOME
+        self._ports[at].opened, self._reply = True, WELCOME
 
     def read(self, data: bytes) -> Report:
         data = self._untag(data)
@@ -154,15 +160,21 @@ class Ns3GymDialect:
         if not (port and port.opened):
             self._open(_opening(data))
             whole = self._scouting and len(self._ports) == self._count
-            return self._start_over() if whole else Report(Verb.ALIVE)
+            return self._start_over() if whole else Report(Verb.ALIVE, self._time)
         self.situations += 1
         try:
-            return self._take(port, pb.Situation.FromString(data))
+            situation = pb.Situation.FromString(data)
+            if not self._time <= situation.time < math.inf:
+                raise SpaceMismatch(f"time went from {self._time} to {situation.time}")
+            report = self._take(port, situation)
         except _UNREADABLE:
             text = f"the simulator sent {len(data)} bytes that are no message of ns3-gym"
             raise ProtocolError(text) from None
         except SpaceMismatch as error:
             raise ProtocolError(f"the simulator's {error}") from None
+        if not self._scouting:
+            report.time = self._time = situation.time
+        return report
 
     def _start_over(self) -> Report:
         assert self._known is not None
@@ -176,7 +188,7 @@ class Ns3GymDialect:
             )
         return START_OVER
 
-    def _take(self, port: _Port, situation: pb.Situation) -> Report:
+    def _take(self, port: Port, situation: pb.Situation) -> Report:
         self._reply = QUIT if self._ended else None
         if self._scouting:
             port.over = port.over or situation.last
@@ -229,10 +241,8 @@ class Ns3GymDialect:
     def go_on(self, actions: Sequence[bytes | None]) -> bytes:
         if self._reply:
             return self._reply
-        port, order = self._ports[self._at], pb.Order()
-        doubles = self._settings.action_as == "double"
-        write_part(order.action, port.containers, port.layout.action(actions), doubles=doubles)
-        return order.SerializeToString()
+        port = self._ports[self._at]
+        return port.writer.order(port.layout.action(actions))
 
     def stop(self) -> bytes:
         return QUIT

@@ -1,5 +1,6 @@
-"""Spaces and values to and from ns3-gym's messages."""
+"""Spaces and observations from ns3-gym's messages."""
 
+import contextlib
 import math
 import reprlib
 from collections.abc import Callable, Iterator
@@ -14,47 +15,51 @@ from cosimbridge.wire import ns3_gym_pb2 as pb
 from cosimbridge.wire import simulator_pb2 as ours
 from cosimbridge.wire.codec import SpaceMismatch
 from cosimbridge.wire.dialect import WarnOnce
-from cosimbridge.wire.spaces import Space, dtype_number, read_space
+from cosimbridge.wire.spaces import Space, dtype_number, read_shape, read_space
 
-_TAG = "type.googleapis.com/ns3opengym.{}DataContainer"
 _DTYPES: dict[int, str] = {
     pb.NUMBERS_INT32: "int32",
     pb.NUMBERS_UINT32: "uint32",
     pb.NUMBERS_FLOAT64: "float64",
 }
+_LISTS = {numbers: f"{dtype}s" for numbers, dtype in _DTYPES.items()}
 _INT32 = 2**31
 
-#: From a declared Box to its two bounds, in the dtype that it is to have.
+#: From a declared Box to a row of lows and a row of highs, in the dtype that it is to have.
 _BoxRule = Callable[[pb.Bounds], np.ndarray[Any, Any]]
 
 
-def _dtype(numbers: int) -> str:
+def dtype_of(numbers: int) -> str:
     return _DTYPES.get(numbers, "float32")
 
 
 def _widest(box: pb.Bounds) -> np.ndarray[Any, Any]:
-    dtype = _dtype(box.numbers)
+    dtype = dtype_of(box.numbers)
     if "float" in dtype:
-        return np.array([-math.inf, math.inf], dtype)
-    return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
+        return np.array([[-math.inf], [math.inf]], dtype)
+    return np.array([[np.iinfo(dtype).min], [np.iinfo(dtype).max]], dtype)
 
 
 def _declared(box: pb.Bounds) -> np.ndarray[Any, Any]:
-    widest, given = _widest(box), np.array([box.lowest, box.highest])
+    widest, given = _widest(box), np.array([[box.lowest], [box.highest]])
+    if box.each_lowest or box.each_highest:
+        if len(box.each_lowest) != len(box.each_highest):
+            raise ValueError("a Box has not as many low bounds as high ones")
+        given = np.array([box.each_lowest[:], box.each_highest[:]])
     if np.isnan(given).any():
         raise ValueError("a bound of a Box is NaN")
     bounds = np.clip(given, *widest) if given.any() else widest
     if widest.dtype.kind == "f":
         return bounds.astype(widest.dtype)
     # Signed, or the difference of two queue lengths would wrap around in an agent's hands.
-    return np.array([math.ceil(bounds[0]), math.floor(bounds[1])], np.int64)
+    return np.array([np.ceil(bounds[0]), np.floor(bounds[1])], np.int64)
 
 
 def declared_space(part: pb.Part, no_bounds: Callable[[], None] = lambda: None) -> Space:
     """As agents see it. `no_bounds` hears of a Box whose bounds were lost. Raises ValueError."""
 
     def rule(box: pb.Bounds) -> np.ndarray[Any, Any]:
-        if box.lowest == box.highest == 0:
+        if box.lowest == box.highest == 0 and not box.each_lowest:
             no_bounds()
         return _declared(box)
 
@@ -78,7 +83,7 @@ def _translate(part: pb.Part, rule: _BoxRule, depth: int, parts: Iterator[int]) 
         bounds = rule(box := pb.Bounds.FromString(content))
         space.box.dtype = dtype_number(bounds.dtype)
         space.box.shape.extend(box.dimensions)
-        space.box.low, space.box.high = bounds[:1].tobytes(), bounds[1:].tobytes()
+        space.box.low, space.box.high = bounds[0].tobytes(), bounds[1].tobytes()
     elif part.form in (pb.FORM_TUPLE, pb.FORM_DICT):
         inner = pb.Parts.FromString(content).parts[: limits.SPACE_PARTS]
         translated = [_translate(each, rule, depth + 1, parts) for each in inner]
@@ -93,7 +98,7 @@ def _numbers(part: pb.Part) -> list[Any] | None:
         return [pb.Count.FromString(part.packed.content).number]
     if part.form == pb.FORM_BOX:
         array = pb.Array.FromString(part.packed.content)
-        return list(getattr(array, f"{_dtype(array.numbers)}s")[:])
+        return list(getattr(array, _LISTS.get(array.numbers, "float32s"))[:])
     return None
 
 
@@ -145,25 +150,31 @@ def read_part(part: pb.Part, space: Space, path: str, warn: WarnOnce) -> Any:
     return np.array(numbers).reshape(shape)
 
 
-def write_part(part: pb.Part, widest: Space, value: Any, *, doubles: bool) -> None:
-    """The C++ casts a Box to the container that it expects, and crashes on any other."""
-    content: pb.Parts | pb.Count | pb.Array
-    if isinstance(widest, spaces.Dict):
-        part.form, name, content = pb.FORM_DICT, "Dict", pb.Parts()
-        for key, space in widest.items():
-            write_part(content.parts.add(key=key), space, value[key], doubles=doubles)
-    elif isinstance(widest, spaces.Tuple):
-        part.form, name, content = pb.FORM_TUPLE, "Tuple", pb.Parts()
-        for space, item in zip(widest.spaces, value, strict=True):
-            write_part(content.parts.add(), space, item, doubles=doubles)
-    elif isinstance(widest, spaces.Discrete):
-        part.form, name, content = pb.FORM_DISCRETE, "Discrete", pb.Count(number=int(value))
-    else:
-        dtype = str(widest.dtype)
-        if "float" in dtype:
-            # ns3-gym's own Python side sends floats even where doubles are declared.
-            dtype = "float64" if doubles else "float32"
-        part.form, name = pb.FORM_BOX, "Box"
-        content = pb.Array(numbers=f"NUMBERS_{dtype.upper()}", dimensions=widest.shape)
-        getattr(content, f"{dtype}s").extend(np.ravel(value).tolist())
-    part.packed.tag, part.packed.content = _TAG.format(name), content.SerializeToString()
+def as_sent(part: pb.Part) -> Any:
+    """A value with no regard to any space: a Box is flat, and what is missing is None."""
+    form, content = part.form, part.packed.content
+    if form == pb.FORM_BOX:
+        array = pb.Array.FromString(content)
+        return np.array(getattr(array, _LISTS.get(array.numbers, "float32s"))[:])
+    if form == pb.FORM_DISCRETE:
+        return pb.Count.FromString(content).number
+    if form == pb.FORM_DICT:
+        return {each.key: as_sent(each) for each in _parts(part)}
+    return tuple(map(as_sent, _parts(part))) if form == pb.FORM_TUPLE else None
+
+
+def rough_space(part: pb.Part) -> Space | None:
+    """As `declared_space`, but also one that has no values, such as Discrete(0)."""
+    with contextlib.suppress(ValueError):
+        return declared_space(part)
+    if part.form == pb.FORM_DISCRETE:
+        discrete = spaces.Discrete(1)  # Gymnasium makes no smaller one.
+        discrete.n = np.int64(pb.Count.FromString(part.packed.content).number)
+        return discrete
+    if part.form == pb.FORM_BOX:
+        shape = read_shape(pb.Bounds.FromString(part.packed.content).dimensions, 8)
+        return spaces.Box(-math.inf, math.inf, shape, np.float64)
+    inner = [(each.key, space) for each in _parts(part) if (space := rough_space(each)) is not None]
+    if part.form == pb.FORM_DICT:
+        return spaces.Dict(inner)
+    return spaces.Tuple(space for _, space in inner) if part.form == pb.FORM_TUPLE else None
