@@ -19,6 +19,7 @@ import psutil
 from rig import BUILD, HERE, idle, rival_python
 
 import cosimbridge as cb
+from cosimbridge.adapters.ns3_gym import Ns3Env, ns3env
 from cosimbridge.adapters.veins_gym import VeinsEnv
 from cosimbridge.core.seeds import episode_seed
 from cosimbridge.running.episode_runner import TimeSpent
@@ -102,13 +103,28 @@ def _veins_gym_scenario() -> Iterator[str]:
 
 def veins_gym(steps: int = 2000) -> float:
     with _veins_gym_scenario() as folder:
-        command = [str(rival_python()), str(HERE / "rival.py"), folder, str(steps)]
+        command = [str(rival_python()), str(HERE / "rival.py"), "veins-gym", folder, str(steps)]
         return float(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
 def veins_env(steps: int = 2000) -> float:
     """Our stand-in for veins-gym's env, on the same simulator."""
     with _veins_gym_scenario() as folder, VeinsEnv(folder) as env:
+        env.reset()
+        return _timed(env.step, 1, steps)
+
+
+def ns3_gym(steps: int = 5000) -> float:
+    """It listens on all interfaces, so it gets a network namespace."""
+    confined = [sys.executable, HERE.parent / "tests/support/confined.py"]
+    rival = [os.environ["NS3_GYM_PYTHON"], HERE / "rival.py", "ns3-gym", BUILD / "opengym.theirs"]
+    command = list(map(str, [*confined, *rival, steps]))
+    return float(subprocess.run(command, capture_output=True, check=True).stdout.split()[-1])
+
+
+def ns3_env(old_api: bool, steps: int = 20_000) -> float:
+    """Our stand-ins for ns3-gym's env, on the same model built against our layer."""
+    with (ns3env.Ns3Env if old_api else Ns3Env)(command=[str(BUILD / "opengym.ours")]) as env:
         env.reset()
         return _timed(env.step, 1, steps)
 

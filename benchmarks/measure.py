@@ -32,6 +32,9 @@ DECISIONS: Cases = {
     "link = zmq": lambda: cases.traffic(2000, "zmq"),
     "veins-gym 0.3.3": cases.veins_gym,
     "our VeinsEnv": cases.veins_env,
+    "ns3-gym": cases.ns3_gym,
+    "our ns3env": lambda: cases.ns3_env(True),
+    "our ns3 Gymnasium env": lambda: cases.ns3_env(False),
     "a group in another process": cases.remote,
     "8 proxies in threads": lambda: cases.threads(8),
     "256 proxies in threads": lambda: cases.threads(256),
@@ -74,6 +77,8 @@ TARGETS = [
     ("making 1,000 proxies", "making 100 proxies", 12),
     ("256 proxies in threads", "8 proxies in threads", 1.5),
     ("our VeinsEnv", "veins-gym 0.3.3", 1),
+    ("our ns3env", "ns3-gym", 1 / 3),
+    ("our ns3 Gymnasium env", "ns3-gym", 1 / 3),
     ("a group in another process", "veins-gym 0.3.3", 1),
     ("Veins reset, standby", "Veins reset, cold", 0.1),
 ]
@@ -95,7 +100,9 @@ def main(rounds: int, only: str) -> None:
     found: dict[str, list[float]] = {
         name: []
         for name in repeated
-        if re.search(only, name) and (has_veins or not name.startswith("Veins"))
+        if re.search(only, name)
+        and (has_veins or not name.startswith("Veins"))
+        and (rig.has_ns3_gym() or "ns3" not in name)
     }
     for count in range(rounds):
         print(f"round {count + 1} of {rounds}", file=sys.stderr)
@@ -118,6 +125,8 @@ def main(rounds: int, only: str) -> None:
     print_table("Growth of resident memory", ["for", "bytes"], memory)
     if not has_veins:
         print("\nVeins was not measured: it needs opp_run and VEINS_ROOT.")
+    if not rig.has_ns3_gym():
+        print("\nns3-gym was not measured: it needs NS3_GYM_FLAGS and NS3_GYM_PYTHON.")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import native
 from support.confined import run_confined
-from support.needs import lacking, need_client
+from support.needs import need_client, need_ns3
 
 import cosimbridge as cb
 from cosimbridge.onboarding.templates import write_template
@@ -35,9 +35,7 @@ def cpp(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def ns3_installed():
-    need_client()
-    if subprocess.run(["pkg-config", "--exists", "ns3-core", "ns3-wifi"]).returncode:
-        lacking("pkg-config does not find ns-3; see `cosim doctor`")
+    need_ns3()
 
 
 @pytest.fixture(scope="session")

@@ -173,3 +173,6 @@ def test_doctor_and_sdk_say_how_to_get_what_is_missing(tmp_path):
     said = cosim(tmp_path, "doctor", env=bare).stdout
     assert "missing; install it (https://omnetpp.org" in said
     assert "apt install g++ make cmake" in cosim(tmp_path, "sdk", status=1, env=bare).stderr
+    in_nix = bare | {"OPP_ENV_VERSION": "0.36.2", "NIX_BINTOOLS": "/nix/store/bintools"}
+    said = cosim(tmp_path, "doctor", env=in_nix).stdout
+    assert "opp_env shell --add-extra-nix-packages zeromq" in said and "apt " not in said

@@ -26,7 +26,7 @@ def test_it_finds_waf_above_the_folder_and_old_api_serves(simulation, ns3_script
     assert calls.read_text().startswith("build\n--run|mine --openGymPort=")
 
 
-def test_the_seed_is_that_of_the_first_episode_and_changes_hold_from_the_next(simulation):
+def test_a_script_has_its_seed_in_each_episode_and_changes_hold_from_the_next(simulation):
     simulation.write("note([SEED, FLAGS['n']])\ngym = Interface()\ngym.step([0])\ngym.end()")
     with ns3env.Ns3Env(simSeed=12, simArgs={"--n": 1}, command="./run") as env:
         assert env.action_space.n == 8
@@ -36,13 +36,56 @@ def test_the_seed_is_that_of_the_first_episode_and_changes_hold_from_the_next(si
             assert env.step(0)[2:] == (True, {})
             return simulation.notes[-2]
 
-        first, second = episode(), episode()
-        assert (first, second[1], second[0] != 12) == ([12, "1"], "1", True)
+        assert episode() == episode() == [12, "1"]
         env.simSeed = 5
         assert episode() == [5, "1"]
         env.simArgs |= {"--n": 2, "--simSeed": 6}
         assert episode() == [6, "2"]
     assert len(simulation.notes) == 8
+
+
+def test_a_script_that_seeds_numpy_gets_the_seeds_that_ns3_gym_draws(simulation):
+    simulation.write("note(SEED)\ngym = Interface()\ngym.step([0])\ngym.end()")
+    np.random.seed(3)
+    with ns3env.Ns3Env(command="./run") as env:
+        for _ in range(2):
+            env.reset(), env.step(0)
+    drawn = np.random.RandomState(3)
+    assert simulation.notes[::2] == [drawn.randint(0, 2**32 - 1) for _ in range(2)]
+
+
+def test_the_gymnasium_env_has_the_seed_in_its_first_episode_only(simulation):
+    simulation.write("note(SEED)\ngym = Interface()\ngym.step([0])\ngym.end()")
+    with Ns3Env(simSeed=12, command="./run") as env:
+        for _ in range(2):
+            env.reset(), env.step(0)
+    assert simulation.notes[0] == 12 != simulation.notes[2]
+
+
+@pytest.mark.parametrize(
+    ("space", "value"),
+    [("{'size': 0}", {"size": 900}), ("{'size': 8}", {"Size": 3}), ("box(0, 9, [4])", [7])],
+)
+def test_only_a_script_gets_values_that_do_not_fit_their_space(simulation, space, value):
+    simulation.write(f"Interface({space}).step({value})")
+    with ns3env.Ns3Env(command="./run") as env:
+        got = env.reset()
+        assert (got if isinstance(got, dict) else list(got)) == value
+    with Ns3Env(command="./run") as env, pytest.raises(cb.ProtocolError):
+        env.reset()
+
+
+def test_a_script_can_step_through_the_bridge(simulation):
+    simulation.write()
+    with ns3env.Ns3Env(simSeed=5, command="./run") as env:
+        bridge = env.ns3ZmqBridge
+        assert (list(bridge.get_obs()), bridge.is_game_over()) == ([5], False)
+        bridge.step(3)
+        assert (bridge.get_reward(), bridge.get_extra_info()) == (1.5, "step|1")
+        bridge.send_actions(4), bridge.rx_env_state()
+        assert list(bridge.get_obs()) == [2]
+        bridge.send_close_command()
+    assert simulation.notes == [3, 4, "quit"]
 
 
 def test_the_old_module_has_flat_boxes_and_text_and_needs_no_reset(simulation):
@@ -53,11 +96,11 @@ def test_the_old_module_has_flat_boxes_and_text_and_needs_no_reset(simulation):
         gym.step({"a": ([5, 6, 7, 8],)}, 1, b"x|y")
     """)
     with ns3env.Ns3Env(command="./run") as env:
-        with pytest.raises(cb.InvalidAction, match=r"has shape \(3,\)"):
-            env.step({"a": ([4, 3, 2],)})
+        with pytest.raises(cb.InvalidAction, match="expected numbers that float32 can hold"):
+            env.step({"a": (["four"],)})
         observation, *rest = env.step({"a": ([4, 3, 2, 1],)})
         (seen,) = observation["a"]
-        assert (seen.tolist(), seen.dtype, rest) == ([5, 6, 7, 8], np.float64, [1, False, "x|y"])
+        assert (list(seen), rest) == ([5, 6, 7, 8], [1, False, "x|y"])
         assert env.get_state().info == "x|y"
         assert env.get_random_action() in env.action_space
     assert simulation.notes[0] == {"a": [{"float32": [4, 3, 2, 1]}]}
@@ -94,3 +137,13 @@ def test_what_cannot_work_is_named(simulation):
         env = Ns3Env(0.5, command=["sh", "-c", "sleep 99"], timeout=0.2)
     with env, pytest.raises(cb.SimulatorError, match=r"within 0\.2 s.*Ns3Env's timeout"):
         env.reset()
+
+
+@pytest.mark.parametrize("make", [Ns3Env, ns3env.Ns3Env])
+def test_options_that_cannot_reach_the_simulation_are_refused(simulation, make):
+    simulation.write()
+    with make(command="./run") as env:
+        with pytest.raises(cb.UsageError, match="options of reset cannot reach"):
+            env.reset(options={"load": 2})
+        env.reset()
+        assert env.step(0)[1] == 1.5

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -25,6 +26,12 @@ def need_program(name):
 def need_client():
     if missing := [tool.name for tool in client_tools() if not tool.version]:
         lacking(f"the C++ client needs {', '.join(missing)}; see `cosim doctor`")
+
+
+def need_ns3():
+    need_client()
+    if subprocess.run(["pkg-config", "--exists", "ns3-core", "ns3-wifi"]).returncode:
+        lacking("pkg-config does not find ns-3; see `cosim doctor`")
 
 
 def examples(usual):

@@ -90,7 +90,8 @@ class ScriptEnv(Ns3GymEnv[_ScriptLauncher]):
         self._state = None
         self._say_waiting()
         with self._using() as master:
-            self._claim = self._claim or backend_of(master).claim(Pattern(NODE))
+            # A claim on the node by name would cost a launch, to ask whether there is one.
+            self._claim = self._claim or backend_of(master).claim(Pattern("*"))
             self._claim.submit_reset(self._launcher.seed, None)
             self._was_reset = self._sent = True
         return self.receive()

@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from cosimbridge import limits
-from cosimbridge.errors import ProtocolError
+from cosimbridge.errors import ProtocolError, UsageError
 from cosimbridge.messages import Report, Verb
 from cosimbridge.nodes import Pattern
 from cosimbridge.settings.kinds.ns3_gym import Ns3GymSettings
@@ -110,6 +110,8 @@ class Ns3GymDialect:
         return Greeting(None, actions_only=True)
 
     def welcome(self, terms: Terms) -> bytes:
+        if terms.options != "{}":
+            raise UsageError("the options of reset cannot reach an ns3-gym simulation")
         if not self._scouting:
             known = self._known or {}
             for at in range(self._count):
@@ -117,8 +119,6 @@ class Ns3GymDialect:
                 self.catalog.declare(port.layout.declaration)
             self.catalog.closed = True
         self._open(self._first)
-        if terms.options != "{}":
-            self._warn("options", "the options of reset do not reach an ns3-gym simulation")
         return WELCOME
 
     def _make_port(self, at: int, opening: pb.Opening) -> Port:

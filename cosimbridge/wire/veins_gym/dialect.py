@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from google.protobuf.message import DecodeError
 
-from cosimbridge.errors import ProtocolError, ScenarioError
+from cosimbridge.errors import ProtocolError, ScenarioError, UsageError
 from cosimbridge.messages import Report, Verb
 from cosimbridge.settings.kinds.veins_gym import VeinsGymSettings
 from cosimbridge.wire import veins_gym_pb2 as pb
@@ -65,7 +65,7 @@ class VeinsGymDialect:
         self.catalog.declare(self._layout.declaration)
         self.catalog.closed = True
         if terms.options != "{}":
-            self._warn("options", "the options of reset do not reach a veins-gym simulator")
+            raise UsageError("the options of reset cannot reach a veins-gym simulator")
         return b""
 
     def _parse(self, data: bytes) -> str:
