@@ -62,7 +62,8 @@ def name_them_all(env):
     return [(list(seen), *rest) for seen, *rest in steps]
 
 
-def test_a_model_for_ns3_gym_builds_and_a_script_plays_it(mine):
+def test_a_model_for_ns3_gym_builds_and_a_script_plays_it(mine, examples):
+    assert len(examples) == 1  # The fixture `mine` has run it.
     with ns3env.Ns3Env(simSeed=3, simArgs={"--steps": 20}, command=[mine]) as env:
         steps = name_them_all(env)
         assert [(seen[1], *rest) for seen, *rest in steps[1:]] == [

@@ -168,7 +168,8 @@ def rough_space(part: pb.Part) -> Space | None:
     with contextlib.suppress(ValueError):
         return declared_space(part)
     if part.form == pb.FORM_DISCRETE:
-        discrete = spaces.Discrete(1)  # Gymnasium makes no smaller one.
+        # Gymnasium makes no smaller one.
+        discrete: spaces.Discrete[np.int64] = spaces.Discrete(1)
         discrete.n = np.int64(pb.Count.FromString(part.packed.content).number)
         return discrete
     if part.form == pb.FORM_BOX:
