@@ -21,11 +21,11 @@ from rig import BUILD, HERE, idle, rival_python
 import cosimbridge as cb
 from cosimbridge.adapters.ns3_gym import Ns3Env, ns3env
 from cosimbridge.adapters.veins_gym import VeinsEnv
+from cosimbridge.api.export import ExportArguments
 from cosimbridge.core.seeds import episode_seed
-from cosimbridge.running.episode_runner import TimeSpent
-from cosimbridge.running.export import ExportArguments
-from cosimbridge.running.job import EpisodeOutcome, Job, Watcher
-from cosimbridge.running.runner import run
+from cosimbridge.training.episode_runner import TimeSpent
+from cosimbridge.training.job import EpisodeOutcome, Job, Watcher
+from cosimbridge.training.runner import run
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire import veins_gym_pb2 as veins
 

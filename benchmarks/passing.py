@@ -12,9 +12,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cosimbridge as cb
-from cosimbridge.running.job import Job
-from cosimbridge.running.runner import run
 from cosimbridge.store.tables import read_rows
+from cosimbridge.training.job import Job
+from cosimbridge.training.runner import run
 
 _MOST_SLOWDOWN = 1.5
 # An episode keeps each life's totals until its end, for episodes.csv. A policy is far larger.

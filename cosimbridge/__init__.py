@@ -31,8 +31,8 @@ _LOADED_LATER = {
     "policies.interface": ["Decision", "DenseNetwork", "LateReward", "Policy", "Transition"],
     "remote.client": ["RemoteMaster", "connect", "connect_group"],
     "remote.server": ["serve"],
-    "running.callbacks": ["Callback", "RoundOutcome", "StopRun"],
-    "running.job": ["EpisodeOutcome", "Evaluation"],
+    "training.callbacks": ["Callback", "RoundOutcome", "StopRun"],
+    "training.job": ["EpisodeOutcome", "Evaluation"],
     "scenario": ["Scenario"],
     "store.loading": ["Run", "load_run"],
 }
@@ -53,10 +53,10 @@ if TYPE_CHECKING:
     )
     from cosimbridge.remote.client import RemoteMaster, connect, connect_group
     from cosimbridge.remote.server import serve
-    from cosimbridge.running.callbacks import Callback, RoundOutcome, StopRun
-    from cosimbridge.running.job import EpisodeOutcome, Evaluation
     from cosimbridge.scenario import Scenario
     from cosimbridge.store.loading import Run, load_run
+    from cosimbridge.training.callbacks import Callback, RoundOutcome, StopRun
+    from cosimbridge.training.job import EpisodeOutcome, Evaluation
 else:
 
     def __getattr__(name: str) -> Any:

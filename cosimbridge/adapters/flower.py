@@ -15,23 +15,23 @@ from typing import Any
 from cosimbridge.core.seeds import episode_seed, evaluation_seed
 from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.extras import require
-from cosimbridge.federated.arrays import (
+from cosimbridge.federated.strategies import FedAvg, Update
+from cosimbridge.policies import normalizer
+from cosimbridge.policies.arrays import (
     local_names,
     only,
     personal_names,
     statistic_names,
     typed_as,
 )
-from cosimbridge.federated.strategies import FedAvg, Update
-from cosimbridge.policies import normalizer
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.key_order import check_key_order, key_order
 from cosimbridge.policies.loading import load_policy
 from cosimbridge.policies.packing import pack, unpack
 from cosimbridge.policies.weights import mismatch
 from cosimbridge.remote.client import RemoteMaster
-from cosimbridge.running.episode_runner import PlannedEpisode
-from cosimbridge.running.single import NodeRunner
+from cosimbridge.training.episode_runner import PlannedEpisode
+from cosimbridge.training.single import NodeRunner
 from cosimbridge.wire.spaces import Space
 
 require("flwr", "flower")

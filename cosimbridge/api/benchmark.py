@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from cosimbridge.analysis.benchmark_summary import check_summary_files, summarize
 from cosimbridge.errors import CosimError, UsageError
 from cosimbridge.extras import require
-from cosimbridge.running.callbacks import checked_callbacks
 from cosimbridge.settings.sections import Overrides
 from cosimbridge.store.loading import Run, load_run
 from cosimbridge.sweeps.plan import read_plan
 from cosimbridge.sweeps.runner import default_folder, run_benchmark
 from cosimbridge.text import showing_log
+from cosimbridge.training.callbacks import checked_callbacks
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -7,17 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from cosimbridge.agents import saving
+from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.assignments import DEFAULT_AGENT, Assignment, PolicyMap
+from cosimbridge.agents.origins import FILE, read_origins
 from cosimbridge.errors import ScenarioError, UsageError, suggest
 from cosimbridge.nodes import Pattern, base_id
 from cosimbridge.policies.interface import Decision
 from cosimbridge.policies.key_order import reordered
 from cosimbridge.policies.padding import Padding
-from cosimbridge.running import saving
-from cosimbridge.running.arguments import open_scenario
-from cosimbridge.running.assignments import DEFAULT_AGENT, Assignment, PolicyMap
-from cosimbridge.running.origins import FILE, read_origins
-from cosimbridge.running.stored import ask_simulator, find_checkpoint, order_keys_as_trained
-from cosimbridge.running.units import PolicyUnit
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.agent import AgentSettings
 from cosimbridge.settings.objects import GivenObject
@@ -25,6 +23,8 @@ from cosimbridge.store import checkpoints, inputs
 from cosimbridge.store.folder import RECORD, read_record
 from cosimbridge.store.loading import Run
 from cosimbridge.text import plural
+from cosimbridge.training.arguments import open_scenario
+from cosimbridge.training.stored import ask_simulator, find_checkpoint, order_keys_as_trained
 
 log = logging.getLogger("cosimbridge")
 

@@ -10,16 +10,16 @@ from typing import Any
 from cosimbridge.analysis.summary import print_summary
 from cosimbridge.errors import UsageError
 from cosimbridge.extras import require
-from cosimbridge.running import runner
-from cosimbridge.running.arguments import RunArguments
-from cosimbridge.running.callbacks import CallbackWatcher, checked_callbacks
-from cosimbridge.running.display import display
-from cosimbridge.running.job import Watcher, Watchers
-from cosimbridge.running.tensorboard import TensorBoardWatcher
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.sections import Overrides, override_list
 from cosimbridge.store.loading import Run, load_run
 from cosimbridge.text import showing_log
+from cosimbridge.training import runner
+from cosimbridge.training.arguments import RunArguments
+from cosimbridge.training.callbacks import CallbackWatcher, checked_callbacks
+from cosimbridge.training.display import display
+from cosimbridge.training.job import Watcher, Watchers
+from cosimbridge.training.tensorboard import TensorBoardWatcher
 
 _Path = str | os.PathLike[str]
 

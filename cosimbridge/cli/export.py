@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from cosimbridge.analysis.terminal import print_table
+from cosimbridge.api.export import ExportArguments, ExportEntry
 from cosimbridge.cli import _options as shared
-from cosimbridge.running.export import ExportArguments, ExportEntry
 from cosimbridge.text import listed, printable
 
 

@@ -9,7 +9,7 @@ import click
 from cosimbridge.analysis.summary import print_repeats
 from cosimbridge.api.run import print_ending, run_each
 from cosimbridge.cli import _options as shared
-from cosimbridge.running.arguments import RunArguments
+from cosimbridge.training.arguments import RunArguments
 
 
 @click.command()

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from cosimbridge.api.serve import serve_scenario
 from cosimbridge.cli import _options as shared
-from cosimbridge.running.arguments import as_written, open_scenario
-from cosimbridge.running.serving import serve_scenario
-from cosimbridge.running.unused import refuse_unused
+from cosimbridge.training.arguments import as_written, open_scenario
+from cosimbridge.training.unused import refuse_unused
 
 
 @click.command()

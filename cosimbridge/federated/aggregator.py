@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.federated.arrays import moved, only, typed_as, without
 from cosimbridge.federated.strategies import FedAsync, FedAvg, Update
 from cosimbridge.policies import normalizer
+from cosimbridge.policies.arrays import moved, only, typed_as, without
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.user import UserErrors
 from cosimbridge.policies.weights import copied, mismatch

@@ -16,7 +16,10 @@ import numpy as np
 
 from cosimbridge.errors import ConnectionLost, ScenarioError, suggest
 from cosimbridge.federated.aggregator import STRATEGY, Aggregator, store_strategy
-from cosimbridge.federated.arrays import (
+from cosimbridge.federated.compression import Compression, size_of
+from cosimbridge.federated.strategies import Update
+from cosimbridge.federated.uplink import Uplink
+from cosimbridge.policies.arrays import (
     distance,
     local_names,
     only,
@@ -25,18 +28,14 @@ from cosimbridge.federated.arrays import (
     typed_as,
     without,
 )
-from cosimbridge.federated.compression import Compression, size_of
-from cosimbridge.federated.strategies import Update
-from cosimbridge.federated.uplink import Uplink
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.packing import pack, read_packed
 from cosimbridge.policies.user import UserErrors
-from cosimbridge.policies.weights import copied, mismatch, read_weights, write_weights
+from cosimbridge.policies.weights import GLOBAL_MODEL, copied, mismatch, read_weights, write_weights
 from cosimbridge.store import migrate
 
 log = logging.getLogger("cosimbridge")
 
-GLOBAL_MODEL = "global.npz"
 _STATE = "federation.bin"
 
 

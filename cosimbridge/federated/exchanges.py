@@ -6,7 +6,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from cosimbridge.federated.arrays import distance, without
 from cosimbridge.federated.base import Part
 from cosimbridge.federated.clock import has_come, instant, slack
 from cosimbridge.federated.compression import Compression, size_of
@@ -15,6 +14,7 @@ from cosimbridge.federated.strategies import Update
 from cosimbridge.federated.topology import Topology
 from cosimbridge.federated.uplink import Carrier
 from cosimbridge.messages import Transfer
+from cosimbridge.policies.arrays import distance, without
 from cosimbridge.settings.federation import FederationSettings
 
 UPDATE, MODEL = "update", "model"

@@ -2,13 +2,23 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
+from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.client import FederationClient
+from cosimbridge.agents.saving import federation_folder
 from cosimbridge.envs.handle import ClaimHandle
 from cosimbridge.federated.last_models import LastModels
-from cosimbridge.federated.members import Exchange, FederationClient, Member, federation_folder
 from cosimbridge.messages import StepResult
+from cosimbridge.policies.interface import Decision, Transition
 from cosimbridge.policies.weights import copied
+
+
+class Exchange(Protocol):
+    """What one policy gets in one call."""
+
+    transitions: list[Transition]
+    decisions: list[Decision]
 
 
 class EvaluatedLives:
@@ -18,12 +28,12 @@ class EvaluatedLives:
     federation it is new, and learns while it is scored, since that is all such a client can do.
     """
 
-    def __init__(self, last: Mapping[Member, LastModels]) -> None:
+    def __init__(self, last: Mapping[PolicyUnit, LastModels]) -> None:
         self._last = {u: each for u, each in last.items() if u.name in each.models}
-        self._living: dict[str, Member] = {}
+        self._living: dict[str, PolicyUnit] = {}
 
     @classmethod
-    def of_checkpoint(cls, checkpoint: Path, units: Iterable[Member]) -> Self:
+    def of_checkpoint(cls, checkpoint: Path, units: Iterable[PolicyUnit]) -> Self:
         found = {}
         for unit in units:
             if unit.learns and not (unit.assignment.fixed or unit.assignment.shared):
@@ -44,7 +54,7 @@ class EvaluatedLives:
                 if decision.node not in self._living:
                     self._join(unit, decision.node, decision.info["seed"])
 
-    def _join(self, unit: Member, node: str, episode_seed: int) -> None:
+    def _join(self, unit: PolicyUnit, node: str, episode_seed: int) -> None:
         self._living[node] = unit
         unit.add_life(node, episode_seed)
         last = self._last[unit]

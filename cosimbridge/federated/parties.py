@@ -1,10 +1,10 @@
 """What rounds in simulated time know of each sender, each receiver, and each model between them."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from cosimbridge.agents.figures import Figures
 from cosimbridge.federated.aggregator import Aggregator
 from cosimbridge.federated.base import Part
 from cosimbridge.federated.strategies import Update
@@ -13,23 +13,6 @@ from cosimbridge.policies.interface import Weights
 
 #: The account of all receivers whose models flow into the server's.
 SERVER_ACCOUNT = ""
-
-
-class Figures:
-    """The means of the figures that `observe` has returned."""
-
-    def __init__(self) -> None:
-        #: Each figure's sum and count.
-        self.sums: dict[str, list[float]] = {}
-
-    def add(self, figures: Mapping[str, float]) -> None:
-        for name, value in figures.items():
-            entry = self.sums.setdefault(name, [0.0, 0])
-            entry[0] += value
-            entry[1] += 1
-
-    def means(self) -> dict[str, float]:
-        return {name: total / count for name, (total, count) in self.sums.items()}
 
 
 @dataclass(eq=False)

@@ -7,16 +7,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.client import FederationClient
+from cosimbridge.agents.saving import federation_folder, warn_of_borrowing
 from cosimbridge.errors import ConnectionLost, ScenarioError, suggest
 from cosimbridge.federated import strategies
 from cosimbridge.federated.base import BaseFederation
 from cosimbridge.federated.lives import EvaluatedLives
-from cosimbridge.federated.members import (
-    FederationClient,
-    Member,
-    federation_folder,
-    warn_of_borrowing,
-)
 from cosimbridge.federated.rounds import Federation
 from cosimbridge.federated.uplink import DELAY, LOSS, Uplink
 from cosimbridge.messages import EpisodeResult
@@ -47,11 +44,11 @@ class Rounds(Generic[_Kind]):
     """All federations of a run. The trainer calls `begin` and `end` around `length` episodes."""
 
     def __init__(
-        self, settings: FederationSettings, units: Sequence[Member], folder: Path, seed: int
+        self, settings: FederationSettings, units: Sequence[PolicyUnit], folder: Path, seed: int
     ) -> None:
         self.length = settings.episodes_per_round
         self._settings, self._folder, self._seed = settings, folder, seed
-        self._members: dict[str, dict[str, Member]] = {}
+        self._members: dict[str, dict[str, PolicyUnit]] = {}
         reasons = {unit: _why_no_client(settings, unit) for unit in units}
         for unit, why in reasons.items():
             unit.federated = why is None
@@ -72,10 +69,10 @@ class Rounds(Generic[_Kind]):
             )
             for place, (agent, members) in enumerate(self._members.items())
         }
-        self._failed: list[Member] = []
-        self._borrowers: set[Member] = set()
+        self._failed: list[PolicyUnit] = []
+        self._borrowers: set[PolicyUnit] = set()
 
-    def _federation(self, members: Mapping[str, Member], seed: int) -> _Kind:
+    def _federation(self, members: Mapping[str, PolicyUnit], seed: int) -> _Kind:
         raise NotImplementedError
 
     def begin(self) -> None:
@@ -134,7 +131,7 @@ class Rounds(Generic[_Kind]):
         for agent, federation in self._federations.items():
             federation._take_back(kept[agent])
 
-    def _lend_personal_layers(self, members: Sequence[Member]) -> None:
+    def _lend_personal_layers(self, members: Sequence[PolicyUnit]) -> None:
         """As a test of the checkpoint will."""
         donor = next((unit for unit in members if unit.trained), None)
         for unit in members:
@@ -157,7 +154,7 @@ class Rounds(Generic[_Kind]):
 class RoundsBetweenEpisodes(Rounds[Federation]):
     """Rounds of whole episodes, over a network that is a formula."""
 
-    def _federation(self, members: Mapping[str, Member], seed: int) -> Federation:
+    def _federation(self, members: Mapping[str, PolicyUnit], seed: int) -> Federation:
         settings, keys = self._settings, ("loss", "bandwidth", "deadline", "late", "staleness")
         return Federation(
             as_clients(members),
@@ -222,7 +219,7 @@ def round_row(cells: Mapping[str, Any]) -> list[Any]:
     return [cells.get(column) for column in _COLUMNS]
 
 
-def _why_no_client(settings: FederationSettings, unit: Member) -> str | None:
+def _why_no_client(settings: FederationSettings, unit: PolicyUnit) -> str | None:
     """None for a client, and empty where the reason is worth no warning."""
     nodes = [*unit.assignment.fixed, *unit.assignment.open_ended]
     if settings.clients:
@@ -244,7 +241,7 @@ def _why_no_client(settings: FederationSettings, unit: Member) -> str | None:
     return f"the nodes {unit.name} come and go{why}"
 
 
-def as_clients(members: Mapping[str, Member]) -> dict[str, FederationClient]:
+def as_clients(members: Mapping[str, PolicyUnit]) -> dict[str, FederationClient]:
     first = next(iter(members.values()))
     for unit in members.values():
         if not unit.has_weights:

@@ -13,7 +13,6 @@ from typing import Any
 from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.federated import stored
 from cosimbridge.federated.aggregator import Aggregator, store_strategy
-from cosimbridge.federated.arrays import only
 from cosimbridge.federated.base import BaseFederation, Part, noting_death
 from cosimbridge.federated.clock import has_come, instant, next_multiple
 from cosimbridge.federated.exchanges import UPDATE, Exchanges
@@ -32,6 +31,7 @@ from cosimbridge.federated.strategies import Update
 from cosimbridge.federated.topology import Topology
 from cosimbridge.federated.uplink import Carrier, Uplink
 from cosimbridge.messages import Transfer
+from cosimbridge.policies.arrays import only
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.weights import copied, mismatch
 from cosimbridge.settings.federation import FederationSettings

@@ -10,12 +10,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.client import FederationClient
 from cosimbridge.envs.handle import ClaimHandle
 from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.federated.clock import has_come
-from cosimbridge.federated.lives import EvaluatedLives
-from cosimbridge.federated.members import Exchange, FederationClient, Member
+from cosimbridge.federated.lives import EvaluatedLives, Exchange
 from cosimbridge.federated.run_rounds import Rounds, as_clients, make_strategy, round_row
 from cosimbridge.federated.timed import TimedFederation
 from cosimbridge.federated.topologies import TOPOLOGIES
@@ -23,7 +24,7 @@ from cosimbridge.federated.uplink import DELAY, LOSS, FormulaCarrier, Uplink
 from cosimbridge.messages import EpisodeResult, StepResult, Transfer
 from cosimbridge.nodes import Pattern
 from cosimbridge.settings.federation import FederationSettings
-from cosimbridge.store.checkpoints import Progress
+from cosimbridge.store.progress import Progress
 from cosimbridge.store.table_writer import Tables
 
 log = logging.getLogger("cosimbridge")
@@ -52,7 +53,7 @@ class TimedRounds(Rounds[TimedFederation]):
     def __init__(
         self,
         settings: FederationSettings,
-        units: Sequence[Member],
+        units: Sequence[PolicyUnit],
         folder: Path,
         seed: int,
         tables: Tables,
@@ -82,7 +83,7 @@ class TimedRounds(Rounds[TimedFederation]):
             unit.federated = self._of[unit].topology.has_server
         self._network: NetworkAccess
         self._formula: FormulaCarrier | None = None
-        self._living: dict[str, Member] = {}
+        self._living: dict[str, PolicyUnit] = {}
         self._rounds: list[Sequence[Any]] = []
         self._transfers: list[Sequence[Any]] = []
         self._episode = self._trained = self._rounds_before = 0
@@ -91,7 +92,7 @@ class TimedRounds(Rounds[TimedFederation]):
         self._short = ""
         self._warned: set[str] = set()
 
-    def _federation(self, members: Mapping[str, Member], seed: int) -> TimedFederation:
+    def _federation(self, members: Mapping[str, PolicyUnit], seed: int) -> TimedFederation:
         settings, clients = self._settings, as_clients(members)
         fixed = all(unit.assignment.fixed for unit in members.values())
         if fixed and settings.min_clients > len(clients):
@@ -153,7 +154,7 @@ class TimedRounds(Rounds[TimedFederation]):
             federation.review_model()
         return super().global_model()
 
-    def _fail(self, unit: Member, reason: str) -> None:
+    def _fail(self, unit: PolicyUnit, reason: str) -> None:
         if unit not in self._failed:
             self._failed.append(unit)
             reason = reason.partition("\n")[0]
@@ -192,7 +193,7 @@ class TimedRounds(Rounds[TimedFederation]):
                 if decision.node not in self._living:
                     self._join(unit, decision.node, decision.info["seed"])
 
-    def _join(self, unit: Member, node: str, episode_seed: int) -> None:
+    def _join(self, unit: PolicyUnit, node: str, episode_seed: int) -> None:
         if not self._pattern.matches(node):
             raise ScenarioError(
                 f"{node} is not among the clients, but other nodes {unit.name} of "

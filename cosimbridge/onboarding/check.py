@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from cosimbridge.agents.assignments import PolicyMap
 from cosimbridge.analysis.terminal import print_table
 from cosimbridge.core.seeds import episode_seed
 from cosimbridge.envs.backend import backend_of
@@ -21,7 +22,6 @@ from cosimbridge.onboarding.check_progress import CheckProgress
 from cosimbridge.policies.interface import Decision
 from cosimbridge.policies.packing import pack, unpack
 from cosimbridge.policies.simple import Random
-from cosimbridge.running.assignments import PolicyMap
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.conditions import PHASES
 from cosimbridge.text import number, plural, printable

@@ -12,6 +12,7 @@ from cosimbridge.errors import ScenarioError
 from cosimbridge.policies.interface import Weights
 
 FILE = "weights.npz"
+GLOBAL_MODEL = "global.npz"
 
 
 def copied(weights: Mapping[str, Any]) -> Weights:

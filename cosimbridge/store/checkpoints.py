@@ -3,7 +3,6 @@
 import dataclasses
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,29 +18,9 @@ from cosimbridge.store.folder import (
     write_json,
 )
 from cosimbridge.store.migrate import FORMAT
+from cosimbridge.store.progress import Progress
 
 STATE = "state.json"
-
-
-@dataclass
-class Progress:
-    """How far a run has come."""
-
-    #: The episodes of all phases, and those of training.
-    episodes: int = 0
-    trained: int = 0
-    #: `trained` at the latest evaluation.
-    evaluated: int | None = None
-    baselines_done: bool = False
-    #: The best evaluation so far: its mean team return, and its checkpoint.
-    best_return: float | None = None
-    best: str | None = None
-    #: Its team return by "seed condition", without the episodes that crashed.
-    best_episodes: dict[str, float] = field(default_factory=dict)
-    #: The size of each table, in bytes.
-    tables: dict[str, int] = field(default_factory=dict)
-    #: The `Mark` of each table that has begun.
-    marks: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def _numbered(run: Path) -> list[Path]:

@@ -12,7 +12,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cosimbridge._version import __version__
 from cosimbridge.errors import CosimError, ScenarioError, UsageError
@@ -22,11 +22,9 @@ from cosimbridge.scenario import Scenario
 from cosimbridge.store import replaced, report_files
 from cosimbridge.store.datasets import own_datasets
 from cosimbridge.store.migrate import FORMAT, upgrade
+from cosimbridge.store.progress import Progress
 from cosimbridge.store.table_writer import Tables
 from cosimbridge.store.tables import COLUMNS
-
-if TYPE_CHECKING:
-    from cosimbridge.store.checkpoints import Progress
 
 log = logging.getLogger("cosimbridge")
 
@@ -244,7 +242,7 @@ class RunFolder:
             remove(kept)
             source.rename(kept)
 
-    def plan_rewind(self, progress: "Progress") -> None:
+    def plan_rewind(self, progress: Progress) -> None:
         """Until `start`, the stored run stays as it is, in case it cannot go on."""
         self.tables.check(progress, self.record["status"])
         self._rewind_to = progress.episodes

@@ -16,14 +16,12 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.files import naming, replacing, sync
+from cosimbridge.store.progress import Progress
 from cosimbridge.store.tables import COLUMNS, REAL, TEXT, WHOLE, TableFile, to_csv
-
-if TYPE_CHECKING:
-    from cosimbridge.store.checkpoints import Progress
 
 log = logging.getLogger("cosimbridge")
 
@@ -139,7 +137,7 @@ class Tables:
             with contextlib.suppress(OSError):  # A full disk has been reported already.
                 self._copies.popitem()[1].close()
 
-    def note_in(self, progress: "Progress") -> None:
+    def note_in(self, progress: Progress) -> None:
         """For a checkpoint, which must not reach the disk before the rows that it counts on."""
         self.take_back(self._copies)
         for path in filter(Path.exists, self._paths.values()):
@@ -147,7 +145,7 @@ class Tables:
         progress.tables = {name: self._size(name) for name in COLUMNS}
         progress.marks = {n: dataclasses.asdict(m) for n, m in self._marks.items() if m.size}
 
-    def check(self, progress: "Progress", status: str) -> None:
+    def check(self, progress: Progress, status: str) -> None:
         """Raises unless the tables hold what they did at the checkpoint. It changes no file."""
         for name, path in self._paths.items():
             stored = progress.marks.get(name)
@@ -166,7 +164,7 @@ class Tables:
                     ) from None
                 self._saved_again.add(name)
 
-    def _scan(self, name: str, mark: Mark | None, progress: "Progress", killed: bool) -> Mark:
+    def _scan(self, name: str, mark: Mark | None, progress: Progress, killed: bool) -> Mark:
         """The rows up to the checkpoint. One of an earlier release has no mark, only a size."""
         path, found, episodes, later = self._paths[name], Mark(), set(), False
         with self._open(name, to_end=bool(mark) or not killed) as table:
@@ -255,7 +253,7 @@ def _compare(path: Path, found: Mark, mark: Mark) -> None:
         raise ScenarioError(f"{path} is not as the run wrote it: rows or values have changed")
 
 
-def _is_later(cells: Mapping[str, str], progress: "Progress") -> bool:
+def _is_later(cells: Mapping[str, str], progress: Progress) -> bool:
     if cells.get("episode"):
         return float(cells["episode"]) >= progress.episodes
     return float(cells.get("trained") or 0) > progress.trained

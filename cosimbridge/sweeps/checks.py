@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.running.unused import unused_keys
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.omnetpp_ini import hidden_keys, may_overlap
 from cosimbridge.settings.syntax import Section
+from cosimbridge.training.unused import unused_keys
 
 _Keys = Sequence[tuple[str, Any]]
 # One file serves both.

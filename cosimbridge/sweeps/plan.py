@@ -11,8 +11,6 @@ from typing import Any
 
 from cosimbridge import limits
 from cosimbridge.errors import ScenarioError, suggest
-from cosimbridge.running.arguments import as_written, open_scenario
-from cosimbridge.running.runner import check_policies
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings import values
 from cosimbridge.settings.sections import Overrides, override_pairs
@@ -22,6 +20,8 @@ from cosimbridge.store.folder import safe_name
 from cosimbridge.store.team import Lineup
 from cosimbridge.sweeps.checks import KeyUse, check_hidden_keys, same_key
 from cosimbridge.sweeps.teams import other_teams
+from cosimbridge.training.arguments import as_written, open_scenario
+from cosimbridge.training.runner import check_policies
 
 _METHOD = re.compile(r"method\.(.+)", re.IGNORECASE)
 _PIECE = re.compile(r""""[^"]*"|'[^']*'|.""", re.DOTALL)

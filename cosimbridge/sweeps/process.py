@@ -14,8 +14,6 @@ from cosimbridge.errors import CosimError
 from cosimbridge.files import remove, write_file
 from cosimbridge.launch.process import Process
 from cosimbridge.links.address import private_folder
-from cosimbridge.running.job import Job, Watcher
-from cosimbridge.running.runner import run
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings import objects
 from cosimbridge.store import checksums, inputs
@@ -24,6 +22,8 @@ from cosimbridge.sweeps.locks import lock_for_writing
 from cosimbridge.sweeps.plan import PlannedRun
 from cosimbridge.sweeps.relay import RelayWatcher
 from cosimbridge.sweeps.state import has_begun, is_trained
+from cosimbridge.training.job import Job, Watcher
+from cosimbridge.training.runner import run
 
 
 def describe(planned: PlannedRun, *, with_checksums: bool = False) -> str:

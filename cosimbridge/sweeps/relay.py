@@ -10,8 +10,8 @@ from typing import Any
 from cosimbridge.launch.process import Process
 from cosimbridge.links.address import private_folder
 from cosimbridge.links.stream import Stream, StreamServer
-from cosimbridge.running.callbacks import CallbackWatcher
-from cosimbridge.running.job import EpisodeOutcome, Evaluation, Watcher
+from cosimbridge.training.callbacks import CallbackWatcher
+from cosimbridge.training.job import EpisodeOutcome, Evaluation, Watcher
 
 # Both ends are ours, and a long episode may have very many rounds.
 _LIMIT = (1 << 32) - 1

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge._version import __version__
-from cosimbridge.running.resume import has_wound_up
 from cosimbridge.scenario import Scenario
 from cosimbridge.store import checkpoints, inputs
 from cosimbridge.store.checkpoints import is_tested
@@ -14,6 +13,7 @@ from cosimbridge.store.folder import RECORD, TEST, read_record
 from cosimbridge.store.keys import changed_keys
 from cosimbridge.sweeps.plan import PlannedRun
 from cosimbridge.text import listed
+from cosimbridge.training.resume import has_wound_up
 
 
 def is_trained(planned: PlannedRun, folder: Path) -> bool:

@@ -15,14 +15,14 @@ from support.exports import figures_of_test, printed_figures
 from support.needs import need_modules
 
 import cosimbridge as cb
+from cosimbridge.api.export import ExportArguments
 from cosimbridge.cli.export import command
 from cosimbridge.core.seeds import testing_seed as seed_of_test
 from cosimbridge.policies.export import check_agreement, describe
 from cosimbridge.policies.loading import load_policy
 from cosimbridge.policies.q_learning import QLearning
-from cosimbridge.running.export import ExportArguments
-from cosimbridge.running.job import Job
-from cosimbridge.running.runner import run
+from cosimbridge.training.job import Job
+from cosimbridge.training.runner import run
 from cosimbridge.wire.policy_file import DensePolicy, read_policy_file
 from cosimbridge.wire.spaces import write_space
 

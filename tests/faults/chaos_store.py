@@ -21,9 +21,9 @@ from support.processes import suspend
 
 import cosimbridge as cb
 from cosimbridge import wire
-from cosimbridge.running.job import Job
-from cosimbridge.running.runner import run
 from cosimbridge.store import checkpoints
+from cosimbridge.training.job import Job
+from cosimbridge.training.runner import run
 
 FAULTS, SEED, TIMEOUT = int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3])
 KINDS = ["SIGKILL", "SIGKILL", "Ctrl-C", "full disk", "suspend"]

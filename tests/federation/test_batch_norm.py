@@ -7,8 +7,8 @@ from support.needs import need_modules
 
 import cosimbridge as cb
 from cosimbridge.policies.weights import read_weights
-from cosimbridge.running.job import Job
-from cosimbridge.running.runner import run
+from cosimbridge.training.job import Job
+from cosimbridge.training.runner import run
 
 # A vehicle comes every 10 s, and stays for 50 s. Each second, it is to say whether the first of
 # two powers is the stronger. They lie around -90 dBm, which only a sound BatchNorm gets over.

@@ -8,9 +8,9 @@ from support.cli import ROOT, rows, write_scenario
 from support.needs import need_modules
 
 import cosimbridge as cb
-from cosimbridge.running.job import Job
-from cosimbridge.running.runner import run
 from cosimbridge.store.folder import stored_scenario
+from cosimbridge.training.job import Job
+from cosimbridge.training.runner import run
 
 # Two groups that never hear each other: the even nodes see 1, and the odd ones 3.
 MODEL = """

@@ -12,10 +12,10 @@ from support.cli import ROOT, record, rows, started, write_scenario
 from support.needs import need_modules
 
 import cosimbridge as cb
-from cosimbridge.running.job import Job, MasterAddress
-from cosimbridge.running.runner import run
-from cosimbridge.running.unused import unused_keys
 from cosimbridge.store.folder import stored_scenario
+from cosimbridge.training.job import Job, MasterAddress
+from cosimbridge.training.runner import run
+from cosimbridge.training.unused import unused_keys
 
 # Four ticks a second. rsu[i] sees the sign i, and earns 1 for naming it. So does car[i], which
 # lives for a third of the episode, and then comes back twice as often as `returns` says.

@@ -8,7 +8,7 @@ from support.agents import play, play_group
 import cosimbridge as cb
 from cosimbridge.launch.kinds import load_kind
 from cosimbridge.launch.kinds.base import Launch
-from cosimbridge.running.unused import unused_keys
+from cosimbridge.training.unused import unused_keys
 from cosimbridge.wire.dialect import Terms
 
 

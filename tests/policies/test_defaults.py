@@ -13,7 +13,7 @@ from support.exports import printed_figures
 
 import cosimbridge as cb
 from cosimbridge.policies.padding import Padding, common_spaces
-from cosimbridge.running.constants import constant_actions
+from cosimbridge.training.constants import constant_actions
 from cosimbridge.wire.catalog import Spaces
 
 LEARNER = "[agent.a]\nnodes = *\npolicy = actor-critic\n{}\n[run]\nseed = 0\n{}\n"

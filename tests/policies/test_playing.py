@@ -7,8 +7,8 @@ from support.cli import cosim, rows, write_scenario
 
 import cosimbridge as cb
 from cosimbridge.policies.loading import load_policy
-from cosimbridge.running.episode_runner import PlannedEpisode
-from cosimbridge.running.single import NodeRunner
+from cosimbridge.training.episode_runner import PlannedEpisode
+from cosimbridge.training.single import NodeRunner
 
 pytestmark = pytest.mark.long
 

@@ -7,7 +7,7 @@ from support.cli import LEARNERS, cosim, record, rows, write_scenario
 
 import cosimbridge as cb
 from cosimbridge.errors import ScenarioError
-from cosimbridge.running.runner import check_policies
+from cosimbridge.training.runner import check_policies
 
 RULES = """
 class Right:

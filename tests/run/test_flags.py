@@ -6,9 +6,9 @@ import pytest
 from support.cli import LEARNERS, cosim, record, rows, write_scenario
 
 import cosimbridge as cb
-from cosimbridge.running.unused import refuse_unused, unused_keys
 from cosimbridge.store import inputs
 from cosimbridge.sweeps.plan import read_plan
+from cosimbridge.training.unused import refuse_unused, unused_keys
 
 
 @pytest.fixture

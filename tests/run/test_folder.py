@@ -15,8 +15,8 @@ from support.needs import need_modules
 
 import cosimbridge as cb
 from cosimbridge.store import checkpoints
-from cosimbridge.store.checkpoints import Progress
 from cosimbridge.store.folder import RunFolder, latest_run
+from cosimbridge.store.progress import Progress
 from cosimbridge.store.table_writer import Tables
 from cosimbridge.store.tables import read_rows
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.federated.arrays import distance, only, without
 from cosimbridge.federated.base import Part
 from cosimbridge.federated.parties import Receiver, Sender, Version
 from cosimbridge.federated.strategies import Update
 from cosimbridge.federated.timed import TimedFederation
 from cosimbridge.federated.topology import Topology
+from cosimbridge.policies.arrays import distance, only, without
 
 
 class Gossip(Topology):

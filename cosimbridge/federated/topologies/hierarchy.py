@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from cosimbridge.federated.arrays import distance, without
 from cosimbridge.federated.compression import size_of
 from cosimbridge.federated.exchanges import MODEL, UPDATE
 from cosimbridge.federated.parties import (
@@ -19,6 +18,7 @@ from cosimbridge.federated.strategies import FedAdam, FedAvg, FedProx, Update
 from cosimbridge.federated.timed import TimedFederation
 from cosimbridge.federated.topology import Topology
 from cosimbridge.nodes import Pattern
+from cosimbridge.policies.arrays import distance, without
 
 # With these, a strategy steers the clients, perhaps by what it has seen of their updates.
 _STEERING = ("choose_clients", "change_update", "mu")

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from cosimbridge.agents.assignments import Assignment
+from cosimbridge.agents.figures import Figures
+from cosimbridge.agents.hosts import open_handle
 from cosimbridge.envs.joint_view import JointSpaces
 from cosimbridge.errors import ConnectionLost, ScenarioError
-from cosimbridge.federated.parties import Figures
 from cosimbridge.policies.key_order import in_order_of
-from cosimbridge.running.assignments import Assignment
-from cosimbridge.running.isolation.handles import open_handle
 from cosimbridge.wire.catalog import Spaces
 from cosimbridge.wire.spaces import Space, write_space
 

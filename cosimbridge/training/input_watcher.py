@@ -5,13 +5,13 @@ import time
 from collections.abc import Collection
 
 from cosimbridge.errors import UsageError
-from cosimbridge.running.job import EpisodeOutcome, Watcher
 from cosimbridge.scenario import Scenario
 from cosimbridge.store import checkpoints
 from cosimbridge.store.folder import RunFolder
 from cosimbridge.store.inputs import RunInputs
 from cosimbridge.store.model_code import ModelCode
 from cosimbridge.text import listed
+from cosimbridge.training.job import EpisodeOutcome, Watcher
 
 log = logging.getLogger("cosimbridge")
 

@@ -5,20 +5,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.origins import read_origins
 from cosimbridge.core.seeds import testing_seed
 from cosimbridge.envs.backend import backend_of
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.nodes import Pattern
 from cosimbridge.policies.key_order import key_order
-from cosimbridge.running.job import TRAINING_EPISODES, Job
-from cosimbridge.running.origins import read_origins
-from cosimbridge.running.units import PolicyUnit
 from cosimbridge.scenario import Scenario
 from cosimbridge.store import checkpoints, checksums, inputs
 from cosimbridge.store.folder import RECORD, RUNS, RunFolder, latest_run, read_record, training_runs
 from cosimbridge.store.keys import METHOD, changed_keys
 from cosimbridge.text import listed
+from cosimbridge.training.job import TRAINING_EPISODES, Job
 from cosimbridge.wire.catalog import Catalog
 
 log = logging.getLogger("cosimbridge")

@@ -8,8 +8,8 @@ from typing import Self
 
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
+from cosimbridge.agents.agent import PolicyUnit
 from cosimbridge.errors import ScenarioError
-from cosimbridge.running.units import PolicyUnit
 from cosimbridge.store.folder import read_json, write_json
 from cosimbridge.store.migrate import FORMAT
 from cosimbridge.wire import simulator_pb2 as pb

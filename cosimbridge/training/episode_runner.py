@@ -8,15 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.assignments import PolicyMap
 from cosimbridge.envs.backend import Master, backend_of
 from cosimbridge.envs.handle import ClaimHandle
 from cosimbridge.envs.local import wait_for_any
 from cosimbridge.errors import ConnectionLost
 from cosimbridge.messages import EpisodeResult, StepResult
-from cosimbridge.running.assignments import PolicyMap
-from cosimbridge.running.episode_state import Batch, EpisodeState
-from cosimbridge.running.trajectories import Trajectory
-from cosimbridge.running.units import PolicyUnit
+from cosimbridge.training.episode_state import Batch, EpisodeState
+from cosimbridge.training.trajectories import Trajectory
 
 log = logging.getLogger("cosimbridge")
 

@@ -9,6 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from cosimbridge.agents import saving
+from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.assignments import PolicyMap
 from cosimbridge.core.seeds import MODULUS, episode_seed, testing_seed
 from cosimbridge.envs.backend import Master, backend_of
 from cosimbridge.envs.handle import read_pattern, select
@@ -22,22 +25,19 @@ from cosimbridge.launch.conditions import condition_names
 from cosimbridge.policies.loading import check_rule, load_policy
 from cosimbridge.remote.client import RemoteMaster
 from cosimbridge.remote.server import serve
-from cosimbridge.running import saving
-from cosimbridge.running.assignments import PolicyMap
-from cosimbridge.running.datasets import DatasetWriter, check_minari, check_transitions
-from cosimbridge.running.episode_runner import EpisodeRunner, TimeSpent
-from cosimbridge.running.input_watcher import InputWatcher
-from cosimbridge.running.job import TRAINING_EPISODES, Job, MasterAddress, Watcher, Watchers
-from cosimbridge.running.own_loop import OwnLoopAgents
-from cosimbridge.running.recorder import Recorder
-from cosimbridge.running.resume import check_same, rewind
-from cosimbridge.running.stored import order_keys_as_trained, run_to_test, source_facts
-from cosimbridge.running.trainer import Trainer
-from cosimbridge.running.units import PolicyUnit
 from cosimbridge.scenario import Scenario
 from cosimbridge.store import checkpoints
-from cosimbridge.store.checkpoints import Progress
 from cosimbridge.store.folder import RunFolder
+from cosimbridge.store.progress import Progress
+from cosimbridge.training.datasets import DatasetWriter, check_minari, check_transitions
+from cosimbridge.training.episode_runner import EpisodeRunner, TimeSpent
+from cosimbridge.training.input_watcher import InputWatcher
+from cosimbridge.training.job import TRAINING_EPISODES, Job, MasterAddress, Watcher, Watchers
+from cosimbridge.training.own_loop import OwnLoopAgents
+from cosimbridge.training.recorder import Recorder
+from cosimbridge.training.resume import check_same, rewind
+from cosimbridge.training.stored import order_keys_as_trained, run_to_test, source_facts
+from cosimbridge.training.trainer import Trainer
 
 log = logging.getLogger("cosimbridge")
 

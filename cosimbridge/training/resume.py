@@ -5,15 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from cosimbridge.errors import UsageError
-from cosimbridge.running.job import Job
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings import values
 from cosimbridge.store import inputs
-from cosimbridge.store.checkpoints import Progress, latest
+from cosimbridge.store.checkpoints import latest
 from cosimbridge.store.folder import RunFolder
 from cosimbridge.store.keys import changed_keys
+from cosimbridge.store.progress import Progress
 from cosimbridge.store.tables import read_rows
 from cosimbridge.text import listed, plural
+from cosimbridge.training.job import Job
 
 log = logging.getLogger("cosimbridge")
 

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from cosimbridge.agents import saving
+from cosimbridge.agents.agent import PolicyUnit
 from cosimbridge.clock import awake_time
 from cosimbridge.core.seeds import episode_seed, evaluation_seed, testing_seed, trial_seed
 from cosimbridge.errors import ScenarioError
@@ -17,22 +19,20 @@ from cosimbridge.federated.lives import EvaluatedLives
 from cosimbridge.federated.run_rounds import Rounds
 from cosimbridge.federated.timed_rounds import TimedRounds
 from cosimbridge.messages import EpisodeResult
-from cosimbridge.running import saving
-from cosimbridge.running.constants import constant_actions
-from cosimbridge.running.episode_runner import (
+from cosimbridge.scenario import Scenario
+from cosimbridge.store import checkpoints
+from cosimbridge.store.folder import RunFolder
+from cosimbridge.store.progress import Progress
+from cosimbridge.text import listed, plural
+from cosimbridge.training.constants import constant_actions
+from cosimbridge.training.episode_runner import (
     EpisodeRecord,
     EpisodeRounds,
     EpisodeRunner,
     PlannedEpisode,
 )
-from cosimbridge.running.job import EpisodeOutcome, Evaluation, Watcher
-from cosimbridge.running.recorder import Recorder
-from cosimbridge.running.units import PolicyUnit
-from cosimbridge.scenario import Scenario
-from cosimbridge.store import checkpoints
-from cosimbridge.store.checkpoints import Progress
-from cosimbridge.store.folder import RunFolder
-from cosimbridge.text import listed, plural
+from cosimbridge.training.job import EpisodeOutcome, Evaluation, Watcher
+from cosimbridge.training.recorder import Recorder
 
 log = logging.getLogger("cosimbridge")
 

@@ -14,18 +14,18 @@ from typing import Any
 from gymnasium.spaces import Dict, Tuple
 
 from cosimbridge._version import __version__
+from cosimbridge.agents.assignments import Assignment, PolicyMap
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.extras import require
 from cosimbridge.files import remove_left_overs, replacing_in, write_file
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import natural_key
 from cosimbridge.policies.packing import pack, read_packed
-from cosimbridge.running.assignments import Assignment, PolicyMap
-from cosimbridge.running.dataset_files import transitions_file, write_datasets
-from cosimbridge.running.job import EpisodeOutcome
-from cosimbridge.running.trajectories import Trajectory
 from cosimbridge.store.datasets import DATASETS, hold_episode, mark_as_own, own_datasets
 from cosimbridge.text import listed
+from cosimbridge.training.dataset_files import transitions_file, write_datasets
+from cosimbridge.training.job import EpisodeOutcome
+from cosimbridge.training.trajectories import Trajectory
 from cosimbridge.wire.spaces import Space, write_space
 
 log = logging.getLogger("cosimbridge")

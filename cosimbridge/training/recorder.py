@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.assignments import PolicyMap
 from cosimbridge.federated.run_rounds import round_row
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import natural_key
-from cosimbridge.running.assignments import PolicyMap
-from cosimbridge.running.datasets import DatasetWriter
-from cosimbridge.running.episode_runner import EpisodeRecord
-from cosimbridge.running.job import EpisodeOutcome, Watcher
-from cosimbridge.running.metric_rows import distribution_rows, metric_rows
-from cosimbridge.running.units import PolicyUnit
-from cosimbridge.store.checkpoints import Progress
 from cosimbridge.store.folder import RunFolder
+from cosimbridge.store.progress import Progress
 from cosimbridge.store.result_labels import label_results
 from cosimbridge.store.team import Team
+from cosimbridge.training.datasets import DatasetWriter
+from cosimbridge.training.episode_runner import EpisodeRecord
+from cosimbridge.training.job import EpisodeOutcome, Watcher
+from cosimbridge.training.metric_rows import distribution_rows, metric_rows
 
 log = logging.getLogger("cosimbridge")
 

@@ -6,19 +6,19 @@ import threading
 import time
 from collections.abc import Sequence
 
+from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.checked_policy import RunOver
+from cosimbridge.agents.hosts import ProcessHandle
 from cosimbridge.clock import awake_time
 from cosimbridge.envs.backend import Master, backend_of
 from cosimbridge.envs.handle import ClaimHandle
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.errors import CosimError
 from cosimbridge.nodes import Pattern
-from cosimbridge.running.episode_runner import EpisodeRunner, PlannedEpisode
-from cosimbridge.running.isolation.caller import RunOver
-from cosimbridge.running.isolation.handles import ProcessHandle
-from cosimbridge.running.job import MasterAddress, Watcher
-from cosimbridge.running.recorder import Recorder
-from cosimbridge.running.units import PolicyUnit
-from cosimbridge.store.checkpoints import Progress
+from cosimbridge.store.progress import Progress
+from cosimbridge.training.episode_runner import EpisodeRunner, PlannedEpisode
+from cosimbridge.training.job import MasterAddress, Watcher
+from cosimbridge.training.recorder import Recorder
 
 log = logging.getLogger("cosimbridge")
 

@@ -4,6 +4,8 @@ import contextlib
 import sys
 from typing import Any
 
+from cosimbridge.agents import calls
+from cosimbridge.agents.checked_policy import PolicyCaller
 from cosimbridge.envs.backend import backend_of
 from cosimbridge.errors import CosimError, InvalidAction
 from cosimbridge.links.stream import Stream
@@ -11,8 +13,6 @@ from cosimbridge.nodes import Pattern
 from cosimbridge.policies.packing import pack, unpack
 from cosimbridge.policies.user import UserCodeError, UserErrors
 from cosimbridge.remote.client import RemoteMaster
-from cosimbridge.running.isolation import calls
-from cosimbridge.running.isolation.caller import PolicyCaller
 from cosimbridge.settings import objects
 
 

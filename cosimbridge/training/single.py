@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.assignments import PolicyMap
 from cosimbridge.envs.backend import Master, backend_of
 from cosimbridge.messages import NodeResult
-from cosimbridge.running.assignments import PolicyMap
-from cosimbridge.running.episode_runner import EpisodeRunner, PlannedEpisode
-from cosimbridge.running.units import PolicyUnit
 from cosimbridge.settings.agent import AgentSettings
+from cosimbridge.training.episode_runner import EpisodeRunner, PlannedEpisode
 
 
 class NodeRunner:

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from cosimbridge.extras import require
-from cosimbridge.running.job import EpisodeOutcome, Watcher
+from cosimbridge.training.job import EpisodeOutcome, Watcher
 
 
 class TensorBoardWatcher(Watcher):

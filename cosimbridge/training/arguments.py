@@ -9,10 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.errors import ScenarioError, UsageError
-from cosimbridge.running.job import Job, MasterAddress
-from cosimbridge.running.runner import check_policies
-from cosimbridge.running.stored import run_to_test
-from cosimbridge.running.unused import refuse_unused
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.omnetpp_ini import is_omnetpp_ini, kind_for
 from cosimbridge.settings.sections import Override
@@ -26,6 +22,10 @@ from cosimbridge.store.folder import (
     slug,
     stored_scenario,
 )
+from cosimbridge.training.job import Job, MasterAddress
+from cosimbridge.training.runner import check_policies
+from cosimbridge.training.stored import run_to_test
+from cosimbridge.training.unused import refuse_unused
 
 
 def open_scenario(

@@ -4,17 +4,16 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.client import FederationClient
+from cosimbridge.agents.origins import PolicyOrigin, read_origins, write_origins
 from cosimbridge.errors import ScenarioError
-from cosimbridge.federated.arrays import local_names
-from cosimbridge.federated.base import GLOBAL_MODEL
-from cosimbridge.federated.members import FederationClient, warn_of_borrowing
 from cosimbridge.nodes import natural_key
 from cosimbridge.policies import released
 from cosimbridge.policies import weights as stored
+from cosimbridge.policies.arrays import local_names
 from cosimbridge.policies.interface import Weights
 from cosimbridge.policies.loading import BUILT_IN
-from cosimbridge.running.origins import PolicyOrigin, read_origins, write_origins
-from cosimbridge.running.units import PolicyUnit
 from cosimbridge.store.checkpoints import agent_folder
 from cosimbridge.store.folder import safe_name
 
@@ -59,7 +58,7 @@ def _load(
     renamed = sorted(checkpoint.glob(f"agents/*/{own.name}"))
     renamed.sort(key=lambda place: place in origins and not origins[place].shares_nodes(unit))
     found = next((p for p in [own, *renamed, own.with_name("+shared")] if p.is_dir()), None)
-    model = (found or own).with_name("+federation") / GLOBAL_MODEL
+    model = (found or own).with_name("+federation") / stored.GLOBAL_MODEL
     left_out = found is not None and found in origins and not origins[found].federated
     use_model = model.is_file() and unit.has_weights and (prefer_global or not found)
     use_model = use_model and not left_out
@@ -119,3 +118,11 @@ def _borrow(
     weights = stored.copied(unit.handle.call("get_weights"))
     unit.build()
     return weights
+
+
+def federation_folder(checkpoint: Path, agent: str) -> Path:
+    return agent_folder(checkpoint, agent) / "+federation"
+
+
+def warn_of_borrowing(unit: PolicyUnit, donor: str) -> None:
+    log.warning("%s has not been trained, so it gets the personal layers of %s", unit.name, donor)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cosimbridge.running.episode_runner import TimeSpent
 from cosimbridge.scenario import Scenario
 from cosimbridge.store.team import Lineup
+from cosimbridge.training.episode_runner import TimeSpent
 
 #: Of a learner, where the scenario does not say.
 TRAINING_EPISODES = 10

@@ -12,6 +12,8 @@ from typing import Any
 
 import psutil
 
+from cosimbridge.agents import calls
+from cosimbridge.agents.checked_policy import PolicyCaller
 from cosimbridge.clock import awake_time
 from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.launch.process import Process
@@ -19,8 +21,6 @@ from cosimbridge.links.address import private_folder
 from cosimbridge.links.heartbeat import heartbeat_timeout
 from cosimbridge.links.stream import Stream, StreamServer
 from cosimbridge.policies.packing import pack, unpack
-from cosimbridge.running.isolation import calls
-from cosimbridge.running.isolation.caller import PolicyCaller
 from cosimbridge.settings import objects
 from cosimbridge.settings.agent import AgentSettings
 
@@ -110,7 +110,7 @@ class ProcessHandle(PolicyHandle):
         private = private_folder()
         self._server = StreamServer(path := os.path.join(private, "pipe"), calls.MOST_BYTES)
         # -P keeps the current folder off the path, where a user's random.py would do harm.
-        command = [python, "-P", "-u", "-m", "cosimbridge.running.isolation.worker", path]
+        command = [python, "-P", "-u", "-m", "cosimbridge.agents.worker", path]
         self._process = Process(command, environment=environment, echo=True, remove=[private])
 
     def _connect(self) -> Stream:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.errors import UsageError, suggest
-from cosimbridge.running.job import EpisodeOutcome, Evaluation, Watcher
 from cosimbridge.store.tables import COLUMNS
+from cosimbridge.training.job import EpisodeOutcome, Evaluation, Watcher
 
 _METHODS = ("on_episode", "on_round", "on_evaluation")
 

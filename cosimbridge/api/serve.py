@@ -8,9 +8,9 @@ from cosimbridge.envs.backend import backend_of
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.remote.server import serve
-from cosimbridge.running.own_loop import limit_episodes, wait_for_disconnects
 from cosimbridge.scenario import Scenario
 from cosimbridge.text import number, printable
+from cosimbridge.training.own_loop import limit_episodes, wait_for_disconnects
 
 _TICK = 0.1
 _LISTED = 12

@@ -7,6 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cosimbridge.agents import saving
+from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.assignments import Assignment, PolicyMap
 from cosimbridge.core.seeds import testing_seed
 from cosimbridge.envs.handle import read_pattern, select
 from cosimbridge.errors import ScenarioError, UsageError
@@ -18,15 +21,12 @@ from cosimbridge.nodes import Pattern, natural_key
 from cosimbridge.policies.export import check_agreement, narrowed
 from cosimbridge.policies.interface import Decision
 from cosimbridge.policies.onnx_model import read_labels, write_onnx
-from cosimbridge.running import saving
-from cosimbridge.running.arguments import open_scenario
-from cosimbridge.running.assignments import Assignment, PolicyMap
-from cosimbridge.running.runner import check_policies
-from cosimbridge.running.stored import ask_simulator, find_checkpoint
-from cosimbridge.running.units import PolicyUnit
 from cosimbridge.scenario import Scenario
 from cosimbridge.store.folder import read_record, safe_name, stored_scenario
 from cosimbridge.text import listed
+from cosimbridge.training.arguments import open_scenario
+from cosimbridge.training.runner import check_policies
+from cosimbridge.training.stored import ask_simulator, find_checkpoint
 from cosimbridge.wire import policy_pb2 as pb
 from cosimbridge.wire.ns3_gym.dialect import PortCatalog
 from cosimbridge.wire.ns3_gym.export import describe_ports

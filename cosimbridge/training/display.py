@@ -13,9 +13,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from cosimbridge.running.episode_runner import TimeSpent
-from cosimbridge.running.job import EpisodeOutcome, Watcher
 from cosimbridge.text import number, printable
+from cosimbridge.training.episode_runner import TimeSpent
+from cosimbridge.training.job import EpisodeOutcome, Watcher
 
 _BARS = "▁▂▃▄▅▆▇█"
 # Running means are over this many episodes.

@@ -7,15 +7,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from cosimbridge.agents.agent import PolicyUnit
 from cosimbridge.core.episode import copy_value, unheard_reward
 from cosimbridge.envs.group import encode_action
 from cosimbridge.messages import EpisodeResult, StepResult
 from cosimbridge.policies.interface import Decision, Transition
 from cosimbridge.policies.key_order import reordered
 from cosimbridge.policies.padding import Padding
-from cosimbridge.running.joint import JointTrajectory
-from cosimbridge.running.trajectories import Trajectory, add_result
-from cosimbridge.running.units import PolicyUnit
+from cosimbridge.training.joint import JointTrajectory
+from cosimbridge.training.trajectories import Trajectory, add_result
 from cosimbridge.wire.catalog import Catalog, Spaces
 
 TIMELINE_ROWS = 100_000

@@ -1,1 +1,0 @@
-"""One run: its options, its policies and its episodes."""

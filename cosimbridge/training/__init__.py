@@ -1,0 +1,1 @@
+"""One run: its options, its episodes, and what is recorded of them."""
