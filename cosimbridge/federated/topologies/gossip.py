@@ -69,6 +69,6 @@ class Gossip(Topology):
             model = next(iter(federation.fixed.values())).start.version.weights
         federation.server.adopt(Version(model, federation.rounds))
         trained = without(federation.model, federation.statistics)
-        mean = {name: np.mean([m[name] for m in models], 0, np.float64) for name in trained}
+        mean = {k: np.asarray(np.mean([m[k] for m in models], 0, np.float64)) for k in trained}
         squares = [distance(mean, model) ** 2 for model in models]
         federation.figures = {"model_spread": math.sqrt(sum(squares) / len(squares))}
