@@ -1,15 +1,14 @@
 // Carries each of the master's transfers over a TCP connection of its own, between hosts of INET 4.
 #include <inet/applications/base/ApplicationBase.h>
 #include <inet/common/ModuleAccess.h>
-#include <inet/common/packet/chunk/ByteCountChunk.h>
-#include <inet/common/socket/SocketTag_m.h>
+#include <inet/common/Simsignals.h>
 #include <inet/mobility/contract/IMobility.h>
 #include <inet/networklayer/common/L3AddressResolver.h>
-#include <inet/transportlayer/contract/tcp/TcpSocket.h>
 
-#include <set>
+#include <optional>
 #include <utility>
 
+#include "cosimbridge/inet/CarrierTcp.h"
 #include "cosimbridge/omnetpp/GymConnection.h"
 #include "cosimbridge/omnetpp/GymHosts.h"
 
@@ -26,6 +25,7 @@ const char* const ned =
 const simsignal_t sentSignal = cComponent::registerSignal("transferSent");
 const simsignal_t receivedSignal = cComponent::registerSignal("transferReceived");
 const simsignal_t lostSignal = cComponent::registerSignal("transferLost");
+const simsignal_t cancelledSignal = cComponent::registerSignal("transferCancelled");
 const simsignal_t timeSignal = cComponent::registerSignal("transferTime");
 
 } // namespace
@@ -40,7 +40,7 @@ protected:
     int numInitStages() const override { return inet::NUM_INIT_STAGES; }
     void handleMessageWhenUp(cMessage* message) override;
     /// What TCP had sent before the host went down.
-    void handleMessageWhenDown(cMessage* message) override { delete message; }
+    void handleMessageWhenDown(cMessage* message) override { tcp_->handle(message); }
     void handleStartOperation(inet::LifecycleOperation*) override;
     void handleStopOperation(inet::LifecycleOperation*) override { goDown(); }
     void handleCrashOperation(inet::LifecycleOperation*) override { goDown(); }
@@ -53,40 +53,41 @@ private:
     struct Stream {
         Transfer transfer;
         simtime_t began, lastArrival;
-        /// The module ids of the carriers, and the ids of their sockets.
-        int sender, receiver, senderSocket = -1, receiverSocket = -1;
-        std::uint64_t arrived = 0;
+        /// The module ids of the carriers.
+        int sender, receiver;
         double timeout = 0;
     };
 
     /// Each has a deadline, since the other may be deleted.
     struct End {
         std::shared_ptr<Stream> stream;
-        inet::TcpSocket socket;
+        CarrierTcp::Handle connection;
         cMessage* deadline = nullptr;
-        int port = -1;
     };
+
+    enum class Fate { Delivered, Lost, Cancelled };
 
     static InetCarrier* withId(int module);
     static std::shared_ptr<Directory> directory();
     static InetCarrier* find(const Directory& carriers, const std::string& node);
-    static void finishStream(std::shared_ptr<Stream> stream, bool delivered);
+    static void cancel(const Directory& carriers, const Transfer& transfer);
+    static void finishStream(std::shared_ptr<Stream> stream, Fate fate);
 
     void readParameters();
     void sendTo(InetCarrier* receiver, const Transfer& transfer);
     inet::L3Address address();
     int listenFor(const std::shared_ptr<Stream>& stream);
-    End& open(const std::shared_ptr<Stream>& stream);
-    void close(int socket);
+    CarrierTcp::Handle open(const std::shared_ptr<Stream>& stream);
+    void close(std::uint64_t transfer);
     void goDown();
     void survey();
     inet::IMobility* mobility() const;
 
     std::string node_;
     std::shared_ptr<Directory> carriers_;
-    std::map<int, std::unique_ptr<End>> ends_;
-    std::set<int> ports_;
-    int firstPort_ = 0, lastPort_ = 0, nextPort_ = 0;
+    /// By the ids of their transfers.
+    std::map<std::uint64_t, End> ends_;
+    std::optional<CarrierTcp> tcp_;
     double range_ = 0;
     cMessage* surveyTimer_ = nullptr;
     std::vector<std::string> neighbours_;
@@ -101,7 +102,7 @@ InetCarrier::~InetCarrier()
 {
     cancelAndDelete(surveyTimer_);
     for (auto& entry : ends_)
-        cancelAndDelete(entry.second->deadline);
+        cancelAndDelete(entry.second.deadline);
 }
 
 void InetCarrier::initialize(int stage)
@@ -120,18 +121,19 @@ void InetCarrier::initialize(int stage)
 
 void InetCarrier::readParameters()
 {
-    const cModule& host = hostOf(*this);
+    cModule& host = *inet::getContainingNode(this);
     if (host.hasPar("hasTcp") && !host.par("hasTcp").boolValue()) {
         throw cRuntimeError("An InetCarrier needs TCP; set %s = true, in an INET that has the "
                             "feature TcpInet",
                             host.par("hasTcp").getFullPath().c_str());
     }
-    nextPort_ = firstPort_ = par("firstPort");
-    lastPort_ = par("lastPort");
-    if (firstPort_ < 1 || lastPort_ < firstPort_ || lastPort_ > 65535) {
+    const int firstPort = par("firstPort"), lastPort = par("lastPort");
+    if (firstPort < 1 || lastPort < firstPort || lastPort > 65535) {
         throw cRuntimeError("firstPort and lastPort are %d and %d, expected a range in 1 to 65535",
-                            firstPort_, lastPort_);
+                            firstPort, lastPort);
     }
+    tcp_.emplace(gate("socketOut"), host.getSubmodule("tcp"), firstPort, lastPort);
+    host.subscribe(inet::packetReceivedFromUpperSignal, &*tcp_);
     for (const char* name : {"timeout", "neighbourInterval"}) {
         if (const double time = par(name); !(time >= 1e-3 && time <= 1e5))
             throw cRuntimeError("%s is %gs, expected 1ms to 100000s", name, time);
@@ -161,14 +163,27 @@ std::shared_ptr<InetCarrier::Directory> InetCarrier::directory()
     // Any host may be deleted, but the connection lasts.
     const cContextSwitcher switcher(events);
     gym().onTransfer([carriers, events](const Transfer& transfer) {
-        // The handler may be running while a host is built or deleted.
+        gym().sent(transfer, 0);
+        // The handlers may be running while a host is built or deleted.
         events->schedule(SIMTIME_ZERO, 0, [carriers, transfer] {
             InetCarrier* sender = find(*carriers, transfer.source);
             InetCarrier* receiver = find(*carriers, transfer.destination);
             sender ? sender->sendTo(receiver, transfer) : gym().lost(transfer);
         });
     });
+    gym().onCancel([carriers, events](const Transfer& transfer) {
+        events->schedule(SIMTIME_ZERO, 0, [carriers, transfer] { cancel(*carriers, transfer); });
+    });
     return carriers;
+}
+
+void InetCarrier::cancel(const Directory& carriers, const Transfer& transfer)
+{
+    for (const std::string& node : {transfer.source, transfer.destination}) {
+        const InetCarrier* carrier = find(carriers, node);
+        if (carrier && carrier->ends_.count(transfer.id))
+            return finishStream(carrier->ends_.at(transfer.id).stream, Fate::Cancelled);
+    }
 }
 
 /// Null for a host that has been deleted.
@@ -192,15 +207,15 @@ void InetCarrier::sendTo(InetCarrier* receiver, const Transfer& transfer)
         Stream{transfer, simTime(), simTime(), getId(), receiver ? receiver->getId() : -1});
     stream->timeout = par("timeout");
     emit(sentSignal, static_cast<intval_t>(transfer.size));
-    if (!isRunning_ || !receiver || !receiver->isRunning_) return finishStream(stream, false);
+    if (!isRunning_ || !receiver || !receiver->isRunning_) return finishStream(stream, Fate::Lost);
     const inet::L3Address target = receiver->address();
-    if (target.isUnspecified()) return finishStream(stream, false);
+    if (target.isUnspecified()) return finishStream(stream, Fate::Lost);
     const int port = receiver->listenFor(stream);
-    inet::TcpSocket& socket = open(stream).socket;
-    stream->senderSocket = socket.getSocketId();
-    socket.connect(target, port);
-    const auto bytes = inet::makeShared<inet::ByteCountChunk>(inet::B(transfer.size));
-    socket.send(new inet::Packet("transfer", bytes));
+    const CarrierTcp::Handle connection = open(stream);
+    connection->target = target;
+    connection->port = port;
+    connection->onProgress = [transfer](std::uint64_t bytes) { gym().sent(transfer, bytes); };
+    tcp_->send(connection, transfer.size);
 }
 
 /// Unspecified while the host has none, as before DHCP has answered.
@@ -219,93 +234,63 @@ inet::L3Address InetCarrier::address()
     return found;
 }
 
-/// Returns the port. It tells the transfers apart, since their bytes have no content.
+/// Returns the port.
 int InetCarrier::listenFor(const std::shared_ptr<Stream>& stream)
 {
     Enter_Method_Silent();
-    if (ports_.size() > static_cast<std::size_t>(lastPort_ - firstPort_))
-        throw cRuntimeError("Each port from firstPort to lastPort has a transfer; allow more");
-    End& end = open(stream);
-    // In turn, so that a late segment of an old transfer finds its port closed.
-    do {
-        end.port = nextPort_;
-        nextPort_ = nextPort_ == lastPort_ ? firstPort_ : nextPort_ + 1;
-    } while (!ports_.insert(end.port).second);
-    stream->receiverSocket = end.socket.getSocketId();
-    end.socket.bind(end.port);
-    end.socket.listenOnce();
-    return end.port;
+    const CarrierTcp::Handle connection = open(stream);
+    connection->onProgress = [stream](std::uint64_t bytes) {
+        stream->lastArrival = simTime();
+        if (bytes >= stream->transfer.size) finishStream(stream, Fate::Delivered);
+    };
+    tcp_->listen(connection);
+    return connection->port;
 }
 
-InetCarrier::End& InetCarrier::open(const std::shared_ptr<Stream>& stream)
+CarrierTcp::Handle InetCarrier::open(const std::shared_ptr<Stream>& stream)
 {
-    auto end = std::make_unique<End>();
-    end->stream = stream;
-    end->socket.setOutputGate(gate("socketOut"));
-    end->deadline = new cMessage("deadline");
-    end->deadline->setContextPointer(end.get());
-    scheduleAt(simTime() + stream->timeout, end->deadline);
-    const int id = end->socket.getSocketId();
-    return *(ends_[id] = std::move(end));
+    End& end = ends_[stream->transfer.id];
+    end = {stream, std::make_shared<CarrierTcp::Connection>(), new cMessage("deadline")};
+    end.connection->onFailure = [stream] { finishStream(stream, Fate::Lost); };
+    end.deadline->setContextPointer(&end);
+    scheduleAt(simTime() + stream->timeout, end.deadline);
+    return end.connection;
 }
 
 void InetCarrier::handleMessageWhenUp(cMessage* message)
 {
     if (message == surveyTimer_) return survey();
-    if (message->isSelfMessage()) {
-        const auto stream = static_cast<End*>(message->getContextPointer())->stream;
-        const simtime_t due = stream->lastArrival + stream->timeout;
-        return due > simTime() ? scheduleAt(due, message) : finishStream(stream, false);
-    }
-    const std::unique_ptr<cMessage> owned(message);
-    const auto& tags = check_and_cast<inet::ITaggedObject*>(message)->getTags();
-    const auto found = ends_.find(tags.getTag<inet::SocketInd>()->getSocketId());
-    if (found == ends_.end()) return;
-    const auto stream = found->second->stream;
-    switch (message->getKind()) {
-    case inet::TCP_I_DATA:
-        stream->arrived += check_and_cast<inet::Packet*>(message)->getByteLength();
-        stream->lastArrival = simTime();
-        if (stream->arrived >= stream->transfer.size) finishStream(stream, true);
-        break;
-    case inet::TCP_I_CONNECTION_REFUSED:
-    case inet::TCP_I_CONNECTION_RESET:
-    case inet::TCP_I_TIMED_OUT:
-        finishStream(stream, false);
-        break;
-    }
+    if (!message->isSelfMessage()) return tcp_->handle(message);
+    const auto stream = static_cast<End*>(message->getContextPointer())->stream;
+    const simtime_t due = stream->lastArrival + stream->timeout;
+    due > simTime() ? scheduleAt(due, message) : finishStream(stream, Fate::Lost);
 }
 
-void InetCarrier::finishStream(std::shared_ptr<Stream> stream, bool delivered)
+void InetCarrier::finishStream(std::shared_ptr<Stream> stream, Fate fate)
 {
     InetCarrier *sender = withId(stream->sender), *receiver = withId(stream->receiver);
-    if (sender) sender->close(stream->senderSocket);
-    if (receiver) receiver->close(stream->receiverSocket);
+    if (sender) sender->close(stream->transfer.id);
+    if (receiver) receiver->close(stream->transfer.id);
     const auto size = static_cast<intval_t>(stream->transfer.size);
-    if (delivered) {
+    if (fate == Fate::Delivered) {
         receiver->emit(receivedSignal, size);
         receiver->emit(timeSignal, simTime() - stream->began);
         return gym().delivered(stream->transfer);
     }
     if (sender) {
         const cContextSwitcher switcher(sender);
-        sender->emit(lostSignal, size);
+        sender->emit(fate == Fate::Lost ? lostSignal : cancelledSignal, size);
     }
-    gym().lost(stream->transfer);
+    if (fate == Fate::Lost) gym().lost(stream->transfer);
 }
 
-/// With no FIN: a busy server would use up INET's 4,000 ports while they wait out TIME_WAIT.
-void InetCarrier::close(int socket)
+void InetCarrier::close(std::uint64_t transfer)
 {
     Enter_Method_Silent();
-    const auto found = ends_.find(socket);
-    if (found == ends_.end()) return;
-    End& end = *found->second;
-    // A host that goes down clears its TCP by itself.
-    if (isRunning_) end.socket.destroy();
-    cancelAndDelete(end.deadline);
-    ports_.erase(end.port);
-    ends_.erase(found);
+    if (const auto entry = ends_.extract(transfer)) {
+        tcp_->drop(entry.mapped().connection, isRunning_);
+        cancelAndDelete(entry.mapped().deadline);
+    }
 }
 
 void InetCarrier::handleStartOperation(inet::LifecycleOperation*)
@@ -320,7 +305,7 @@ void InetCarrier::goDown()
     cancelEvent(surveyTimer_);
     if (!std::exchange(neighbours_, {}).empty()) gym().neighbours(node_, {});
     while (!ends_.empty())
-        finishStream(ends_.begin()->second->stream, false);
+        finishStream(ends_.begin()->second.stream, Fate::Lost);
 }
 
 inet::IMobility* InetCarrier::mobility() const

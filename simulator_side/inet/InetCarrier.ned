@@ -15,9 +15,10 @@ simple InetCarrier like IApp
         // Where others reach this host, in INET's notation, as "server%eth1". Empty for its first
         // address.
         string address = default("");
-        // Each transfer to this host takes the next free one of these TCP ports.
-        int firstPort = default(20000);
-        int lastPort = default(29999);
+        // Each transfer to this host takes the next free one of these TCP ports. TcpLwip gives
+        // those up to 32767 to the connections that a host opens.
+        int firstPort = default(40000);
+        int lastPort = default(49999);
         // A transfer from this host is lost when no byte of it has arrived for so long.
         double timeout @unit(s) = default(10s);
         // The neighbours are the hosts with a carrier that are at most so far away. 0m for none.
@@ -26,10 +27,12 @@ simple InetCarrier like IApp
         @signal[transferSent](type=long);
         @signal[transferReceived](type=long);
         @signal[transferLost](type=long);
+        @signal[transferCancelled](type=long);
         @signal[transferTime](type=simtime_t);
         @statistic[transferSent](title="transfers begun here"; unit=B; record=count,sum);
         @statistic[transferReceived](title="transfers received"; unit=B; record=count,sum);
         @statistic[transferLost](title="transfers begun here and lost"; unit=B; record=count,sum);
+        @statistic[transferCancelled](title="transfers begun here and cancelled"; unit=B; record=count,sum);
         @statistic[transferTime](title="time that a received transfer took"; unit=s; record=mean,max,vector);
     gates:
         input socketIn @labels(TcpCommand/up);

@@ -3,6 +3,7 @@
 import itertools
 import math
 import shutil
+import struct
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,32 @@ pytestmark = [pytest.mark.long, pytest.mark.timeout(600), pytest.mark.usefixture
 
 MSS, HEADERS = 536, 20 + 20 + 7  # INET's TCP; and TCP, IPv4 and PPP.
 UP = (1, "host[0]", "server", 100_000)
+COUNTS = "count", "sum(packetBytes)"
+BOTH_WAYS = ("*", "server"), ("server", "*")
+LWIP = {"**.tcp.typename": '"TcpLwip"'}
+STACKS = {"Tcp": {}, "TcpLwip": LWIP, "both": {"*.server.tcp.typename": '"TcpLwip"'}}
+every_stack = pytest.mark.parametrize("stack", STACKS.values(), ids=STACKS)
+DEADLINE = """
+[simulator]
+kind = omnetpp
+[simulator.parameters]
+sim-time-limit = 59s
+[agent.hosts]
+nodes = host[*]
+policy = actor-critic
+[agent.hosts.options]
+hidden = [32, 32]
+[federation]
+period = 10s
+deadline = 0.5s
+network = simulator
+server = server
+[run]
+episodes = 1
+seed = 0
+eval_episodes = 0
+baselines = none
+"""
 
 
 @pytest.fixture
@@ -81,6 +108,55 @@ def test_it_is_lost_when_nothing_arrives_for_the_timeout(carried):
     assert found["results"]["host[0].app[0]", "transferLost:count"] == 1
 
 
+def data_on_wire(found, host):
+    """By the host's own PPP. Of its packets, only the SYN has an option, of 4 bytes."""
+    count, size = (found["results"][f"{host}.ppp[0].ppp", f"txPk:{name}"] for name in COUNTS)
+    return size - HEADERS * count - 4
+
+
+@every_stack
+def test_rule_21_a_cancelled_transfer_stops_and_has_sent_what_the_wire_saw(carried, stack):
+    found = carried(stack, (1, "host[0]", "server", 1_000_000), (1, "host[1]", "server", 900), (2,))
+    assert statuses(found) == ["cancelled", "delivered"]
+    sent = [one["bytes_sent"] for one in found["transfers"]]
+    assert sent == [data_on_wire(found, host) for host in ("host[0]", "host[1]")]
+    assert 20_000 < sent[0] < 130_000
+    assert found["results"]["host[0].app[0]", "transferCancelled:count"] == 1
+
+
+@every_stack
+def test_rule_21_a_byte_that_is_sent_again_counts_once(carried, stack):
+    cut = script((1.5, "disconnect src-module='router' dest-module='server'"))
+    found = carried(stack | cut | {"**.app[0].timeout": "8s"}, (1, "host[0]", "server", 1_000_000))
+    assert statuses(found) == ["lost"]
+    repeated = data_on_wire(found, "host[0]") - found["transfers"][0]["bytes_sent"]
+    # At each of its timeouts Tcp repeats a segment. TcpLwip probes its full window with one byte.
+    assert repeated / (1 if stack == LWIP else MSS) in (1, 2, 3)
+
+
+@every_stack
+def test_a_transfer_may_be_cancelled_at_any_moment(carried, stack):
+    # The handshake's three packets arrive after about 3, 6 and 9 ms.
+    afters = [0, 0.002, 0.004, 0.007, 0.01, 0.5] * 2
+    sends = [
+        each
+        for i, after in enumerate(afters)
+        for each in [(1 + 15 * i, "host[0]", "server", 3000), (1 + 15 * i + after,)]
+    ]
+    ports = {"**.firstPort": "7000", "**.lastPort": "7005", "sim-time-limit": "180s"}
+    assert statuses(carried(stack | ports, *sends)) == (["cancelled"] * 5 + ["delivered"]) * 2
+
+
+@every_stack
+def test_on_a_poor_wire_every_transfer_ends(carried, stack):
+    sends = [(1 + 40 * i, *ends, 2000) for i in range(8) for ends in BOTH_WAYS]
+    poor = {"**.channel.per": "0.15", "**.app[0].timeout": "25s", "sim-time-limit": "400s"}
+    fates = statuses(
+        carried(stack | poor, *sorted([*sends, *((30.5 + 40 * i,) for i in range(8))]))
+    )
+    assert "unfinished" not in fates and 10 < fates.count("delivered") < len(fates) == 48
+
+
 @pytest.mark.parametrize("how", ["crash", "shutdown"])
 @pytest.mark.parametrize(("who", "after"), [("server", 0.5), ("host[0]", 0.002)])
 def test_a_host_that_is_down_loses_its_transfers_until_it_is_up(carried, how, who, after):
@@ -91,14 +167,16 @@ def test_a_host_that_is_down_loses_its_transfers_until_it_is_up(carried, how, wh
     assert statuses(found)[2] == "delivered"
 
 
-def test_a_deleted_host_ends_its_own_transfers_only(carried):
+@every_stack
+def test_a_deleted_host_ends_its_own_transfers_only(carried, stack):
     sends = UP, (1, "server", "host[0]", 100_000), (1, "host[1]", "server", 100_000)
-    found = carried(script((1.5, "delete-module module='host[0]'")), *sends)
+    found = carried(stack | script((1.5, "delete-module module='host[0]'")), *sends)
     assert statuses(found) == ["left", "left", "delivered"]
 
 
-def test_ports_are_used_again(carried):
-    few = {"**.firstPort": "7000", "**.lastPort": "7003"}
+@every_stack
+def test_ports_are_used_again(carried, stack):
+    few = stack | {"**.firstPort": "7000", "**.lastPort": "7003"}
     sends = [(time, "*", "server", 2000) for time in range(1, 6)]
     assert statuses(carried(few, *sends)) == ["delivered"] * 15
 
@@ -126,7 +204,7 @@ def test_neighbours_are_those_in_range_with_the_nearest_first(carried):
         ({}, "cloud", r"names cloud, .* have one: host\[0\], .*, server\. .*server in \[fed"),
         ({"*.server.hasTcp": "false"}, "server", "set Wires.server.hasTcp = true"),
         ({"**.timeout": "0s"}, "server", "timeout is 0s"),
-        ({"**.lastPort": "80"}, "server", "20000 and 80"),
+        ({"**.lastPort": "80"}, "server", "40000 and 80"),
         ({"**.neighbourRange": "5m"}, "server", "has no mobility"),
         ({"*.server.numApps": "2", "*.server.app[1].typename": '"InetCarrier"'}, "server", "two"),
     ],
@@ -148,3 +226,42 @@ def test_the_lines_of_the_docs_carry_a_federation(inet_installed, examples, tmp_
     cosim(folder, "run", ".", "--out", "out")
     early = [row for row in rows(folder / "out", "transfers") if float(row["sent"]) < 15]
     assert [row["status"] for row in early] == ["delivered"] * 12  # 2 rounds, 3 hosts, both ways
+
+
+def captured(path):
+    """The bytes of TCP's data in a host's capture: each counted once, and with their repeats."""
+    content, at, seen, total = path.read_bytes(), 24, set(), 0
+    while at < len(content):
+        (length,) = struct.unpack_from("<I", content, at + 8)
+        packet, at = content[at + 16 : at + 16 + length], at + 16 + length
+        ip = packet[packet.index(b"\x00\x21\x45") + 2 :]  # After PPP's header.
+        size, protocol, ends, first, offset = struct.unpack_from("!2xH5xB2x12sI4xB", ip)
+        data = size - 20 - 4 * (offset >> 4) if protocol == 6 else 0
+        seen.update((ends, first + i) for i in range(data))
+        total += data
+    return len(seen), total
+
+
+@every_stack
+def test_rule_21_the_table_has_the_bytes_that_the_wires_saw(inet_installed, tmp_path, stack):
+    folder = shutil.copytree(Path(__file__).parent / "wires", tmp_path / "wires")
+    lines = stack | {
+        "**.channel.per": "0.02",
+        "**.crcMode": '"computed"',
+        "**.numPcapRecorders": "1",
+        "**.fileFormat": '"pcap"',
+        "**.receivingSignalNames": '""',
+        "**.pcapFile": f'"{tmp_path}/" + fullPath() + ".pcap"',
+    }
+    with (folder / "omnetpp.ini").open("a") as file:
+        file.writelines(f"{key} = {value}\n" for key, value in lines.items())
+    (folder / "scenario.ini").write_text(DEADLINE)
+    cosim(folder, "run", ".", "--out=out")
+    transfers = rows(folder / "out", "transfers")
+    assert {"delivered", "cancelled"} <= {row["status"] for row in transfers}
+    repeats = 0
+    for node in ("host[0]", "host[1]", "host[2]", "server"):
+        once, total = captured(tmp_path / f"Wires.{node}.pcapRecorder[0].pcap")
+        assert sum(int(row["bytes_sent"]) for row in transfers if row["source"] == node) == once > 0
+        repeats += total - once
+    assert repeats > 0
