@@ -51,7 +51,7 @@ MORE_FILES = (
 )
 
 
-def with_cure(error: E) -> E:
+def add_hint(error: E) -> E:
     """If the system or ZeroMQ has run out of file descriptors, its error then names the cure."""
     text = getattr(error, "strerror", None)
     if getattr(error, "errno", None) in (errno.EMFILE, errno.ENFILE) and text:
@@ -61,12 +61,12 @@ def with_cure(error: E) -> E:
 
 
 @contextlib.contextmanager
-def naming_cures() -> Iterator[None]:
-    """Applies `with_cure` to whatever is raised in it. It also decorates a function."""
+def with_hint() -> Iterator[None]:
+    """Applies `add_hint` to whatever is raised in it. It also decorates a function."""
     try:
         yield
     except Exception as error:
-        with_cure(error)
+        add_hint(error)
         raise
 
 

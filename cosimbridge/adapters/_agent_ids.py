@@ -85,7 +85,7 @@ class AgentIds:
         try:
             self._catalog = backend_of(self.master).catalog()
             members = select(self._catalog, pattern)
-            self._seat = backend_of(self.master).claim(pattern, until_end=True)
+            self._claim = backend_of(self.master).claim(pattern, until_end=True)
         except BaseException:
             if self._owns_master:
                 self.master.close()
@@ -117,7 +117,7 @@ class AgentIds:
         """Its observation space and its action space."""
         pair = self._known.get(agent) or self._spaces.get(find(self._catalog, agent).key)
         if pair is None:
-            raise ScenarioError(f"{agent} is not among this env's nodes, {self._seat.pattern}")
+            raise ScenarioError(f"{agent} is not among this env's nodes, {self._claim.pattern}")
         return pair
 
     def recipe(self) -> Recipe:
@@ -156,8 +156,8 @@ class AgentIds:
                 space.seed(seed + i)
         self.result, self._used = NO_RESULT, True
         self._agent_of, self._node_of, self._taken = {}, {}, {}
-        self._seat.submit_reset(seed, text)
-        return self._rename(self._seat.receive())
+        self._claim.submit_reset(seed, text)
+        return self._rename(self._claim.receive())
 
     def check_playing(self) -> None:
         if self.result.over:
@@ -177,8 +177,8 @@ class AgentIds:
 
     def send(self, encoded: Mapping[str, bytes | None]) -> StepResult:
         self.result = NO_RESULT
-        self._seat.submit_step({self._node_of[a]: data for a, data in encoded.items()})
-        warn_of_late_rewards(result := self._seat.receive())
+        self._claim.submit_step({self._node_of[a]: data for a, data in encoded.items()})
+        warn_of_late_rewards(result := self._claim.receive())
         return self._rename(result)
 
     def _rename(self, result: StepResult) -> StepResult:
@@ -201,7 +201,7 @@ class AgentIds:
         kind = next(pattern.text for pattern in self._open_ended if pattern.matches(node))
         slot = self._taken.get(kind, 0)
         if slot == self._slots:
-            self._seat.away()
+            self._claim.away()
             raise ScenarioError(
                 f"{node} finds no slot: this episode has more than {slot} nodes of {kind}, and "
                 "each needs its own slot, even after others have left; raise slots"
@@ -214,4 +214,4 @@ class AgentIds:
         if self._owns_master:
             self.master.close()
         else:
-            self._seat.close()
+            self._claim.close()

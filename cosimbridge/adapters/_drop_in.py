@@ -13,12 +13,12 @@ from cosimbridge.core.seeds import MODULUS
 from cosimbridge.envs.group import check_seed
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.errors import ScenarioError, SimulatorError, UsageError
-from cosimbridge.launch.kinds.base import Kind
+from cosimbridge.launch.kinds.base import Launcher
 from cosimbridge.links.address import port_of
 from cosimbridge.wire.foreign.layout import NODE
 from cosimbridge.wire.spaces import Space
 
-Launcher = TypeVar("Launcher", bound=Kind)
+LauncherType = TypeVar("LauncherType", bound=Launcher)
 
 # The keys of [simulator] that these envs have as arguments. Their users have no scenario file.
 _ARGUMENTS = ("timeout", "command", "on_crash", "action_as = double")
@@ -29,18 +29,18 @@ _holders: "weakref.WeakValueDictionary[int, DropInEnv[Any]]" = weakref.WeakValue
 class _LauncherMaster(MasterEnv):
     """A master with a launcher that an env has made."""
 
-    def __init__(self, launcher: Kind, seed: int | None) -> None:
+    def __init__(self, launcher: Launcher, seed: int | None) -> None:
         self._launcher = launcher
         super().__init__(launcher.scenario, seed)
 
-    def _kind(self) -> Kind:
+    def _kind(self) -> Launcher:
         return self._launcher
 
 
-class DropInEnv(gymnasium.Env[Any, Any], Generic[Launcher]):
+class DropInEnv(gymnasium.Env[Any, Any], Generic[LauncherType]):
     """One node as an env that may be reset after `close`, and shares a fixed port in turns."""
 
-    def __init__(self, launcher: Launcher) -> None:
+    def __init__(self, launcher: LauncherType) -> None:
         self._launcher = launcher
         self._master: MasterEnv | None = None
         #: What `reset` returned, until the first step.

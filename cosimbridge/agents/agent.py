@@ -10,7 +10,7 @@ import numpy as np
 
 from cosimbridge.agents.assignments import Assignment
 from cosimbridge.agents.figures import Figures
-from cosimbridge.agents.hosts import open_handle
+from cosimbridge.agents.hosts import open_host
 from cosimbridge.envs.joint_view import JointSpaces
 from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.policies.key_order import in_order_of
@@ -20,16 +20,16 @@ from cosimbridge.wire.spaces import Space, write_space
 log = logging.getLogger("cosimbridge")
 
 
-class PolicyUnit:
+class Agent:
     """One policy object, wherever it runs, with what the run must know of it."""
 
     def __init__(self, assignment: Assignment, folder: Path, seed: int) -> None:
         """Starts its process, if it has one. Then call `find`, and `build` for a class."""
-        self.assignment, self.agent, self.name = assignment, assignment.agent, assignment.name
-        self.who = f"the policy {self.agent.policy} of {self.name}"
+        self.assignment, self.settings, self.name = assignment, assignment.agent, assignment.name
+        self.who = f"the policy {self.settings.policy} of {self.name}"
         self._folder = folder
         self._seed = _seed_of(self.name, seed)
-        self.handle = open_handle(self.agent, folder, self.who)
+        self.host = open_host(self.settings, folder, self.who)
         self._take(assignment.spaces)
         self.state_space = assignment.state_space
         self.is_class = True
@@ -42,8 +42,8 @@ class PolicyUnit:
         self.trained = False
         #: Whether it draws its actions when it does not explore. None, unless it has been told.
         self.drawing: bool | None = None
-        #: Its agent's, and any that its checkpoint calls for.
-        self.options = self.agent.options
+        #: Its section's, and any that its checkpoint calls for.
+        self.options = self.settings.options
         self._warnings: set[str] = set()
         #: False if there is a federation, and it is no client.
         self.federated = True
@@ -63,7 +63,7 @@ class PolicyUnit:
         #: One node's, as the policy knows them. Only the order of keys may differ from the model's.
         self.spaces = spaces
         self.joint = (
-            JointSpaces(self.assignment.fixed, spaces) if self.agent.control == "joint" else None
+            JointSpaces(self.assignment.fixed, spaces) if self.settings.control == "joint" else None
         )
 
     def order_keys_as(self, like: Spaces, state_space: Space | None) -> None:
@@ -87,22 +87,22 @@ class PolicyUnit:
         return [write_space(space).SerializeToString() for space in spaces if space is not None]
 
     def find(self) -> None:
-        self.is_class = self.handle.call("find", self.agent.policy, str(self._folder), self.who)
+        self.is_class = self.host.call("find", self.settings.policy, str(self._folder), self.who)
         if not self.is_class and (self.assignment.shared or self.assignment.open_ended):
             raise ScenarioError(
-                f"{self.agent.policy} in [agent.{self.agent.name}] is a function, which plays one "
-                "fixed node; for nodes that share a policy or come and go, write a class"
+                f"{self.settings.policy} in [agent.{self.settings.name}] is a function, which "
+                "plays one fixed node; for nodes that share a policy or come and go, write a class"
             )
 
     def build(self) -> None:
         spaces = self._written_spaces()
-        self.methods = frozenset(self.handle.call("build", spaces, self._seed, self.options))
+        self.methods = frozenset(self.host.call("build", spaces, self._seed, self.options))
         if self.drawing is not None:
             self.set_drawing(self.drawing)
 
     def set_drawing(self, drawing: bool) -> bool:
         """Returns whether that makes a difference to it."""
-        if chooses := "set_drawing" in self.methods and self.handle.call("set_drawing", drawing):
+        if chooses := "set_drawing" in self.methods and self.host.call("set_drawing", drawing):
             self.drawing = drawing
         return bool(chooses)
 
@@ -112,11 +112,11 @@ class PolicyUnit:
             log.warning("%s", text)
 
     def add_life(self, node: str, episode_seed: int) -> None:
-        self.handle.call("add_life", node, _seed_of(node, self._seed, episode_seed))
+        self.host.call("add_life", node, _seed_of(node, self._seed, episode_seed))
 
     def restart(self) -> None:
-        self.handle.close()
-        self.handle, self.lost = open_handle(self.agent, self._folder, self.who), None
+        self.host.close()
+        self.host, self.lost = open_host(self.settings, self._folder, self.who), None
         self.find()
         self.build()
 
@@ -142,7 +142,7 @@ class PolicyUnit:
         return figures.means()
 
     def close(self) -> None:
-        self.handle.close()
+        self.host.close()
 
 
 def _seed_of(name: str, *seeds: int) -> int:

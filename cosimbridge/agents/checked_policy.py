@@ -61,7 +61,7 @@ class _CountedProxy(Proxy):
         super().close()
 
 
-class PolicyCaller:
+class CheckedPolicy:
     """Calls a policy and checks its answers. All but `use` and `train` also work over a pipe."""
 
     def __init__(self) -> None:
@@ -69,7 +69,7 @@ class PolicyCaller:
         self._who = "a policy"
         self._drawing: bool | None = None
         # While there are any, each node has its own policy, and this one rests.
-        self._lives: dict[str, PolicyCaller] = {}
+        self._lives: dict[str, CheckedPolicy] = {}
 
     def find(self, policy: str, folder: str, who: str) -> bool:
         """Loads the policy's code, and returns whether it is a class."""
@@ -124,7 +124,7 @@ class PolicyCaller:
         """Does nothing, so it fails only if the policy's process has died."""
 
     def add_life(self, node: str, seed: int) -> None:
-        life = self._lives[node] = PolicyCaller()
+        life = self._lives[node] = CheckedPolicy()
         life._target, life._who = self._target, f"{self._who} ({node})"
         life.build(self._recipe[0], seed, self._recipe[1] | released.options_of(self._policy))
         if self._drawing is not None:

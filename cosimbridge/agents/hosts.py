@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 from cosimbridge.agents import calls
-from cosimbridge.agents.checked_policy import PolicyCaller
+from cosimbridge.agents.checked_policy import CheckedPolicy
 from cosimbridge.clock import awake_time
 from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.launch.process import Process
@@ -30,11 +30,11 @@ _TICK = 0.2
 _FIRST_LOG_SECONDS = 10.0
 
 
-class PolicyHandle:
+class PolicyHost:
     """Runs the policy inline. A call comes in two halves, so that several can work at once."""
 
     def __init__(self) -> None:
-        self.caller = PolicyCaller()
+        self.checked = CheckedPolicy()
         self._call: tuple[str, tuple[Any, ...]] = "", ()
 
     def begin(self, verb: str, *arguments: Any) -> None:
@@ -42,7 +42,7 @@ class PolicyHandle:
 
     def finish(self) -> Any:
         verb, arguments = self._call
-        return getattr(self.caller, verb)(*arguments)
+        return getattr(self.checked, verb)(*arguments)
 
     def call(self, verb: str, *arguments: Any) -> Any:
         self.begin(verb, *arguments)
@@ -75,7 +75,7 @@ class WorkerThread:
         self._todo.put(None)
 
 
-class ThreadHandle(PolicyHandle):
+class ThreadHost(PolicyHost):
     """Runs the policy in a thread of its own."""
 
     def __init__(self, who: str) -> None:
@@ -84,7 +84,7 @@ class ThreadHandle(PolicyHandle):
         self._thread = WorkerThread(who, self._done)
 
     def begin(self, verb: str, *arguments: Any) -> None:
-        self._thread.give(None, lambda: getattr(self.caller, verb)(*arguments))
+        self._thread.give(None, lambda: getattr(self.checked, verb)(*arguments))
 
     def finish(self) -> Any:
         _, result, error = self._done.get()
@@ -96,7 +96,7 @@ class ThreadHandle(PolicyHandle):
         self._thread.close()
 
 
-class ProcessHandle(PolicyHandle):
+class ProcessHost(PolicyHost):
     """Runs the policy in a process. Calls raise ConnectionLost once that is dead or frozen."""
 
     def __init__(self, who: str, python: str, policy: str) -> None:
@@ -209,10 +209,10 @@ class ProcessHandle(PolicyHandle):
             self._pipe.close()
 
 
-def open_handle(agent: AgentSettings, folder: Path, who: str) -> PolicyHandle:
+def open_host(agent: AgentSettings, folder: Path, who: str) -> PolicyHost:
     if agent.in_process:
-        return ProcessHandle(who, _interpreter(agent, folder), agent.policy)
-    return ThreadHandle(who) if agent.isolation == "thread" else PolicyHandle()
+        return ProcessHost(who, _interpreter(agent, folder), agent.policy)
+    return ThreadHost(who) if agent.isolation == "thread" else PolicyHost()
 
 
 def _interpreter(agent: AgentSettings, folder: Path) -> str:

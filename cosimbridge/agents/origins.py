@@ -8,7 +8,7 @@ from typing import Self
 
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.errors import ScenarioError
 from cosimbridge.store.folder import read_json, write_json
 from cosimbridge.store.migrate import FORMAT
@@ -37,30 +37,30 @@ class PolicyOrigin:
     padded: bool = False
 
     @classmethod
-    def of(cls, unit: PolicyUnit) -> Self:
-        nodes = [*unit.assignment.fixed, *unit.assignment.open_ended]
-        facts = unit.trained, unit.federated, unit.state_space, unit.drawing
-        return cls(nodes, unit.spaces, *facts, padded=bool(unit.assignment.declared))
+    def of(cls, agent: Agent) -> Self:
+        nodes = [*agent.assignment.fixed, *agent.assignment.open_ended]
+        facts = agent.trained, agent.federated, agent.state_space, agent.drawing
+        return cls(nodes, agent.spaces, *facts, padded=bool(agent.assignment.declared))
 
-    def shares_nodes(self, unit: PolicyUnit) -> bool:
-        return not set(self.nodes).isdisjoint(PolicyOrigin.of(unit).nodes)
+    def shares_nodes(self, agent: Agent) -> bool:
+        return not set(self.nodes).isdisjoint(PolicyOrigin.of(agent).nodes)
 
-    def adapt(self, unit: PolicyUnit, checkpoint: Path, *, other_section: bool) -> None:
-        """Gives the unit the stored order of keys and way to play, and warns of differences."""
-        unit.order_keys_as(self.spaces, self.state_space)
+    def adapt(self, agent: Agent, checkpoint: Path, *, other_section: bool) -> None:
+        """Gives the agent the stored order of keys and way to play, and warns of differences."""
+        agent.order_keys_as(self.spaces, self.state_space)
         if self.drawing is not None:
-            unit.set_drawing(self.drawing)
-        if unit.spaces.key != self.spaces.key:
+            agent.set_drawing(self.drawing)
+        if agent.spaces.key != self.spaces.key:
             log.warning(
                 "%s has %s, but was trained with %s in %s",
-                unit.who,
-                unit.spaces,
+                agent.who,
+                agent.spaces,
                 self.spaces,
                 checkpoint,
             )
-        moved = unit.joint and self.nodes != list(unit.assignment.fixed)
-        if moved or (other_section and not self.shares_nodes(unit)):
-            log.warning("%s was trained for %s in %s", unit.who, ", ".join(self.nodes), checkpoint)
+        moved = agent.joint and self.nodes != list(agent.assignment.fixed)
+        if moved or (other_section and not self.shares_nodes(agent)):
+            log.warning("%s was trained for %s in %s", agent.who, ", ".join(self.nodes), checkpoint)
 
 
 def write_origins(checkpoint: Path, origins: Mapping[Path, PolicyOrigin]) -> None:

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from cosimbridge.agents import calls
-from cosimbridge.agents.checked_policy import PolicyCaller
+from cosimbridge.agents.checked_policy import CheckedPolicy
 from cosimbridge.envs.backend import backend_of
 from cosimbridge.errors import CosimError, InvalidAction
 from cosimbridge.links.stream import Stream
@@ -16,7 +16,7 @@ from cosimbridge.remote.client import RemoteMaster
 from cosimbridge.settings import objects
 
 
-class _ProcessWorker(PolicyCaller):
+class _ProcessWorker(CheckedPolicy):
     """Takes the runner's calls from a pipe."""
 
     def __init__(self, pipe: Stream) -> None:
@@ -50,10 +50,10 @@ class _ProcessWorker(PolicyCaller):
     def join(self, address: str, key: str | None, insecure: bool, node: str) -> None:
         """A function policy takes its node from a served master."""
         self._master = RemoteMaster(address, key=key, insecure=insecure)
-        self._seat = backend_of(self._master).claim(Pattern(node))
+        self._claim = backend_of(self._master).claim(Pattern(node))
 
     def train_joined(self, episodes: int | None, options: dict[str, Any]) -> None:
-        self.train(self._seat, episodes, options, self._announce_close)
+        self.train(self._claim, episodes, options, self._announce_close)
 
     def _announce_close(self) -> None:
         self._pipe.send_all(pack(["closing", None]))

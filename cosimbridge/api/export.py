@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cosimbridge.agents import saving
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.agents.assignments import Assignment, PolicyMap
 from cosimbridge.core.seeds import testing_seed
 from cosimbridge.envs.handle import read_pattern, select
@@ -16,7 +16,7 @@ from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.extras import require
 from cosimbridge.files import replacing_in, write_file
 from cosimbridge.launch.conditions import list_conditions
-from cosimbridge.launch.kinds import load_kind
+from cosimbridge.launch.kinds import load_launcher
 from cosimbridge.nodes import Pattern, natural_key
 from cosimbridge.policies.export import check_agreement, narrowed
 from cosimbridge.policies.interface import Decision
@@ -115,7 +115,7 @@ class ExportArguments:
         return Exported(entries, others, "" if as_onnx else self._command(scenario, seed))
 
     def _command(self, scenario: Scenario, seed: int) -> str:
-        conditions = list_conditions(kind := load_kind(scenario))
+        conditions = list_conditions(kind := load_launcher(scenario))
         first = next((conditions.kinds[name] for name in conditions.names("test")), kind)
         return first.command_with_policy(self.out, testing_seed(seed, 0))
 
@@ -193,29 +193,29 @@ def _restore(
     if not wanted:
         raise UsageError("there is nothing to export, since all these nodes use their own rule")
     with contextlib.ExitStack() as stack:
-        units = []
+        agents = []
         for assignment in wanted:
             if assignment.agent.policy == "remote":
                 raise _refusal(assignment, "it belongs to another process's run")
             if assignment.agent.control == "joint":
                 raise _refusal(assignment, "it has control = joint, and a file decides by node")
-            units.append(PolicyUnit(assignment, scenario.folder, seed))
-            stack.callback(units[-1].close)
-        for unit in units:
-            unit.find()
-            if not unit.is_class:
-                raise _refusal(unit.assignment, "it is a function, which owns its loop")
-            unit.build()
-            if "dense_network" not in unit.methods:
-                raise _refusal(unit.assignment, "its class has no method dense_network")
+            agents.append(Agent(assignment, scenario.folder, seed))
+            stack.callback(agents[-1].close)
+        for agent in agents:
+            agent.find()
+            if not agent.is_class:
+                raise _refusal(agent.assignment, "it is a function, which owns its loop")
+            agent.build()
+            if "dense_network" not in agent.methods:
+                raise _refusal(agent.assignment, "its class has no method dense_network")
         if checkpoint:
-            saving.load_units(checkpoint, units, prefer_global=True)
-        return dict(pair for unit in units for pair in _networks_of(unit))
+            saving.load_agents(checkpoint, agents, prefer_global=True)
+        return dict(pair for agent in agents for pair in _networks_of(agent))
 
 
-def _networks_of(unit: PolicyUnit) -> Iterator[tuple[Assignment, pb.ExportedPolicy]]:
+def _networks_of(agent: Agent) -> Iterator[tuple[Assignment, pb.ExportedPolicy]]:
     """A padded policy gives one for each size, since a file holds a node's own spaces."""
-    whole, message = unit.assignment, _network_of(unit)
+    whole, message = agent.assignment, _network_of(agent)
     if not whole.declared:
         yield whole, message
     for own in dict.fromkeys(whole.declared.values()):
@@ -223,21 +223,21 @@ def _networks_of(unit: PolicyUnit) -> Iterator[tuple[Assignment, pb.ExportedPoli
         fixed = tuple(name for name in names if name in whole.fixed)
         open_ended = tuple(name for name in names if name not in fixed)
         part = replace(whole, name=names[0], fixed=fixed, open_ended=open_ended)
-        yield part, narrowed(message, own, unit.spaces)
+        yield part, narrowed(message, own, agent.spaces)
 
 
-def _network_of(unit: PolicyUnit) -> pb.ExportedPolicy:
-    assignment = unit.assignment
+def _network_of(agent: Agent) -> pb.ExportedPolicy:
+    assignment = agent.assignment
     nodes = [*assignment.fixed, *(term.replace("*", "0") for term in assignment.open_ended)]
 
     def act(decisions: list[Decision]) -> list[object]:
-        return list(unit.handle.call("exchange", [], decisions, False)[0])
+        return list(agent.host.call("exchange", [], decisions, False)[0])
 
     try:
-        message = pb.ExportedPolicy.FromString(unit.handle.call("dense_network"))
-        # The unit's spaces have their keys in the order of its training.
-        message.observation_space.CopyFrom(write_space(unit.spaces.observation_space))
-        message.action_space.CopyFrom(write_space(unit.spaces.action_space))
+        message = pb.ExportedPolicy.FromString(agent.host.call("dense_network"))
+        # The agent's spaces have their keys in the order of its training.
+        message.observation_space.CopyFrom(write_space(agent.spaces.observation_space))
+        message.action_space.CopyFrom(write_space(agent.spaces.action_space))
         check_agreement(DensePolicy(message), act, nodes)
     except (ScenarioError, ValueError) as error:
         raise _refusal(assignment, error) from None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.agents import saving
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.agents.assignments import DEFAULT_AGENT, Assignment, PolicyMap
 from cosimbridge.agents.origins import FILE, read_origins
 from cosimbridge.errors import ScenarioError, UsageError, suggest
@@ -34,19 +34,19 @@ _Path = str | os.PathLike[str]
 class LoadedPolicy:
     """A run's policy for one node. Call it with an observation, and it returns the action."""
 
-    def __init__(self, unit: PolicyUnit, node: str, checkpoint: Path | None) -> None:
-        self._unit, self._node = unit, unit.name if unit.joint else node
+    def __init__(self, agent: Agent, node: str, checkpoint: Path | None) -> None:
+        self._agent, self._node = agent, agent.name if agent.joint else node
         self._episode, self._begun = 0, set[tuple[Any, str]]()
         self._paddings = {
-            name: Padding(own, unit.spaces) for name, own in unit.assignment.declared.items()
+            name: Padding(own, agent.spaces) for name, own in agent.assignment.declared.items()
         }
         #: The object of the policy's own class, for its weights and other methods.
-        self.unwrapped: Any = unit.handle.caller.policy
+        self.unwrapped: Any = agent.host.checked.policy
         #: Where it came from. None in a test of policies that do not learn.
         self.checkpoint = checkpoint
         #: The spaces that it was built with. With `control = joint`, those of `Joint-v0`.
-        self.observation_space = (unit.joint or unit.spaces).observation_space
-        self.action_space = (unit.joint or unit.spaces).action_space
+        self.observation_space = (agent.joint or agent.spaces).observation_space
+        self.action_space = (agent.joint or agent.spaces).action_space
 
     def __call__(
         self, observation: Any, info: Mapping[str, Any] | None = None, *, state: Any = None
@@ -75,10 +75,10 @@ class LoadedPolicy:
                     each,
                     observation=reordered(self.observation_space, seen),
                     info=padding.info(each.info) if padding else each.info,
-                    state=reordered(self._unit.state_space, each.state),
+                    state=reordered(self._agent.state_space, each.state),
                 )
             )
-        actions = self._unit.handle.caller.exchange([], ordered, explore)[0]
+        actions = self._agent.host.checked.exchange([], ordered, explore)[0]
         pairs = zip(actions, paddings, strict=True)
         return [padding.nodes_action(action) if padding else action for action, padding in pairs]
 
@@ -89,7 +89,7 @@ class LoadedPolicy:
         return self._paddings.get(base_id(node)) or next(matching, None)
 
     def __repr__(self) -> str:
-        return f"<{self._unit.who}, from {self.checkpoint}>"
+        return f"<{self._agent.who}, from {self.checkpoint}>"
 
 
 def load_policy(
@@ -125,21 +125,25 @@ def load_policy(
     seed = record.get("seed", opened.run.seed or 0)
     only = Pattern(record["nodes"]) if record.get("nodes") else None
     agents = opened.agents or [DEFAULT_AGENT]
-    agent = next((each for each in agents if Pattern(each.nodes).matches(node)), None)
-    if agent is None or (only and not only.matches(node)):
+    settings = next((each for each in agents if Pattern(each.nodes).matches(node)), None)
+    if settings is None or (only and not only.matches(node)):
         held = only or ", ".join(each.nodes for each in agents)
         raise UsageError(f"no policy of {path} acted for {node}; its agents have {held}")
-    stored = checkpoint and not (is_test or scenario) and _from_checkpoint(checkpoint, agent, node)
-    unit = _build(stored or _from_simulator(opened, seed, only, node), policy, opened.folder, seed)
-    if inputs.policy_changed(record, unit.agent.policy, opened.folder):
-        log.warning("%s has been edited since the run, so it may act otherwise", unit.agent.policy)
+    stored = (
+        checkpoint and not (is_test or scenario) and _from_checkpoint(checkpoint, settings, node)
+    )
+    agent = _build(stored or _from_simulator(opened, seed, only, node), policy, opened.folder, seed)
+    if inputs.policy_changed(record, agent.settings.policy, opened.folder):
+        log.warning(
+            "%s has been edited since the run, so it may act otherwise", agent.settings.policy
+        )
     if checkpoint:
         # The first release federated only fixed nodes, and did not note which they were.
-        is_client = bool(unit.assignment.fixed) and unit.learns
+        is_client = bool(agent.assignment.fixed) and agent.learns
         prefer_global = is_test or is_client or (checkpoint / FILE).exists()
-        order_keys_as_trained(checkpoint, [unit], opened)
-        saving.load_units(checkpoint, [unit], prefer_global=prefer_global)
-    return LoadedPolicy(unit, node, checkpoint)
+        order_keys_as_trained(checkpoint, [agent], opened)
+        saving.load_agents(checkpoint, [agent], prefer_global=prefer_global)
+    return LoadedPolicy(agent, node, checkpoint)
 
 
 def _evaluated(run: Path, checkpoint: Path) -> Path:
@@ -197,15 +201,15 @@ def _from_simulator(scenario: Scenario, seed: int, only: Pattern | None, node: s
 
 def _build(
     assignment: Assignment, policy: str | Callable[..., Any] | None, folder: Path, seed: int
-) -> PolicyUnit:
+) -> Agent:
     """In this process, wherever it ran in the run."""
     name = GivenObject.of(policy) if callable(policy) else policy or assignment.agent.policy
     if name == "remote":
         raise UsageError(f"{assignment.name} has policy = remote; load it from that agent's run")
-    agent = dataclasses.replace(assignment.agent, policy=name, isolation=None, python=None)
-    unit = PolicyUnit(dataclasses.replace(assignment, agent=agent), folder, seed)
-    unit.find()
-    if not unit.is_class:
-        raise ScenarioError(f"{unit.who} is a function, so the run has saved nothing of it")
-    unit.build()
-    return unit
+    settings = dataclasses.replace(assignment.agent, policy=name, isolation=None, python=None)
+    agent = Agent(dataclasses.replace(assignment, agent=settings), folder, seed)
+    agent.find()
+    if not agent.is_class:
+        raise ScenarioError(f"{agent.who} is a function, so the run has saved nothing of it")
+    agent.build()
+    return agent

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import click
 
 from cosimbridge._version import __version__
-from cosimbridge.errors import MORE_FILES, CosimError, CosimWarning, with_cure
+from cosimbridge.errors import MORE_FILES, CosimError, CosimWarning, add_hint
 from cosimbridge.policies.user import UserCodeError
 from cosimbridge.text import StderrHandler
 
@@ -98,9 +98,9 @@ def main() -> NoReturn:
         _fail(f"error: {error}")
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
-        _fail(f"error: {with_cure(error).strerror or error}{where}")
+        _fail(f"error: {add_hint(error).strerror or error}{where}")
     except Exception as error:
-        if MORE_FILES in str(with_cure(error)):  # ZeroMQ has errors of its own.
+        if MORE_FILES in str(add_hint(error)):  # ZeroMQ has errors of its own.
             _fail(f"error: {error}")
         _fail(f"{traceback.format_exc()}error: this is a fault in cosimbridge; please report it")
     sys.exit(status if isinstance(status, int) else 0)

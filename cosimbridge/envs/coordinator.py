@@ -19,7 +19,7 @@ from cosimbridge.envs.seed_use import SeedUse
 from cosimbridge.envs.watchdog import Watchdog
 from cosimbridge.errors import CosimWarning, InvalidAction, SimulatorError, UsageError
 from cosimbridge.launch.conditions import list_conditions
-from cosimbridge.launch.kinds.base import Kind
+from cosimbridge.launch.kinds.base import Launcher
 from cosimbridge.launch.pending import PendingSimulators
 from cosimbridge.launch.supervisor import Declared, Failed, Finished, Supervisor
 from cosimbridge.links.stream import Spinner
@@ -43,7 +43,7 @@ class Coordinator:
 
     def __init__(
         self,
-        kind: Kind,
+        kind: Launcher,
         seed: int,
         *,
         fallback: Fallback | None,

@@ -16,9 +16,9 @@ from cosimbridge.envs.handle import read_pattern
 from cosimbridge.envs.local import LocalBackend
 from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.envs.proxy import Proxy
-from cosimbridge.errors import UsageError, naming_cures
-from cosimbridge.launch.kinds import load_kind
-from cosimbridge.launch.kinds.base import Kind
+from cosimbridge.errors import UsageError, with_hint
+from cosimbridge.launch.kinds import load_launcher
+from cosimbridge.launch.kinds.base import Launcher
 from cosimbridge.launch.pending import PendingSimulators
 from cosimbridge.messages import NetworkEvents
 from cosimbridge.metrics import Metric
@@ -45,7 +45,7 @@ class MasterEnv(Master):
     # Where several masters wait for simulators at one address.
     _shared: PendingSimulators | None = None
 
-    @naming_cures()
+    @with_hint()
     def __init__(
         self,
         scenario: ScenarioLike,
@@ -75,8 +75,8 @@ class MasterEnv(Master):
         self._coordinator.seed_use.seed_from_scenario = seed_from_scenario
         self._backend = LocalBackend(self._coordinator, expected)
 
-    def _kind(self) -> Kind:
-        return load_kind(self.scenario)
+    def _kind(self) -> Launcher:
+        return load_launcher(self.scenario)
 
     def conditions(self, phase: str = "train") -> tuple[str, ...]:
         """The names in `train_on`, `eval_on` or `test_on`. Empty if the scenario has none."""

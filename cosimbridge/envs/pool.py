@@ -9,7 +9,7 @@ from typing import Any
 from cosimbridge.envs.group import check_seed
 from cosimbridge.envs.master import MasterEnv, ScenarioLike
 from cosimbridge.errors import ScenarioError, UsageError
-from cosimbridge.launch.kinds import load_kind
+from cosimbridge.launch.kinds import load_launcher
 from cosimbridge.launch.pending import PendingSimulators, ignore_warning
 from cosimbridge.launch.workspace import Workspace
 from cosimbridge.scenario import Scenario
@@ -39,7 +39,7 @@ def open_masters(
         )
     seed_from_scenario = seed is None and scenario.run.seed is not None
     seed = check_seed(scenario.run.seed if seed is None else seed)
-    kind = load_kind(scenario)
+    kind = load_launcher(scenario)
     masters: list[MasterEnv] = []
     with contextlib.ExitStack() as stack:
         shared = None

@@ -40,7 +40,7 @@ _STATE = "federation.bin"
 
 
 @dataclass(kw_only=True)
-class Part:
+class Participation:
     """One client's part in one round."""
 
     client: str
@@ -170,7 +170,7 @@ class BaseFederation:
         """Has it learn from what it still holds, before its update is read."""
         return (client.catch_up() if hasattr(client, "catch_up") else None) or {}
 
-    def _read(self, client: Any, part: Part) -> Weights | None:
+    def _read(self, client: Any, part: Participation) -> Weights | None:
         """A client's shared weights. If they are unsound, its part says why."""
         weights = client.get_weights()
         if isinstance(weights, Mapping):
@@ -181,7 +181,7 @@ class BaseFederation:
         return typed_as(self.model, weights)
 
     def _collect(
-        self, client: Any, part: Part, start: Weights, figures: Mapping[str, float]
+        self, client: Any, part: Participation, start: Weights, figures: Mapping[str, float]
     ) -> Update | None:
         """A client's update, as the client has it. If there is none, its part says why."""
         if (weights := self._read(client, part)) is None:
@@ -233,7 +233,9 @@ class BaseFederation:
         size += size_of(only(update.weights, self.statistics))
         return dataclasses.replace(update, weights=update.weights | trained, size=size)
 
-    def _warn_if_in_vain(self, when: str, statuses: Counter[str], changed: bool | None) -> None:
+    def _warn_if_nothing_merged(
+        self, when: str, statuses: Counter[str], changed: bool | None
+    ) -> None:
         """`changed` says whether any update differed from its start, and is None without any."""
         what = when.split()[0]
         if changed is False:
@@ -271,12 +273,12 @@ class BaseFederation:
         """Meanwhile, every client acts on the global model and its own personal layers."""
         kept: dict[str, Weights] = {}
         try:
-            self._lend(kept)
+            self._install_global_model(kept)
             yield
         finally:
             self._take_back(kept)
 
-    def _lend(self, kept: dict[str, Weights]) -> None:
+    def _install_global_model(self, kept: dict[str, Weights]) -> None:
         """Gives all clients the global model, and puts their own weights into `kept`."""
         for name, client in self._clients.items() if self._has_strategy else ():
             with contextlib.suppress(ConnectionLost):
@@ -312,7 +314,7 @@ class BaseFederation:
 
 
 @contextlib.contextmanager
-def noting_death(part: Part) -> Iterator[None]:
+def noting_death(part: Participation) -> Iterator[None]:
     try:
         yield
     except ConnectionLost as error:

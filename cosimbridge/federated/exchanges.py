@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from cosimbridge.federated.base import Part
+from cosimbridge.federated.base import Participation
 from cosimbridge.federated.clock import has_come, instant, slack
 from cosimbridge.federated.compression import Compression, size_of
 from cosimbridge.federated.parties import Download, Receiver, Sender, Upload
@@ -239,7 +239,9 @@ class Exchanges:
         upload.part.age = self._age(upload) if status in ("merged", "dropped") else 0
         self.note(upload.round, upload.part, upload.receiver.name, staleness)
 
-    def note(self, number: int, part: Part, receiver: str, staleness: int | None = None) -> None:
+    def note(
+        self, number: int, part: Participation, receiver: str, staleness: int | None = None
+    ) -> None:
         self.statuses[part.status] += 1
         own = {"sim_time": self.now, "aggregator": receiver, "staleness": staleness}
         self.rows.append({"round": number, **vars(part), **own})

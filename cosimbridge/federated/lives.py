@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.agents.client import FederationClient
 from cosimbridge.agents.saving import federation_folder
 from cosimbridge.envs.handle import ClaimHandle
@@ -28,44 +28,44 @@ class EvaluatedLives:
     federation it is new, and learns while it is scored, since that is all such a client can do.
     """
 
-    def __init__(self, last: Mapping[PolicyUnit, LastModels]) -> None:
+    def __init__(self, last: Mapping[Agent, LastModels]) -> None:
         self._last = {u: each for u, each in last.items() if u.name in each.models}
-        self._living: dict[str, PolicyUnit] = {}
+        self._living: dict[str, Agent] = {}
 
     @classmethod
-    def of_checkpoint(cls, checkpoint: Path, units: Iterable[PolicyUnit]) -> Self:
+    def of_checkpoint(cls, checkpoint: Path, agents: Iterable[Agent]) -> Self:
         found = {}
-        for unit in units:
-            if unit.learns and not (unit.assignment.fixed or unit.assignment.shared):
-                if last := LastModels.load(federation_folder(checkpoint, unit.agent.name)):
-                    found[unit] = last
+        for agent in agents:
+            if agent.learns and not (agent.assignment.fixed or agent.assignment.shared):
+                if last := LastModels.load(federation_folder(checkpoint, agent.settings.name)):
+                    found[agent] = last
         return cls(found)
 
     def __bool__(self) -> bool:
         return bool(self._last)
 
     def start(self, claim: ClaimHandle, first: StepResult, skipped: int) -> None:
-        for unit, last in self._last.items():
-            unit.training, unit.per_life = last.alone, True
+        for agent, last in self._last.items():
+            agent.training, agent.per_life = last.alone, True
 
     def before(self, batches: Mapping[Any, Exchange]) -> None:
-        for unit, batch in batches.items():
-            for decision in batch.decisions if unit in self._last else ():
+        for agent, batch in batches.items():
+            for decision in batch.decisions if agent in self._last else ():
                 if decision.node not in self._living:
-                    self._join(unit, decision.node, decision.info["seed"])
+                    self._join(agent, decision.node, decision.info["seed"])
 
-    def _join(self, unit: PolicyUnit, node: str, episode_seed: int) -> None:
-        self._living[node] = unit
-        unit.add_life(node, episode_seed)
-        last = self._last[unit]
-        if not last.alone and (drawn := last.draw(unit.name, node, episode_seed)):
-            weights = FederationClient(unit).get_weights() | drawn
-            FederationClient(unit, node).set_weights(copied(weights))
+    def _join(self, agent: Agent, node: str, episode_seed: int) -> None:
+        self._living[node] = agent
+        agent.add_life(node, episode_seed)
+        last = self._last[agent]
+        if not last.alone and (drawn := last.draw(agent.name, node, episode_seed)):
+            weights = FederationClient(agent).get_weights() | drawn
+            FederationClient(agent, node).set_weights(copied(weights))
 
     def after(self, result: StepResult, batches: Mapping[Any, Exchange]) -> None:
         gone = (node for node in result.observations if node not in result.due)
         for node in list(self._living) if result.over else gone:
-            if unit := self._living.pop(node, None):
-                unit.handle.call("drop_life", node)
-        for unit in self._last if result.over else ():
-            unit.take_figures()  # They are not of training.
+            if agent := self._living.pop(node, None):
+                agent.host.call("drop_life", node)
+        for agent in self._last if result.over else ():
+            agent.take_figures()  # They are not of training.

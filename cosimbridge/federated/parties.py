@@ -6,7 +6,7 @@ from typing import Any
 
 from cosimbridge.agents.figures import Figures
 from cosimbridge.federated.aggregator import Aggregator
-from cosimbridge.federated.base import Part
+from cosimbridge.federated.base import Participation
 from cosimbridge.federated.strategies import Update
 from cosimbridge.messages import Transfer
 from cosimbridge.policies.interface import Weights
@@ -27,7 +27,7 @@ class Version:
 
 
 @dataclass(eq=False)
-class Start:
+class BaseVersion:
     """The version that a sender has last been given.
 
     Until it gets another, each of its updates holds the earlier ones too. So `counted` has the
@@ -46,7 +46,7 @@ class Sender:
     """A client, or else an aggregator as the server sees it, which has no policy."""
 
     name: str
-    start: Start
+    start: BaseVersion
     policy: Any = None
     #: The open-ended pattern of a client that comes and goes.
     pattern: str | None = None
@@ -65,13 +65,13 @@ class Sender:
     has_left: bool = False
 
     def restart(self, version: Version, samples: int) -> None:
-        self.start, self.samples, self.figures = Start(version), samples, Figures()
+        self.start, self.samples, self.figures = BaseVersion(version), samples, Figures()
         self.unlearned, self.unanswered = 0, False
 
-    def next_part(self, counted: int) -> Part:
+    def next_part(self, counted: int) -> Participation:
         """For its next row of rounds.csv. `counted` of its samples have been merged before."""
         received, self.bytes_down = self.bytes_down, 0
-        return Part(
+        return Participation(
             client=self.name, status="", samples=self.samples - counted, bytes_down=received
         )
 
@@ -81,13 +81,13 @@ class Upload:
     """An update, from the round that asks for it until its fate is known."""
 
     round: int
-    part: Part
+    part: Participation
     #: As a receiver that has its start will decode it.
     update: Update
     #: Its weights before any compression.
     exact: Weights
     sender: Sender
-    start: Start
+    start: BaseVersion
     #: The sender's own count since its start. The part's and the update's are of the new ones.
     samples: int
     receiver: "Receiver"

@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.errors import ScenarioError, UsageError
-from cosimbridge.federated.base import BaseFederation, Part, noting_death
+from cosimbridge.federated.base import BaseFederation, Participation, noting_death
 from cosimbridge.federated.compression import size_of
 from cosimbridge.federated.strategies import FedAvg, Strategy, Update
 from cosimbridge.federated.uplink import Uplink
 from cosimbridge.policies import normalizer
-
-__all__ = ["Federation", "Part", "Round"]
 
 _FEDAVG = FedAvg()
 _PERFECT = Uplink()
@@ -26,7 +24,7 @@ class Round:
 
     number: int
     #: One for each client, then one for each late update that has arrived.
-    parts: list[Part] = field(default_factory=list)
+    parts: list[Participation] = field(default_factory=list)
 
 
 class Federation(BaseFederation):
@@ -67,7 +65,7 @@ class Federation(BaseFederation):
         )
         if self._server.asynchronous:
             raise ScenarioError("an asynchronous strategy needs a period in [federation]")
-        self._parts: dict[str, Part] | None = None
+        self._parts: dict[str, Participation] | None = None
         #: Each late update, after the round in which it arrives.
         self._under_way: list[tuple[int, Update]] = []
         #: By client: the samples that its last update had not learned from. The next has them.
@@ -80,7 +78,7 @@ class Federation(BaseFederation):
         sampled = self._sample(list(self._clients))
         self._parts = {}
         for name, client in self._clients.items():
-            part = Part(client=name, status="local" if name in sampled else "unsampled")
+            part = Participation(client=name, status="local" if name in sampled else "unsampled")
             self._parts[name] = part
             # In the first round all get it, or some would act on a model of their own.
             if self._has_strategy and (name in sampled or not self.rounds):
@@ -99,7 +97,7 @@ class Federation(BaseFederation):
         if self._parts is None:
             raise UsageError("no round is under way; call begin_round first")
         parts, figures, metrics = list(self._parts.values()), figures or {}, metrics or {}
-        arrived: list[tuple[Part, Update]] = []
+        arrived: list[tuple[Participation, Update]] = []
         for part in parts:
             if part.status == "local":
                 part.samples = int(samples.get(part.client, 0))
@@ -110,7 +108,9 @@ class Federation(BaseFederation):
                         arrived.append((part, update))
         for due, update in self._under_way:
             if due == self.rounds:
-                late = Part(client=update.client, status="", samples=update.samples, age=update.age)
+                late = Participation(
+                    client=update.client, status="", samples=update.samples, age=update.age
+                )
                 parts.append(late)
                 arrived.append((late, update))
         self._under_way = [(due, update) for due, update in self._under_way if due > self.rounds]
@@ -123,12 +123,14 @@ class Federation(BaseFederation):
         if self._has_strategy:
             drifts = [part.drift for part in parts if part.drift is not None]
             statuses = Counter(part.status for part in parts)
-            self._warn_if_in_vain(f"round {self.rounds}", statuses, any(drifts) if drifts else None)
+            self._warn_if_nothing_merged(
+                f"round {self.rounds}", statuses, any(drifts) if drifts else None
+            )
         self._parts = None
         self.rounds += 1
         return Round(number=self.rounds - 1, parts=parts)
 
-    def _update(self, part: Part, figures: Mapping[str, float]) -> Update | None:
+    def _update(self, part: Participation, figures: Mapping[str, float]) -> Update | None:
         client = self._clients[part.client]
         if part.samples > 0:
             part.samples += self._unlearned.pop(part.client, 0)
@@ -139,7 +141,7 @@ class Federation(BaseFederation):
             self._unlearned[part.client] = part.samples
         return self._compressed(self._changed(update, "+"))
 
-    def _send(self, part: Part, update: Update, reported: Mapping[str, float]) -> bool:
+    def _send(self, part: Participation, update: Update, reported: Mapping[str, float]) -> bool:
         """Returns whether it arrives in time, and has a weight."""
         if any(earlier.client == part.client for _, earlier in self._under_way):
             part.status = "busy"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.agents.client import FederationClient
 from cosimbridge.agents.saving import federation_folder, warn_of_borrowing
 from cosimbridge.errors import ConnectionLost, ScenarioError, suggest
@@ -44,35 +44,35 @@ class Rounds(Generic[_Kind]):
     """All federations of a run. The trainer calls `begin` and `end` around `length` episodes."""
 
     def __init__(
-        self, settings: FederationSettings, units: Sequence[PolicyUnit], folder: Path, seed: int
+        self, settings: FederationSettings, agents: Sequence[Agent], folder: Path, seed: int
     ) -> None:
         self.length = settings.episodes_per_round
         self._settings, self._folder, self._seed = settings, folder, seed
-        self._members: dict[str, dict[str, PolicyUnit]] = {}
-        reasons = {unit: _why_no_client(settings, unit) for unit in units}
-        for unit, why in reasons.items():
-            unit.federated = why is None
-            if unit.federated:
-                self._members.setdefault(unit.agent.name, {})[unit.name] = unit
+        self._members: dict[str, dict[str, Agent]] = {}
+        reasons = {agent: _why_no_client(settings, agent) for agent in agents}
+        for agent, why in reasons.items():
+            agent.federated = why is None
+            if agent.federated:
+                self._members.setdefault(agent.settings.name, {})[agent.name] = agent
         if not self._members:
             raise ScenarioError(
                 "[federation] has no clients: it needs fixed nodes that each learn with a policy "
                 "class of their own (share = no), or a period and `clients` that come and go"
             )
-        for unit, why in reasons.items():
+        for agent, why in reasons.items():
             if why:
-                where = f"{unit.name} in [agent.{unit.agent.name}]"
+                where = f"{agent.name} in [agent.{agent.settings.name}]"
                 log.warning("[federation] has no effect on %s, since %s", where, why)
         self._federations = {
-            agent: self._federation(
-                members, seed + (zlib.crc32(agent.encode()) << 32 if place else 0)
+            section: self._federation(
+                members, seed + (zlib.crc32(section.encode()) << 32 if place else 0)
             )
-            for place, (agent, members) in enumerate(self._members.items())
+            for place, (section, members) in enumerate(self._members.items())
         }
-        self._failed: list[PolicyUnit] = []
-        self._borrowers: set[PolicyUnit] = set()
+        self._failed: list[Agent] = []
+        self._borrowers: set[Agent] = set()
 
-    def _federation(self, members: Mapping[str, PolicyUnit], seed: int) -> _Kind:
+    def _federation(self, members: Mapping[str, Agent], seed: int) -> _Kind:
         raise NotImplementedError
 
     def begin(self) -> None:
@@ -111,10 +111,10 @@ class Rounds(Generic[_Kind]):
     def restart_failed(self, load: Callable[[Any], None]) -> None:
         """Starts the clients that died or went wrong anew. `load` gives one its last checkpoint."""
         while self._failed:
-            unit = self._failed.pop()
-            unit.restart()
-            load(unit)
-            self._federations[unit.agent.name].install(unit.name)
+            agent = self._failed.pop()
+            agent.restart()
+            load(agent)
+            self._federations[agent.settings.name].install(agent.name)
 
     def global_model(self) -> contextlib.AbstractContextManager[None]:
         return self._lending()
@@ -122,39 +122,39 @@ class Rounds(Generic[_Kind]):
     @contextlib.contextmanager
     def _lending(self) -> Iterator[None]:
         """An exception ends the run, so then no call goes to a policy that may be stuck."""
-        kept: dict[str, dict[str, Weights]] = {agent: {} for agent in self._federations}
-        for agent, federation in self._federations.items():
-            federation._lend(kept[agent])
-            if federation.has_personal and kept[agent]:
-                self._lend_personal_layers(list(self._members[agent].values()))
+        kept: dict[str, dict[str, Weights]] = {section: {} for section in self._federations}
+        for section, federation in self._federations.items():
+            federation._install_global_model(kept[section])
+            if federation.has_personal and kept[section]:
+                self._lend_personal_layers(list(self._members[section].values()))
         yield
-        for agent, federation in self._federations.items():
-            federation._take_back(kept[agent])
+        for section, federation in self._federations.items():
+            federation._take_back(kept[section])
 
-    def _lend_personal_layers(self, members: Sequence[PolicyUnit]) -> None:
+    def _lend_personal_layers(self, members: Sequence[Agent]) -> None:
         """As a test of the checkpoint will."""
-        donor = next((unit for unit in members if unit.trained), None)
-        for unit in members:
-            if donor and not unit.trained:
-                if unit not in self._borrowers:
-                    self._borrowers.add(unit)
-                    warn_of_borrowing(unit, donor.name)
-                unit.handle.call("set_weights", copied(donor.handle.call("get_weights")))
+        donor = next((agent for agent in members if agent.trained), None)
+        for agent in members:
+            if donor and not agent.trained:
+                if agent not in self._borrowers:
+                    self._borrowers.add(agent)
+                    warn_of_borrowing(agent, donor.name)
+                agent.host.call("set_weights", copied(donor.host.call("get_weights")))
 
     def save(self, checkpoint: Path) -> None:
-        for agent, federation in self._federations.items():
-            (folder := federation_folder(checkpoint, agent)).mkdir(parents=True)
+        for section, federation in self._federations.items():
+            (folder := federation_folder(checkpoint, section)).mkdir(parents=True)
             federation.save(folder)
 
     def load(self, checkpoint: Path) -> None:
-        for agent, federation in self._federations.items():
-            federation.load(federation_folder(checkpoint, agent))
+        for section, federation in self._federations.items():
+            federation.load(federation_folder(checkpoint, section))
 
 
 class RoundsBetweenEpisodes(Rounds[Federation]):
     """Rounds of whole episodes, over a network that is a formula."""
 
-    def _federation(self, members: Mapping[str, PolicyUnit], seed: int) -> Federation:
+    def _federation(self, members: Mapping[str, Agent], seed: int) -> Federation:
         settings, keys = self._settings, ("loss", "bandwidth", "deadline", "late", "staleness")
         return Federation(
             as_clients(members),
@@ -169,10 +169,10 @@ class RoundsBetweenEpisodes(Rounds[Federation]):
 
     def begin(self) -> None:
         self._reported: dict[tuple[str, str], list[float]] = {}
-        for agent, federation in self._federations.items():
+        for section, federation in self._federations.items():
             sampled = federation.begin_round()
-            for name, unit in self._members[agent].items():
-                unit.sampled, unit.may_fail, unit.samples = name in sampled, True, 0
+            for name, agent in self._members[section].items():
+                agent.sampled, agent.may_fail, agent.samples = name in sampled, True, 0
 
     def note(self, result: EpisodeResult) -> None:
         for node, metrics in result.metrics.items():
@@ -184,34 +184,34 @@ class RoundsBetweenEpisodes(Rounds[Federation]):
 
     def catch_up(self) -> None:
         for members in self._members.values() if self._settings.strategy != "none" else ():
-            for unit in members.values():
-                if unit.samples and "catch_up" in unit.methods:
+            for agent in members.values():
+                if agent.samples and "catch_up" in agent.methods:
                     with contextlib.suppress(ConnectionLost):  # The round's end tells of that.
-                        FederationClient(unit).catch_up()
+                        FederationClient(agent).catch_up()
 
     def end(self, figures: Mapping[Any, Mapping[str, float]]) -> list[dict[str, Any]]:
         reported: dict[str, dict[str, float]] = {}
         for (node, name), (total, count) in self._reported.items():
             reported.setdefault(node, {})[name] = total / count
         rows = []
-        for agent, federation in self._federations.items():
-            members = self._members[agent]
+        for section, federation in self._federations.items():
+            members = self._members[section]
             ended = federation.end_round(
-                {name: unit.samples for name, unit in members.items()},
-                {name: figures.get(unit, {}) for name, unit in members.items()},
+                {name: agent.samples for name, agent in members.items()},
+                {name: figures.get(agent, {}) for name, agent in members.items()},
                 {name: reported.get("", {}) | reported.get(name, {}) for name in members},
             )
             for part in ended.parts:
-                unit = members[part.client]
-                if unit.lost and not part.age:
-                    part.status, part.reason = "died", str(unit.lost)
+                agent = members[part.client]
+                if agent.lost and not part.age:
+                    part.status, part.reason = "died", str(agent.lost)
                 part.reason = part.reason.partition("\n")[0]
                 if part.status in ("died", "rejected"):
-                    log.warning("round %d leaves %s out: %s", ended.number, unit.name, part.reason)
-                    self._failed.append(unit)
-                rows.append({"round": ended.number, "agent": agent, **vars(part)})
-            for unit in members.values():
-                unit.may_fail = False
+                    log.warning("round %d leaves %s out: %s", ended.number, agent.name, part.reason)
+                    self._failed.append(agent)
+                rows.append({"round": ended.number, "agent": section, **vars(part)})
+            for agent in members.values():
+                agent.may_fail = False
         return rows
 
 
@@ -219,39 +219,39 @@ def round_row(cells: Mapping[str, Any]) -> list[Any]:
     return [cells.get(column) for column in _COLUMNS]
 
 
-def _why_no_client(settings: FederationSettings, unit: PolicyUnit) -> str | None:
+def _why_no_client(settings: FederationSettings, agent: Agent) -> str | None:
     """None for a client, and empty where the reason is worth no warning."""
-    nodes = [*unit.assignment.fixed, *unit.assignment.open_ended]
+    nodes = [*agent.assignment.fixed, *agent.assignment.open_ended]
     if settings.clients:
         wanted = Pattern(settings.clients)
-        if not (wanted.overlaps(Pattern(nodes)) and wanted.overlaps(Pattern(unit.agent.nodes))):
+        if not (wanted.overlaps(Pattern(nodes)) and wanted.overlaps(Pattern(agent.settings.nodes))):
             return ""
-    if not unit.learns:
+    if not agent.learns:
         return "its policy does not learn" if settings.clients else ""
-    if unit.assignment.shared:
+    if agent.assignment.shared:
         return "the nodes share one policy"
-    if unit.assignment.fixed or (settings.clients and settings.period):
+    if agent.assignment.fixed or (settings.clients and settings.period):
         return None
     if settings.clients:
         raise ScenarioError(
-            f"clients in [federation] includes {unit.name}, which come and go; that needs a "
+            f"clients in [federation] includes {agent.name}, which come and go; that needs a "
             "period, since none of them lasts until a round between episodes"
         )
     why = ", and are not in `clients`" if settings.period else ""
-    return f"the nodes {unit.name} come and go{why}"
+    return f"the nodes {agent.name} come and go{why}"
 
 
-def as_clients(members: Mapping[str, PolicyUnit]) -> dict[str, FederationClient]:
+def as_clients(members: Mapping[str, Agent]) -> dict[str, FederationClient]:
     first = next(iter(members.values()))
-    for unit in members.values():
-        if not unit.has_weights:
-            raise ScenarioError(f"{unit.who} needs get_weights and set_weights to be federated")
-        if unit.spaces.key != first.spaces.key:
+    for agent in members.values():
+        if not agent.has_weights:
+            raise ScenarioError(f"{agent.who} needs get_weights and set_weights to be federated")
+        if agent.spaces.key != first.spaces.key:
             raise ScenarioError(
-                f"{first.name} and {unit.name} have different spaces, so they cannot have one "
+                f"{first.name} and {agent.name} have different spaces, so they cannot have one "
                 "model; give them an [agent.*] section each"
             )
-    return {name: FederationClient(unit) for name, unit in members.items()}
+    return {name: FederationClient(agent) for name, agent in members.items()}
 
 
 def make_strategy(settings: FederationSettings, folder: Path) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.federated.parties import Receiver, Sender, Start, Version
+from cosimbridge.federated.parties import BaseVersion, Receiver, Sender, Version
 from cosimbridge.policies.interface import Weights
 
 _PLAIN = ("name", "samples", "unlearned", "bytes_down", "unanswered", "anchor")
@@ -45,7 +45,9 @@ def rebuild_senders(
     state: Mapping[str, Any], known: Sequence[Version], policies: Mapping[str, Any]
 ) -> Iterator[Sender]:
     for entry in state["senders"]:
-        sender = Sender(start=Start(known[entry["version"]], entry["counted"]), **entry["plain"])
+        sender = Sender(
+            start=BaseVersion(known[entry["version"]], entry["counted"]), **entry["plain"]
+        )
         sender.figures.sums = entry["figures"]
         if entry["is_client"]:
             if sender.name not in policies:

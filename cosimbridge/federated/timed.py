@@ -13,17 +13,17 @@ from typing import Any
 from cosimbridge.errors import ConnectionLost, ScenarioError
 from cosimbridge.federated import stored
 from cosimbridge.federated.aggregator import Aggregator, store_strategy
-from cosimbridge.federated.base import BaseFederation, Part, noting_death
+from cosimbridge.federated.base import BaseFederation, Participation, noting_death
 from cosimbridge.federated.clock import has_come, instant, next_multiple
 from cosimbridge.federated.exchanges import UPDATE, Exchanges
 from cosimbridge.federated.last_models import KEPT, LastModels
 from cosimbridge.federated.newcomers import Newcomers
 from cosimbridge.federated.parties import (
     SERVER_ACCOUNT,
+    BaseVersion,
     Download,
     Receiver,
     Sender,
-    Start,
     Upload,
     Version,
 )
@@ -104,7 +104,7 @@ class TimedFederation(BaseFederation):
             raise ScenarioError(f"the server {name} is a client too; leave it out of `clients`")
         client = self.fixed.get(name)
         if client is None:
-            client = Sender(name, Start(self.first), policy, pattern)
+            client = Sender(name, BaseVersion(self.first), policy, pattern)
             if not pattern:
                 self.fixed[name] = client
             if self._has_strategy:
@@ -196,7 +196,7 @@ class TimedFederation(BaseFederation):
     def review_episode(self, number: int) -> None:
         """After `end_episode`: warns if the episode was in vain."""
         if self._has_strategy and (statuses := self.exchanges.statuses):
-            self._warn_if_in_vain(f"episode {number}", statuses, self._changed_any)
+            self._warn_if_nothing_merged(f"episode {number}", statuses, self._changed_any)
 
     def review_model(self) -> None:
         """Before an evaluation."""
@@ -248,7 +248,9 @@ class TimedFederation(BaseFederation):
     def _counted(self, client: Sender) -> int:
         return client.start.base(SERVER_ACCOUNT)[0] if self.topology.has_server else 0
 
-    def collect(self, client: Sender, part: Part, *, for_itself: bool = False) -> Update | None:
+    def collect(
+        self, client: Sender, part: Participation, *, for_itself: bool = False
+    ) -> Update | None:
         """Its update, not yet compressed. If there is none, its part says why."""
         start, update = client.start.version.weights, None
         with noting_death(part):
@@ -265,7 +267,7 @@ class TimedFederation(BaseFederation):
         return self._changed(update, "=") if self.private else update
 
     def _upload(
-        self, client: Sender, part: Part, update: Update, receivers: Sequence[Receiver]
+        self, client: Sender, part: Participation, update: Update, receivers: Sequence[Receiver]
     ) -> None:
         sent = self._compressed(update)
         for receiver in receivers:
@@ -323,7 +325,7 @@ class TimedFederation(BaseFederation):
         if not is_whole:
             weights = only(weights, self._personal)
         elif self.private:
-            part = Part(client=client.name, status="", samples=client.samples)
+            part = Participation(client=client.name, status="", samples=client.samples)
             own = self.collect(client, part, for_itself=True)
             weights |= own.weights if own else client.start.version.weights
         self.last_models.add(client.pattern, weights)
@@ -335,9 +337,9 @@ class TimedFederation(BaseFederation):
             policy = self._clients[client]
             policy.set_weights(policy.get_weights() | copied(last))
 
-    def _lend(self, kept: dict[str, Weights]) -> None:
+    def _install_global_model(self, kept: dict[str, Weights]) -> None:
         if self.topology.has_server:
-            super()._lend(kept)
+            super()._install_global_model(kept)
 
     # Checkpoints
 

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.agents.client import FederationClient
 from cosimbridge.envs.handle import ClaimHandle
 from cosimbridge.envs.network import NetworkAccess
@@ -53,37 +53,37 @@ class TimedRounds(Rounds[TimedFederation]):
     def __init__(
         self,
         settings: FederationSettings,
-        units: Sequence[PolicyUnit],
+        agents: Sequence[Agent],
         folder: Path,
         seed: int,
         tables: Tables,
         progress: Progress,
         watcher: _Watcher,
     ) -> None:
-        super().__init__(settings, units, folder, seed)
+        super().__init__(settings, agents, folder, seed)
         self._tables, self._progress, self._watcher = tables, progress, watcher
         # The watcher hears of whole rounds, so their rows wait for the episode's end.
         self._untold: list[Sequence[Any]] = []
         self._pattern = Pattern(settings.clients or "*")
         self._of = {
-            unit: self._federations[agent]
-            for agent, members in self._members.items()
-            for unit in members.values()
+            agent: self._federations[section]
+            for section, members in self._members.items()
+            for agent in members.values()
         }
         if settings.topology == "hierarchy" and len(self._federations) > 1:
             raise ScenarioError(
                 "an aggregator holds one model, so a hierarchy needs all its clients in one "
                 f"[agent.*] section, not in {' and '.join(self._members)}; see `clients`"
             )
-        for unit in self._of:
-            unit.per_life = not unit.assignment.fixed
-            if unit.per_life and settings.strategy == "none":  # Even with no training.
-                self._of[unit].last_models.models[unit.name] = []
+        for agent in self._of:
+            agent.per_life = not agent.assignment.fixed
+            if agent.per_life and settings.strategy == "none":  # Even with no training.
+                self._of[agent].last_models.models[agent.name] = []
             # Under gossip, each is tested with its own model.
-            unit.federated = self._of[unit].topology.has_server
+            agent.federated = self._of[agent].topology.has_server
         self._network: NetworkAccess
         self._formula: FormulaCarrier | None = None
-        self._living: dict[str, PolicyUnit] = {}
+        self._living: dict[str, Agent] = {}
         self._rounds: list[Sequence[Any]] = []
         self._transfers: list[Sequence[Any]] = []
         self._episode = self._trained = self._rounds_before = 0
@@ -92,9 +92,9 @@ class TimedRounds(Rounds[TimedFederation]):
         self._short = ""
         self._warned: set[str] = set()
 
-    def _federation(self, members: Mapping[str, PolicyUnit], seed: int) -> TimedFederation:
+    def _federation(self, members: Mapping[str, Agent], seed: int) -> TimedFederation:
         settings, clients = self._settings, as_clients(members)
-        fixed = all(unit.assignment.fixed for unit in members.values())
+        fixed = all(agent.assignment.fixed for agent in members.values())
         if fixed and settings.min_clients > len(clients):
             raise ScenarioError(
                 f"min_clients is {settings.min_clients}, with {len(clients)} clients"
@@ -115,8 +115,8 @@ class TimedRounds(Rounds[TimedFederation]):
     # Between episodes
 
     def begin(self) -> None:
-        for unit in self._of:
-            unit.may_fail = True
+        for agent in self._of:
+            agent.may_fail = True
 
     def note(self, result: EpisodeResult) -> None:
         for name in (DELAY, LOSS):
@@ -126,16 +126,16 @@ class TimedRounds(Rounds[TimedFederation]):
 
     def end(self, figures: Mapping[Any, Mapping[str, float]]) -> list[dict[str, Any]]:
         """Its rows are written already."""
-        for unit, federation in self._of.items():
+        for agent, federation in self._of.items():
             try:
                 # No round has reached these, but a checkpoint holds them.
-                if unit.per_life or not (unit.federated or unit.name in federation.fixed):
-                    federation.install(unit.name)
+                if agent.per_life or not (agent.federated or agent.name in federation.fixed):
+                    federation.install(agent.name)
                 else:
-                    unit.handle.call("check")
+                    agent.host.call("check")
             except ConnectionLost as error:
-                self._fail(unit, str(error))
-            unit.may_fail = False
+                self._fail(agent, str(error))
+            agent.may_fail = False
         rows, self._untold = self._untold, []
         self._watcher.rounds(self._progress.trained, rows)
         return []
@@ -154,15 +154,15 @@ class TimedRounds(Rounds[TimedFederation]):
             federation.review_model()
         return super().global_model()
 
-    def _fail(self, unit: PolicyUnit, reason: str) -> None:
-        if unit not in self._failed:
-            self._failed.append(unit)
+    def _fail(self, agent: Agent, reason: str) -> None:
+        if agent not in self._failed:
+            self._failed.append(agent)
             reason = reason.partition("\n")[0]
-            log.warning("%s starts anew after episode %d: %s", unit.name, self._episode, reason)
+            log.warning("%s starts anew after episode %d: %s", agent.name, self._episode, reason)
 
     def restart_failed(self, load: Callable[[Any], None]) -> None:
-        for unit in self._failed:
-            self._of[unit].forget(unit.name)
+        for agent in self._failed:
+            self._of[agent].forget(agent.name)
         super().restart_failed(load)
 
     # In an episode
@@ -188,28 +188,28 @@ class TimedRounds(Rounds[TimedFederation]):
             self._rounds_before = federation.rounds
 
     def before(self, batches: Mapping[Any, Exchange]) -> None:
-        for unit, batch in batches.items():
-            for decision in batch.decisions if unit in self._of else ():
+        for agent, batch in batches.items():
+            for decision in batch.decisions if agent in self._of else ():
                 if decision.node not in self._living:
-                    self._join(unit, decision.node, decision.info["seed"])
+                    self._join(agent, decision.node, decision.info["seed"])
 
-    def _join(self, unit: PolicyUnit, node: str, episode_seed: int) -> None:
+    def _join(self, agent: Agent, node: str, episode_seed: int) -> None:
         if not self._pattern.matches(node):
             raise ScenarioError(
-                f"{node} is not among the clients, but other nodes {unit.name} of "
-                f"[agent.{unit.agent.name}] are; give the clients a section of their own"
+                f"{node} is not among the clients, but other nodes {agent.name} of "
+                f"[agent.{agent.settings.name}] are; give the clients a section of their own"
             )
-        self._living[node] = unit
-        if unit.per_life:
+        self._living[node] = agent
+        if agent.per_life:
             with contextlib.suppress(ConnectionLost):  # The exchange that follows tells of that.
-                unit.add_life(node, episode_seed)
-        life, pattern = (node, unit.name) if unit.per_life else (None, None)
-        self._of[unit].join(node, FederationClient(unit, life), pattern)
+                agent.add_life(node, episode_seed)
+        life, pattern = (node, agent.name) if agent.per_life else (None, None)
+        self._of[agent].join(node, FederationClient(agent, life), pattern)
 
     def after(self, result: StepResult, batches: Mapping[Any, Exchange]) -> None:
-        for unit, batch in batches.items():
-            if batch.transitions and (federation := self._of.get(unit)):
-                figures, unit.latest_figures = unit.latest_figures, {}
+        for agent, batch in batches.items():
+            if batch.transitions and (federation := self._of.get(agent)):
+                figures, agent.latest_figures = agent.latest_figures, {}
                 for node, count in Counter(each.node for each in batch.transitions).items():
                     federation.learned(node, count, figures.get(node))
         now, events, formula = result.time, result.events, self._formula
@@ -234,9 +234,9 @@ class TimedRounds(Rounds[TimedFederation]):
         return self._formula.cut("left", node) if self._formula else []
 
     def _free(self, node: str) -> None:
-        if (unit := self._living.pop(node, None)) and unit.per_life:
+        if (agent := self._living.pop(node, None)) and agent.per_life:
             with contextlib.suppress(ConnectionLost):
-                unit.handle.call("drop_life", node)
+                agent.host.call("drop_life", node)
 
     def _end(self, transfers: Iterable[Transfer], now: float) -> None:
         for transfer in transfers:
@@ -264,11 +264,11 @@ class TimedRounds(Rounds[TimedFederation]):
             ended += [*self._formula.due(), *self._formula.cut("unfinished")]
         for transfer in ended:
             self._record(transfer)
-        for agent, federation in self._federations.items():
+        for section, federation in self._federations.items():
             federation.end_episode(ended, result.time)
             federation.review_episode(self._episode)
             if rows := [
-                (self._trained, agent, agent, *pair) for pair in federation.figures.items()
+                (self._trained, section, section, *pair) for pair in federation.figures.items()
             ]:
                 self._tables.append({"learning": rows})
         if federation.rounds == self._rounds_before and not result.crashed:
@@ -285,15 +285,15 @@ class TimedRounds(Rounds[TimedFederation]):
         self._transfers.append((self._episode, *t.row()))
 
     def _write(self, least: int) -> None:
-        for agent, federation in self._federations.items():
+        for section, federation in self._federations.items():
             for row in federation.exchanges.rows:
-                if row["status"] == "rejected" and (unit := self._living.get(row["client"])):
-                    if unit.per_life:
+                if row["status"] == "rejected" and (agent := self._living.get(row["client"])):
+                    if agent.per_life:
                         self._warn_once("rejected", f"{row['client']} is left out: {row['reason']}")
                     else:
-                        self._fail(unit, row["reason"])
+                        self._fail(agent, row["reason"])
                 row["reason"] = row["reason"].partition("\n")[0]
-                own = {"agent": agent, "episode": self._episode, "trained": self._trained}
+                own = {"agent": section, "episode": self._episode, "trained": self._trained}
                 self._rounds.append(round_row(row | own))
             federation.exchanges.rows.clear()
         if len(self._rounds) + len(self._transfers) >= least:

@@ -4,8 +4,8 @@ import copy
 from dataclasses import dataclass
 
 from cosimbridge.errors import UsageError, suggest
-from cosimbridge.launch.kinds import load_kind
-from cosimbridge.launch.kinds.base import Kind
+from cosimbridge.launch.kinds import load_launcher
+from cosimbridge.launch.kinds.base import Launcher
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.conditions import PHASES, choose_conditions, find_name
 
@@ -14,7 +14,7 @@ from cosimbridge.settings.conditions import PHASES, choose_conditions, find_name
 class Conditions:
     """How each condition is launched, and which conditions each phase plays."""
 
-    kinds: dict[str, Kind]
+    kinds: dict[str, Launcher]
     phases: dict[str, tuple[str, ...]]
 
     def names(self, phase: str) -> tuple[str, ...]:
@@ -23,12 +23,12 @@ class Conditions:
         return self.phases[phase]
 
 
-def list_conditions(kind: Kind) -> Conditions:
+def list_conditions(kind: Launcher) -> Conditions:
     """It may have to build the simulator and ask it."""
-    kinds: dict[str, Kind] = {}
+    kinds: dict[str, Launcher] = {}
     known: dict[str, list[str]] = {}
     groups: dict[str, list[str]] = {}
-    sections = {name: load_kind(varied) for name, varied in kind.scenario._conditions.items()}
+    sections = {name: load_launcher(varied) for name, varied in kind.scenario._conditions.items()}
     for section, whole in (sections or {"": kind}).items():
         whole.condition = section
         split = whole.split()
@@ -59,4 +59,4 @@ def list_conditions(kind: Kind) -> Conditions:
 
 def condition_names(scenario: Scenario, phase: str) -> tuple[str, ...]:
     """Those of "train", "eval" or "test". Empty if the scenario has no conditions."""
-    return list_conditions(load_kind(scenario)).names(phase)
+    return list_conditions(load_launcher(scenario)).names(phase)

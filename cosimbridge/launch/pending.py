@@ -7,7 +7,7 @@ from collections import deque
 from cosimbridge import limits
 from cosimbridge.clock import awake_time
 from cosimbridge.errors import ProtocolError
-from cosimbridge.launch.kinds.base import Kind
+from cosimbridge.launch.kinds.base import Launcher
 from cosimbridge.links.accounts import OTHER_ACCOUNT
 from cosimbridge.links.simulator_listener import Peer, SimulatorListener, ZmqPeer
 from cosimbridge.wire.dialect import Dialect, Greeting, WarnOnce
@@ -28,7 +28,7 @@ def send(peer: Peer, reply: bytes | None) -> bool:
 class PendingSimulators:
     """The simulators that have greeted a listener and wait. Several masters may share them."""
 
-    def __init__(self, listener: SimulatorListener, kind: Kind, token: str | None) -> None:
+    def __init__(self, listener: SimulatorListener, kind: Launcher, token: str | None) -> None:
         self.listener = listener
         self.waiting: deque[tuple[Peer, bytes]] = deque()
         self._kind, self._token = kind, token

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cosimbridge.core.seeds import episode_seed
-from cosimbridge.errors import CosimError, ProtocolError, ScenarioError, SimulatorError, with_cure
+from cosimbridge.errors import CosimError, ProtocolError, ScenarioError, SimulatorError, add_hint
 from cosimbridge.launch.conditions import Conditions
-from cosimbridge.launch.kinds.base import Kind
+from cosimbridge.launch.kinds.base import Launcher
 from cosimbridge.launch.pending import PendingSimulators
 from cosimbridge.launch.process import Process
 from cosimbridge.launch.session import SimulatorSession, Stage
@@ -57,7 +57,7 @@ class Supervisor:
 
     def __init__(
         self,
-        kind: Kind,
+        kind: Launcher,
         conditions: Conditions,
         output: Path | None,
         warn: WarnOnce,
@@ -256,7 +256,7 @@ class Supervisor:
     def fail(self, error: CosimError | OSError) -> None:
         """Its event comes with the next `poll`."""
         if isinstance(error, OSError):
-            error = SimulatorError(f"the master could not run the simulator: {with_cure(error)}")
+            error = SimulatorError(f"the master could not run the simulator: {add_hint(error)}")
         if self.session:
             self.session.close()
         self._drop_events()

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import zmq
 
-from cosimbridge.errors import ScenarioError, UsageError, with_cure
-from cosimbridge.launch.kinds.base import Kind, Launch
+from cosimbridge.errors import ScenarioError, UsageError, add_hint
+from cosimbridge.launch.kinds.base import Launch, Launcher
 from cosimbridge.launch.pending import PendingSimulators
 from cosimbridge.launch.process import Process, start_build
 from cosimbridge.links.address import MAX_SOCKET_PATH, check_address
@@ -36,7 +36,7 @@ class Workspace:
     """
 
     def __init__(
-        self, kind: Kind, output: Path | None, warn: WarnOnce, shared: PendingSimulators | None
+        self, kind: Launcher, output: Path | None, warn: WarnOnce, shared: PendingSimulators | None
     ) -> None:
         self.kind, self.warn = kind, warn
         #: By condition.
@@ -109,7 +109,7 @@ class Workspace:
                 self._context, address, self._keys, local_path, offsets, owner_only
             )
         except (OSError, zmq.ZMQError) as error:
-            raise ScenarioError(str(with_cure(error))) from None
+            raise ScenarioError(str(add_hint(error))) from None
 
     def next_build(self, finished: Process | None) -> Process | None:
         """Checks the build step that has finished, and starts the next. None once all is built."""

@@ -18,7 +18,7 @@ from zmq.utils.monitor import recv_monitor_message
 
 from cosimbridge import limits
 from cosimbridge.clock import awake_time
-from cosimbridge.errors import ConnectionLost, UsageError, with_cure
+from cosimbridge.errors import ConnectionLost, UsageError, add_hint
 from cosimbridge.links.descriptors import require_descriptors
 from cosimbridge.links.heartbeat import Pulse, heartbeat_timeout, send_heartbeats
 from cosimbridge.links.keys import ClientKey
@@ -59,7 +59,7 @@ def _new_socket(kind: int) -> zmq.Socket[bytes]:
             socket = _contexts[os.getpid()].socket(kind)
         except (zmq.ZMQError, OSError) as error:
             raise UsageError(
-                f"no more connections can be opened: {with_cure(error)}; a group needs only one"
+                f"no more connections can be opened: {add_hint(error)}; a group needs only one"
             ) from None
     socket.linger = 0
     return socket
@@ -173,7 +173,7 @@ class ZmqClient:
             socket.connect(self.address)
             return (yield from self._await_handshake(heartbeats))
         except zmq.ZMQError as error:
-            raise UsageError(f"cannot connect to {self.address}: {with_cure(error)}") from None
+            raise UsageError(f"cannot connect to {self.address}: {add_hint(error)}") from None
 
     def _await_handshake(self, heartbeats: bool) -> Steps[int | None]:
         # A name that does not resolve, and a host that does not answer, give no event.

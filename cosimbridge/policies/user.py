@@ -4,7 +4,7 @@ import traceback
 from pathlib import Path
 from types import TracebackType
 
-from cosimbridge.errors import CosimError, with_cure
+from cosimbridge.errors import CosimError, add_hint
 
 _PACKAGE = str(Path(__file__).parent.parent)
 
@@ -38,7 +38,7 @@ class UserErrors:
             frames = frames.tb_next
         shown = frames or isinstance(error, SyntaxError)
         trace = "".join(traceback.format_exception(type(error), error, frames)) if shown else ""
-        text = f"{self._who} raised {type(error).__name__}: {with_cure(error)}".rstrip(": ")
+        text = f"{self._who} raised {type(error).__name__}: {add_hint(error)}".rstrip(": ")
         if isinstance(error, MemoryError):
             text += "; if that is for a replay memory, lower its size (such as buffer_size)"
         raise UserCodeError(text, trace) from error

@@ -20,8 +20,8 @@ from cosimbridge.errors import (
     CosimError,
     ProtocolError,
     UsageError,
-    naming_cures,
-    with_cure,
+    add_hint,
+    with_hint,
 )
 from cosimbridge.launch.process import Process
 from cosimbridge.links.accounts import OTHER_ACCOUNT
@@ -75,7 +75,7 @@ class Server:
     #: What agents connect to.
     address: str
 
-    @naming_cures()
+    @with_hint()
     def __init__(
         self, master: MasterEnv, address: str | None, keys: KeyPath | None, insecure: bool
     ) -> None:
@@ -98,7 +98,7 @@ class Server:
                 owner_only = is_owner_only(found, insecure)
                 self._listener = AgentListener(address, found, owner_only, self._take, self._lose)
             except (ValueError, OSError) as error:
-                raise UsageError(str(with_cure(error))) from None
+                raise UsageError(str(add_hint(error))) from None
             stack.callback(self._listener.close)
             self.address = self._listener.address
             if named and self.address.startswith("ipc://"):

@@ -1,6 +1,6 @@
 """Adds rows to a run's tables, and takes them back to a checkpoint.
 
-Users open these files, and save them again. So a checkpoint has a `Mark` of each table, which
+Users open these files, and save them again. So a checkpoint has a `TableChecksum` of each, which
 tells a file that is only written differently from one that says something else.
 """
 
@@ -32,7 +32,7 @@ _CHUNK_BYTES, _CHUNK_ROWS = 1 << 20, 10_000
 
 
 @dataclass
-class Mark:
+class TableChecksum:
     """What a table holds up to some row."""
 
     rows: int = 0
@@ -65,7 +65,7 @@ class Mark:
             self.text = zlib.crc32("\0".join(cells).encode(errors="backslashreplace"), self.text)
             self.rows += 1
 
-    def says_the_same(self, other: "Mark") -> bool:
+    def says_the_same(self, other: "TableChecksum") -> bool:
         exact = [(each.rows, each.text, each.numbers) for each in (self, other)]
         near = abs(self.total - other.total) <= _ROUNDING * math.sqrt(self.numbers)
         return near and exact[0] == exact[1]
@@ -76,7 +76,7 @@ class Tables:
 
     def __init__(self, folder: Path) -> None:
         self._paths = {name: folder / f"{name}.csv" for name in COLUMNS}
-        self._marks = {name: Mark() for name in COLUMNS}
+        self._marks = {name: TableChecksum() for name in COLUMNS}
         # Those that another program has saved, and that are to be written again.
         self._saved_again: set[str] = set()
         # The bytes of each table once more, in a file with no name, which no program can save over.
@@ -149,7 +149,7 @@ class Tables:
         """Raises unless the tables hold what they did at the checkpoint. It changes no file."""
         for name, path in self._paths.items():
             stored = progress.marks.get(name)
-            mark = Mark(**stored) if stored else None
+            mark = TableChecksum(**stored) if stored else None
             if mark and _begins_with(path, mark):
                 self._marks[name] = mark
                 if status != "finished" or self._size(name) == mark.size:
@@ -164,9 +164,11 @@ class Tables:
                     ) from None
                 self._saved_again.add(name)
 
-    def _scan(self, name: str, mark: Mark | None, progress: Progress, killed: bool) -> Mark:
+    def _scan(
+        self, name: str, mark: TableChecksum | None, progress: Progress, killed: bool
+    ) -> TableChecksum:
         """The rows up to the checkpoint. One of an earlier release has no mark, only a size."""
-        path, found, episodes, later = self._paths[name], Mark(), set(), False
+        path, found, episodes, later = self._paths[name], TableChecksum(), set(), False
         with self._open(name, to_end=bool(mark) or not killed) as table:
             if mark:
                 found.add(table.columns, itertools.islice(table, mark.rows))
@@ -214,7 +216,7 @@ class Tables:
 
     def _write_again(self, name: str) -> None:
         """In our own form, so that further rows fit."""
-        path, mark = self._paths[name], Mark()
+        path, mark = self._paths[name], TableChecksum()
         with replacing(path) as draft:
             with self._open(name, to_end=True) as table, draft.open("wb") as file:
                 columns, rows = table.columns, itertools.islice(table, self._marks[name].rows)
@@ -238,7 +240,7 @@ class Tables:
             os.truncate(self._paths[name], size)
 
 
-def _begins_with(path: Path, mark: Mark) -> bool:
+def _begins_with(path: Path, mark: TableChecksum) -> bool:
     crc, left = 0, mark.size
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         while data := file.read(min(left, _CHUNK_BYTES)):
@@ -246,7 +248,7 @@ def _begins_with(path: Path, mark: Mark) -> bool:
     return (crc, left) == (mark.crc, 0)
 
 
-def _compare(path: Path, found: Mark, mark: Mark) -> None:
+def _compare(path: Path, found: TableChecksum, mark: TableChecksum) -> None:
     if found.rows < mark.rows:
         raise ScenarioError(f"{path} has lost rows: it has {found.rows} of {mark.rows}")
     if not found.says_the_same(mark):

@@ -59,9 +59,9 @@ def _check_keys(assignment: Assignment) -> None:
 class DatasetWriter:
     """Makes one data set for each agent, phase and baseline. A life is one of its episodes."""
 
-    def __init__(self, run: Path, policy_map: PolicyMap, judged: Sequence[str]) -> None:
-        """`judged` are the agents that a baseline replaces."""
-        self._run, self._policy_map, self._judged = run.absolute(), policy_map, judged
+    def __init__(self, run: Path, policy_map: PolicyMap, team_agents: Sequence[str]) -> None:
+        """`team_agents` are the agents that a baseline replaces."""
+        self._run, self._policy_map, self._team_agents = run.absolute(), policy_map, team_agents
         self._warned: set[str] = set()
         for assignment in policy_map.assignments:
             _check_keys(assignment)
@@ -142,7 +142,7 @@ class DatasetWriter:
             names.append(name := self._name(assignment, phase, baseline))
             if name not in datasets:
                 agent, spaces = assignment.agent, assignment.spaces
-                policy = baseline if baseline and agent.name in self._judged else agent.policy
+                policy = baseline if baseline and agent.name in self._team_agents else agent.policy
                 text = f"The nodes {agent.nodes}, recorded by cosimbridge {__version__}."
                 datasets[name] = [
                     write_space(spaces.observation_space).SerializeToString(),

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.agents.assignments import PolicyMap
 from cosimbridge.envs.backend import Master, backend_of
 from cosimbridge.envs.handle import ClaimHandle
@@ -68,9 +68,9 @@ class EpisodeRounds(Protocol):
 
     def start(self, claim: ClaimHandle, first: StepResult, skipped: int) -> None: ...
 
-    def before(self, batches: Mapping[PolicyUnit, Batch]) -> None: ...
+    def before(self, batches: Mapping[Agent, Batch]) -> None: ...
 
-    def after(self, result: StepResult, batches: Mapping[PolicyUnit, Batch]) -> None: ...
+    def after(self, result: StepResult, batches: Mapping[Agent, Batch]) -> None: ...
 
 
 class EpisodeRunner:
@@ -80,23 +80,23 @@ class EpisodeRunner:
         self,
         masters: Sequence[Master],
         policy_map: PolicyMap,
-        units: Sequence[PolicyUnit],
+        agents: Sequence[Agent],
         *,
         eager: bool,
     ) -> None:
         self._masters, self._policy_map, self._eager = masters, policy_map, eager
         self.time_spent = TimeSpent()
-        self.set_units(units)
-        pattern = policy_map.claim([unit.assignment for unit in units])
+        self.set_agents(agents)
+        pattern = policy_map.claim([agent.assignment for agent in agents])
         self._claims = [backend_of(master).claim(pattern, until_end=True) for master in masters]
 
-    def set_units(self, units: Sequence[PolicyUnit]) -> None:
-        """Who plays from now on. A unit may replace another that has the same nodes."""
-        self._by_node = {node: unit for unit in units for node in unit.assignment.fixed}
-        self._by_term = {(u.agent.name, t): u for u in units for t in u.assignment.open_ended}
-        self._joint = [unit for unit in units if unit.joint]
+    def set_agents(self, agents: Sequence[Agent]) -> None:
+        """Who plays from now on. An agent may replace another that has the same nodes."""
+        self._by_node = {node: agent for agent in agents for node in agent.assignment.fixed}
+        self._by_term = {(u.settings.name, t): u for u in agents for t in u.assignment.open_ended}
+        self._joint = [agent for agent in agents if agent.joint]
 
-    def _unit_of(self, node: str) -> PolicyUnit | None:
+    def _agent_of(self, node: str) -> Agent | None:
         if node in self._policy_map.catalog.fixed:
             return self._by_node.get(node)
         assignment = self._policy_map.assignment_of(node)
@@ -122,7 +122,7 @@ class EpisodeRunner:
                 free.sort()
                 planned, slot = waiting.popleft(), free.pop(0)
                 state = EpisodeState(
-                    planned.number, self._policy_map.catalog, self._unit_of, self._joint
+                    planned.number, self._policy_map.catalog, self._agent_of, self._joint
                 )
                 state.timeline = [] if planned.timeline else None
                 state.trajectories = {} if planned.dataset else None
@@ -131,7 +131,7 @@ class EpisodeRunner:
             arrived = self._collect(calls)
             if len(arrived) > 1:
                 arrived.sort(key=lambda pair: slots[pair[0]][1])
-            batches: dict[PolicyUnit, Batch] = {}
+            batches: dict[Agent, Batch] = {}
             for state, result in arrived:
                 if rounds and state.finished is None:
                     state.finished = backend_of(self._masters[0]).results()
@@ -178,44 +178,44 @@ class EpisodeRunner:
         return arrived
 
     def _exchange(
-        self, batches: dict[PolicyUnit, Batch], states: list[EpisodeState]
+        self, batches: dict[Agent, Batch], states: list[EpisodeState]
     ) -> Iterator[EpisodeState]:
         """Has the policies observe and act. Yields each episode once it has all its actions."""
         busy, last = [], {}
         began = time.perf_counter()
-        for unit, batch in batches.items():
-            if (batch.decisions or batch.transitions or batch.late) and not unit.lost:
-                unit.handle.begin("exchange", batch.transitions, batch.decisions, unit.training)
-                busy.append((unit, batch))
+        for agent, batch in batches.items():
+            if (batch.decisions or batch.transitions or batch.late) and not agent.lost:
+                agent.host.begin("exchange", batch.transitions, batch.decisions, agent.training)
+                busy.append((agent, batch))
                 for state in batch.states:
-                    last[state] = unit
-        for unit, batch in busy:
-            actions = self._finish(unit, batch)
+                    last[state] = agent
+        for agent, batch in busy:
+            actions = self._finish(agent, batch)
             self.time_spent.agents += time.perf_counter() - began
             for state, decision, action in zip(batch.states, batch.decisions, actions):  # noqa: B905
-                state.answer(unit, decision.node, action)
+                state.answer(agent, decision.node, action)
             for state in states:
-                if last.get(state) is unit:
+                if last.get(state) is agent:
                     yield state
             began = time.perf_counter()
         for state in states:
             if state not in last:
                 yield state
 
-    def _finish(self, unit: PolicyUnit, batch: Batch) -> Sequence[Any]:
+    def _finish(self, agent: Agent, batch: Batch) -> Sequence[Any]:
         try:
-            actions, figures = unit.handle.finish()
+            actions, figures = agent.host.finish()
             if batch.late:
-                unit.handle.call("observe_late", batch.late)
+                agent.host.call("observe_late", batch.late)
         except ConnectionLost as error:
-            if not unit.may_fail:
+            if not agent.may_fail:
                 raise
-            unit.lost = error
+            agent.lost = error
             log.warning("%s\nThe simulator's own rule acts for it in this round", error)
             return ()
-        unit.samples += len(batch.transitions)
+        agent.samples += len(batch.transitions)
         if figures:
-            unit.note(figures)
+            agent.note(figures)
         return actions  # type: ignore[no-any-return]
 
     def close(self) -> None:

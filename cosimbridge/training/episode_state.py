@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.core.episode import copy_value, unheard_reward
 from cosimbridge.envs.group import encode_action
 from cosimbridge.messages import EpisodeResult, StepResult
@@ -40,10 +40,10 @@ class EpisodeState:
         self,
         episode: int,
         catalog: Catalog,
-        unit_of: Callable[[str], PolicyUnit | None],
-        joint: list[PolicyUnit],
+        agent_of: Callable[[str], Agent | None],
+        joint: list[Agent],
     ) -> None:
-        self.episode, self._catalog, self._unit_of = episode, catalog, unit_of
+        self.episode, self._catalog, self._agent_of = episode, catalog, agent_of
         self.result = StepResult()
         #: For the next step. A due node that no policy answers for gets the simulator's rule.
         self.actions: dict[str, bytes | None] = {}
@@ -55,15 +55,17 @@ class EpisodeState:
         self.opening, self._results_taken = 0, 0
         #: The master's episodes that were over at its first result, if anyone has asked.
         self.finished: list[EpisodeResult] | None = None
-        self._units: dict[str, PolicyUnit | None] = {}
-        self._joint = {unit: JointTrajectory(unit.joint, unit.name) for unit in joint if unit.joint}
+        self._agents: dict[str, Agent | None] = {}
+        self._joint = {
+            agent: JointTrajectory(agent.joint, agent.name) for agent in joint if agent.joint
+        }
         # For learners, by trajectory: the observation, info, action, state and team reward before.
-        self._open: dict[str | PolicyUnit, list[Any]] = {}
+        self._open: dict[str | Agent, list[Any]] = {}
         # By agent with `reward = team`: all that its nodes have got so far.
         self._team_rewards: dict[str, float] = defaultdict(float)
-        self._paddings: dict[tuple[PolicyUnit, Spaces], Padding] = {}
+        self._paddings: dict[tuple[Agent, Spaces], Padding] = {}
 
-    def take(self, result: StepResult, batches: dict[PolicyUnit, Batch]) -> None:
+    def take(self, result: StepResult, batches: dict[Agent, Batch]) -> None:
         self.result, self.actions = result, dict.fromkeys(result.due)
         if self._results_taken < _OPENING and result.observations:
             self._results_taken += 1
@@ -73,78 +75,80 @@ class EpisodeState:
             )
         if self.trajectories is not None:
             add_result(self.trajectories, result)
-        units = self._units
+        agents = self._agents
         for node in result.observations:
-            unit = units[node] if node in units else units.setdefault(node, self._unit_of(node))
-            if unit and unit.agent.reward == "team":
-                self._team_rewards[unit.agent.name] += result.rewards[node]
+            agent = (
+                agents[node] if node in agents else agents.setdefault(node, self._agent_of(node))
+            )
+            if agent and agent.settings.reward == "team":
+                self._team_rewards[agent.settings.name] += result.rewards[node]
         for node, decision, reward in result.late_rewards:
             self._add_late(batches, node, decision, reward)
         for node, observation in result.observations.items():
-            unit, info = units[node], result.infos[node]
+            agent, info = agents[node], result.infos[node]
             ends = result.terminations[node], result.truncations[node]
-            if unit and not unit.joint:
-                if unit.assignment.declared:
-                    padding = self._padding(unit, node)
+            if agent and not agent.joint:
+                if agent.assignment.declared:
+                    padding = self._padding(agent, node)
                     observation, info = padding.observation(observation), padding.info(info)
-                elif unit.spaces is not unit.assignment.spaces:
-                    observation = reordered(unit.spaces.observation_space, observation)
+                elif agent.spaces is not agent.assignment.spaces:
+                    observation = reordered(agent.spaces.observation_space, observation)
                     if "forced_action" in info:
                         forced = info["forced_action"]
-                        info["forced_action"] = reordered(unit.spaces.action_space, forced)
-                self._add(batches, unit, node, observation, result.rewards[node], info, ends)
+                        info["forced_action"] = reordered(agent.spaces.action_space, forced)
+                self._add(batches, agent, node, observation, result.rewards[node], info, ends)
             if node not in self.actions:
-                del units[node]
-        for unit, view in self._joint.items():
+                del agents[node]
+        for agent, view in self._joint.items():
             if seen := view.take(result):
                 ends = result.over and not result.truncated, result.truncated
-                self._add(batches, unit, unit.name, *seen, ends)
+                self._add(batches, agent, agent.name, *seen, ends)
 
-    def _padding(self, unit: PolicyUnit, node: str) -> Padding:
-        key = unit, self._catalog.find_life(node)
+    def _padding(self, agent: Agent, node: str) -> Padding:
+        key = agent, self._catalog.find_life(node)
         if key not in self._paddings:
-            self._paddings[key] = Padding(key[1], unit.spaces)
+            self._paddings[key] = Padding(key[1], agent.spaces)
         return self._paddings[key]
 
     def _add_late(
-        self, batches: dict[PolicyUnit, Batch], node: str, decision: int, reward: float
+        self, batches: dict[Agent, Batch], node: str, decision: int, reward: float
     ) -> None:
-        unit = self._unit_of(node)
-        if not unit or unit.joint or not (unit.training and unit.sampled and unit.learns):
+        agent = self._agent_of(node)
+        if not agent or agent.joint or not (agent.training and agent.sampled and agent.learns):
             return
-        if unit.agent.reward == "team":
-            self._team_rewards[unit.agent.name] += reward
-        elif unit.per_life:
-            unit.warn_once(
-                f"the simulator rewarded a node {unit.name} after it had left. That client's "
+        if agent.settings.reward == "team":
+            self._team_rewards[agent.settings.name] += reward
+        elif agent.per_life:
+            agent.warn_once(
+                f"the simulator rewarded a node {agent.name} after it had left. That client's "
                 "policy has left too, so nothing learns from such reward; give it before `leave`"
             )
-        elif "observe_late" in unit.methods:
-            batch = batches.setdefault(unit, Batch([], [], []))
+        elif "observe_late" in agent.methods:
+            batch = batches.setdefault(agent, Batch([], [], []))
             batch.late.append((self.episode, node, decision, reward))
         else:
-            unit.warn_once(unheard_reward(f"a node {unit.name}"))
+            agent.warn_once(unheard_reward(f"a node {agent.name}"))
 
     def _add(
         self,
-        batches: dict[PolicyUnit, Batch],
-        unit: PolicyUnit,
+        batches: dict[Agent, Batch],
+        agent: Agent,
         node: str,
         observation: Any,
         reward: float,
         info: dict[str, Any],
         ends: tuple[bool, bool],
     ) -> None:
-        batch = batches.get(unit)
+        batch = batches.get(agent)
         if batch is None:
-            batch = batches[unit] = Batch([], [], [])
+            batch = batches[agent] = Batch([], [], [])
         goes_on, state = not (ends[0] or ends[1]), self.result.state
         if state is not None:  # All nodes have the same one, so each gets a copy.
-            state = copy_value(reordered(unit.state_space, state))
-        if unit.training and unit.sampled and unit.learns:
-            unit.trained = True
-            key = unit if unit.joint else node
-            team = self._team_rewards.get(unit.agent.name)
+            state = copy_value(reordered(agent.state_space, state))
+        if agent.training and agent.sampled and agent.learns:
+            agent.trained = True
+            key = agent if agent.joint else node
+            team = self._team_rewards.get(agent.settings.name)
             if team is not None:
                 info = {name: value for name, value in info.items() if name != "credits"}
             # Copies, so that a policy that writes into its input learns as it would in a process.
@@ -181,24 +185,24 @@ class EpisodeState:
             batch.decisions.append(decision)
             batch.states.append(self)
 
-    def answer(self, unit: PolicyUnit, node: str, action: Any) -> None:
-        if unit.joint:
-            actions, taken, forced = self._joint[unit].split(action)
+    def answer(self, agent: Agent, node: str, action: Any) -> None:
+        if agent.joint:
+            actions, taken, forced = self._joint[agent].split(action)
             for each, own in actions.items():
                 self.actions[each] = encode_action(self._catalog, each, own)
-            if pending := self._open.get(unit):
+            if pending := self._open.get(agent):
                 pending[2] = taken
                 pending[1].update({"forced_action": taken} if forced else {})
             return
-        if unit.assignment.declared:
-            action = self._padding(unit, node).nodes_action(action)
+        if agent.assignment.declared:
+            action = self._padding(agent, node).nodes_action(action)
         data = self.actions[node] = encode_action(self._catalog, node, action)
         if pending := self._open.get(node):
             pending[2] = self._taken(node, data, pending[1])
-            if unit.assignment.declared:
-                pending[2] = self._padding(unit, node).policys_action(pending[2])
-            elif unit.spaces is not unit.assignment.spaces:
-                pending[2] = reordered(unit.spaces.action_space, pending[2])
+            if agent.assignment.declared:
+                pending[2] = self._padding(agent, node).policys_action(pending[2])
+            elif agent.spaces is not agent.assignment.spaces:
+                pending[2] = reordered(agent.spaces.action_space, pending[2])
 
     def _taken(self, node: str, data: bytes | None, info: Mapping[str, Any]) -> Any:
         if "forced_action" in info:

@@ -6,9 +6,9 @@ import threading
 import time
 from collections.abc import Sequence
 
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.agents.checked_policy import RunOver
-from cosimbridge.agents.hosts import ProcessHandle
+from cosimbridge.agents.hosts import ProcessHost
 from cosimbridge.clock import awake_time
 from cosimbridge.envs.backend import Master, backend_of
 from cosimbridge.envs.handle import ClaimHandle
@@ -47,7 +47,7 @@ class OwnLoopAgents:
     """
 
     def __init__(
-        self, master: Master, functions: Sequence[PolicyUnit], episodes: int | None, *, alone: bool
+        self, master: Master, functions: Sequence[Agent], episodes: int | None, *, alone: bool
     ) -> None:
         self._master, self._functions, self._episodes = master, functions, episodes
         self._ends_with_them = bool(functions) and (alone or episodes is None)
@@ -56,33 +56,35 @@ class OwnLoopAgents:
         self._failure: BaseException | None = None
         self._over = threading.Event()
         self._alone_since, self._patience = time.monotonic(), _FIRST_LOG
-        self._seats: dict[PolicyUnit, ClaimHandle] = {}
+        self._claims: dict[Agent, ClaimHandle] = {}
 
     def join(self, served: MasterAddress | None) -> None:
         """All claim their nodes before any begins, so the first episode waits for them all."""
-        for unit in self._functions:
-            if isinstance(unit.handle, ProcessHandle):
+        for agent in self._functions:
+            if isinstance(agent.host, ProcessHost):
                 assert served
-                unit.handle.call("join", served.address, served.key, served.insecure, unit.name)
+                agent.host.call("join", served.address, served.key, served.insecure, agent.name)
             else:
-                self._seats[unit] = backend_of(self._master).claim(Pattern([unit.name]))
+                self._claims[agent] = backend_of(self._master).claim(Pattern([agent.name]))
         if self._episodes is not None:
             limit_episodes(self._master, self._episodes)
 
     def run(
         self,
         runner: EpisodeRunner | None,
-        units: Sequence[PolicyUnit],
+        agents: Sequence[Agent],
         recorder: Recorder,
         progress: Progress,
         watcher: Watcher,
     ) -> None:
-        for unit in self._functions:
-            thread = threading.Thread(target=self._follow, args=[unit], name=unit.who, daemon=True)
+        for agent in self._functions:
+            thread = threading.Thread(
+                target=self._follow, args=[agent], name=agent.who, daemon=True
+            )
             self._threads.append(thread)
             thread.start()
-        for unit in units:
-            unit.training = True
+        for agent in agents:
+            agent.training = True
         try:
             while not self._over.is_set() and progress.trained != self._episodes:
                 if watcher.stopping:
@@ -91,7 +93,7 @@ class OwnLoopAgents:
                 if runner:
                     for played in runner.play([PlannedEpisode(progress.episodes, None)]):
                         recorder.played(played, "train")
-                    recorder.learned(units)
+                    recorder.learned(agents)
                 else:
                     self._over.wait(_TICK)
                     self._record(recorder)
@@ -128,21 +130,21 @@ class OwnLoopAgents:
             if not (finished_only and result.end in ("stopped", "crashed")):
                 recorder.episode(result, "train")
 
-    def _follow(self, unit: PolicyUnit) -> None:
+    def _follow(self, agent: Agent) -> None:
         def closing() -> None:
-            self._playing.discard(unit)
+            self._playing.discard(agent)
             # Before its proxy closes, which would else open the barrier for the class policies.
             if not self._playing and self._ends_with_them:
                 limit_episodes(self._master, 0)
                 self._over.set()
 
-        handle, options = unit.handle, unit.agent.options
+        host, options = agent.host, agent.settings.options
         try:
-            if isinstance(handle, ProcessHandle):
-                handle.on_closing = closing
-                handle.call("train_joined", self._episodes, options)
+            if isinstance(host, ProcessHost):
+                host.on_closing = closing
+                host.call("train_joined", self._episodes, options)
             else:
-                handle.caller.train(self._seats[unit], self._episodes, options, closing)
+                host.checked.train(self._claims[agent], self._episodes, options, closing)
         except BaseException as error:
             if not self._failure:
                 self._failure = error

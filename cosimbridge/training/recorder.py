@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.agents.assignments import PolicyMap
 from cosimbridge.federated.run_rounds import round_row
 from cosimbridge.messages import EpisodeResult
@@ -42,11 +42,11 @@ class Recorder:
     ) -> None:
         self._folder, self._policy_map, self._progress = folder, policy_map, progress
         self._watcher, self._slots, self._unheld = watcher, slots, unheld
-        self._judged, self._team = folder.record["team"], Team(folder.record)
+        self._team_agents, self._team = folder.record["team"], Team(folder.record)
         policies = {
             assignment.agent.policy
             for assignment in policy_map.assignments
-            if assignment.agent.name in self._judged
+            if assignment.agent.name in self._team_agents
         }
         self._policy = "+".join(sorted(policies))
         self._first: dict[tuple[str, ...], dict[int, tuple[int, str]]] = {}
@@ -99,7 +99,7 @@ class Recorder:
                 if assignment
                 else ("", self._unheld)
             )
-            if baseline and agent in self._judged:
+            if baseline and agent in self._team_agents:
                 policy = baseline
             who = self._policy_map.declared(node), agent, policy
             nodes.append((*head, node, life.steps, life.total, life.end, *who, *after))
@@ -138,11 +138,11 @@ class Recorder:
         lives = result.nodes.items()
         return math.fsum(life.total for node, life in lives if self._team.is_reported(node))
 
-    def learned(self, units: Sequence[PolicyUnit]) -> dict[PolicyUnit, dict[str, float]]:
-        figures, trained = {unit: unit.take_figures() for unit in units}, self._progress.trained
+    def learned(self, agents: Sequence[Agent]) -> dict[Agent, dict[str, float]]:
+        figures, trained = {agent: agent.take_figures() for agent in agents}, self._progress.trained
         rows = [
-            (trained, unit.agent.name, unit.name, name, value)
-            for unit, own in figures.items()
+            (trained, agent.settings.name, agent.name, name, value)
+            for agent, own in figures.items()
             for name, value in sorted(own.items())
         ]
         if rows:

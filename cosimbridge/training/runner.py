@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.agents import saving
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.agents.assignments import PolicyMap
 from cosimbridge.core.seeds import MODULUS, episode_seed, testing_seed
 from cosimbridge.envs.backend import Master, backend_of
 from cosimbridge.envs.handle import read_pattern, select
 from cosimbridge.envs.master import MasterEnv
 from cosimbridge.envs.pool import open_masters, share_catalog
-from cosimbridge.errors import ScenarioError, UsageError, naming_cures
+from cosimbridge.errors import ScenarioError, UsageError, with_hint
 from cosimbridge.federated.lives import EvaluatedLives
 from cosimbridge.federated.run_rounds import Rounds, RoundsBetweenEpisodes
 from cosimbridge.federated.timed_rounds import TimedRounds
@@ -73,7 +73,7 @@ def _check_period(job: Job) -> None:
         )
 
 
-@naming_cures()
+@with_hint()
 def run(job: Job, watcher: Watcher | None = None) -> None:
     check_policies(job.scenario)
     _check_period(job)
@@ -179,28 +179,28 @@ class _RunSetup:
             backend_of(master).results()
         federated = bool(scenario.federation)
         self.policy_map = PolicyMap(scenario.agents, catalog, only, federated=federated)
-        units = []
+        agents = []
         for assignment in self.policy_map.assignments:
             if assignment.agent.policy != "remote":
-                units.append(PolicyUnit(assignment, scenario.folder, self.seed))
-                policies.callback(units[-1].close)
-        for unit in units:
-            unit.find()
-        classes = [unit for unit in units if unit.is_class]
-        for unit in classes:
-            unit.build()
-        everyone, played = self.policy_map.assignments, {unit.assignment for unit in classes}
+                agents.append(Agent(assignment, scenario.folder, self.seed))
+                policies.callback(agents[-1].close)
+        for agent in agents:
+            agent.find()
+        classes = [agent for agent in agents if agent.is_class]
+        for agent in classes:
+            agent.build()
+        everyone, played = self.policy_map.assignments, {agent.assignment for agent in classes}
         outside = [each for each in everyone if each not in played]
-        learners = [*outside, *(unit.assignment for unit in classes if unit.learns)]
+        learners = [*outside, *(agent.assignment for agent in classes if agent.learns)]
         active = [each for each in everyone if each.agent.policy != "simulator"]
-        self.judged = list(dict.fromkeys(a.agent.name for a in learners or active or everyone))
-        self.folder.update(team=self.judged, learns=bool(learners))
+        self.team_agents = list(dict.fromkeys(a.agent.name for a in learners or active or everyone))
+        self.folder.update(team=self.team_agents, learns=bool(learners))
         self.inputs.note_checksums()
         # Without a named scenario, --recover-from has at least given that.
-        if job.source and job.as_written and not any(unit.can_save for unit in classes):
+        if job.source and job.as_written and not any(agent.can_save for agent in classes):
             raise UsageError("no policy here can load a checkpoint; leave --recover-from out")
-        if outside and not (job.connect and len(units) == len(classes)):
-            self._with_own_loops(stack, masters, units)
+        if outside and not (job.connect and len(agents) == len(classes)):
+            self._with_own_loops(stack, masters, agents)
         elif classes:
             self._with_classes(stack, masters, classes)
         else:
@@ -254,47 +254,47 @@ class _RunSetup:
         )
 
     def _with_classes(
-        self, stack: contextlib.ExitStack, masters: Sequence[Master], units: Sequence[PolicyUnit]
+        self, stack: contextlib.ExitStack, masters: Sequence[Master], agents: Sequence[Agent]
     ) -> None:
         job, scenario, settings = self.job, self.scenario, self.scenario.run
-        learning = any(unit.learns for unit in units)
+        learning = any(agent.learns for agent in agents)
         if job.test and learning and not self.source:
             self.source = checkpoints.find(run_to_test(scenario, job.as_written), best=True)
             self.folder.update(**source_facts(self.folder, self.source, job))
         if stored := self.checkpoint or self.source:
-            order_keys_as_trained(stored, units, scenario)
+            order_keys_as_trained(stored, agents, scenario)
         if self.checkpoint and self.progress.trained:
-            saving.load_units(self.checkpoint, units)
+            saving.load_agents(self.checkpoint, agents)
         elif source := self.checkpoint or self.source:
-            saved = [unit for unit in units if unit.can_save or not self.checkpoint]
-            saving.load_units(source, saved, prefer_global=not self.checkpoint)
+            saved = [agent for agent in agents if agent.can_save or not self.checkpoint]
+            saving.load_agents(source, saved, prefer_global=not self.checkpoint)
             if not self.checkpoint:
                 log.info("the policies start from %s", _short(source))
-        rounds = self._rounds(units)
+        rounds = self._rounds(agents)
         if rounds and self.checkpoint:
             rounds.load(self.checkpoint)
         elif rounds:
             rounds.check_keys()
         tested = self.source if job.test else None
         eager = settings.batching == "eager" or scenario.simulator.kind == "external"
-        runner = EpisodeRunner(masters, self.policy_map, units, eager=eager)
+        runner = EpisodeRunner(masters, self.policy_map, agents, eager=eager)
         recorder = self._recorder(masters, runner.time_spent)
         if settings.dataset:
-            recorder.datasets = DatasetWriter(self.folder.path, self.policy_map, self.judged)
+            recorder.datasets = DatasetWriter(self.folder.path, self.policy_map, self.team_agents)
         trainer = Trainer(
             scenario=scenario,
             seed=self.seed,
             folder=self.folder,
             progress=self.progress,
-            units=units,
-            judged=self.judged,
+            agents=agents,
+            team_agents=self.team_agents,
             conditions=functools.cache(functools.partial(condition_names, scenario)),
             runner=runner,
             slots=len(masters),
             connected=job.connect is not None,
             recorder=recorder,
             rounds=rounds,
-            lives=EvaluatedLives.of_checkpoint(tested, units) if tested else None,
+            lives=EvaluatedLives.of_checkpoint(tested, agents) if tested else None,
             watcher=self.watcher,
         )
         if job.test:
@@ -306,7 +306,7 @@ class _RunSetup:
         if recorder.datasets:
             recorder.datasets.finish(self.progress.episodes)
 
-    def _rounds(self, units: Sequence[PolicyUnit]) -> Rounds[Any] | None:
+    def _rounds(self, agents: Sequence[Agent]) -> Rounds[Any] | None:
         settings, home = self.scenario.federation, self.scenario.folder
         if not settings or self.job.test:
             return None
@@ -317,15 +317,17 @@ class _RunSetup:
                 raise ScenarioError(f"clients in [federation]: {error}") from None
         if settings.period:
             tables, progress = self.folder.tables, self.progress
-            return TimedRounds(settings, units, home, self.seed, tables, progress, self.watcher)
-        return RoundsBetweenEpisodes(settings, units, home, self.seed)
+            return TimedRounds(settings, agents, home, self.seed, tables, progress, self.watcher)
+        return RoundsBetweenEpisodes(settings, agents, home, self.seed)
 
     def _with_own_loops(
-        self, stack: contextlib.ExitStack, masters: Sequence[Master], units: Sequence[PolicyUnit]
+        self, stack: contextlib.ExitStack, masters: Sequence[Master], agents: Sequence[Agent]
     ) -> None:
         job, scenario, master = self.job, self.scenario, masters[0]
-        functions = [unit for unit in units if not unit.is_class]
-        classes = [unit for unit in units if unit.is_class and unit.agent.policy != "simulator"]
+        functions = [agent for agent in agents if not agent.is_class]
+        classes = [
+            agent for agent in agents if agent.is_class and agent.settings.policy != "simulator"
+        ]
         remote = (
             []
             if job.connect
@@ -334,9 +336,9 @@ class _RunSetup:
         self._check_own_loops(functions[0].who if functions else "policy = remote", len(masters))
         if self.source:
             order_keys_as_trained(self.source, classes, scenario)
-            saving.load_units(self.source, classes, prefer_global=True)
+            saving.load_agents(self.source, classes, prefer_global=True)
         served, episodes = job.connect, scenario.run.episodes
-        if isinstance(master, MasterEnv) and any(unit.agent.in_process for unit in functions):
+        if isinstance(master, MasterEnv) and any(agent.settings.in_process for agent in functions):
             served = MasterAddress(address=stack.enter_context(serve(master)).address)
         if episodes is None and not functions:
             episodes = TRAINING_EPISODES
@@ -353,11 +355,11 @@ class _RunSetup:
         recorder = self._recorder(masters, runner.time_spent if runner else TimeSpent())
         self.watcher.stage("train", 0, episodes)
         own_loop.run(runner, classes, recorder, self.progress, self.watcher)
-        if any(unit.can_save for unit in classes):
+        if any(agent.can_save for agent in classes):
             self.folder.tables.note_in(self.progress)
             path = self.folder.path
             checkpoints.write(
-                path, self.progress, lambda to: saving.save_units(to, classes), best=False
+                path, self.progress, lambda to: saving.save_agents(to, classes), best=False
             )
 
     def _check_own_loops(self, who: str, slots: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.agents.origins import read_origins
 from cosimbridge.core.seeds import testing_seed
 from cosimbridge.envs.backend import backend_of
@@ -97,14 +97,14 @@ def source_facts(folder: RunFolder, checkpoint: Path | None, job: Job) -> dict[s
     return facts
 
 
-def order_keys_as_trained(checkpoint: Path, units: Sequence[PolicyUnit], now: Scenario) -> None:
+def order_keys_as_trained(checkpoint: Path, agents: Sequence[Agent], now: Scenario) -> None:
     """The first release's checkpoints lack the order of a Dict's keys. Their model knows it."""
-    units = [
-        unit
-        for unit in units
-        if unit.can_save and key_order(unit.spaces.observation_space, unit.spaces.action_space)
+    agents = [
+        agent
+        for agent in agents
+        if agent.can_save and key_order(agent.spaces.observation_space, agent.spaces.action_space)
     ]
-    if not units or read_origins(checkpoint):
+    if not agents or read_origins(checkpoint):
         return
     if not ((run := checkpoints.run_of(checkpoint)) / RECORD).is_file():
         log.warning(
@@ -123,10 +123,10 @@ def order_keys_as_trained(checkpoint: Path, units: Sequence[PolicyUnit], now: Sc
         )
     if any(not key.startswith((*METHOD, "run.")) for key in changed_keys(record, now)):
         catalog = ask_simulator(then, record["seed"])
-        for unit in units:
-            known = catalog.select(Pattern(unit.agent.nodes))
-            spaces = known.get(unit.name) or next(iter(known.values()))
-            unit.order_keys_as(spaces, catalog.state_space)
+        for agent in agents:
+            known = catalog.select(Pattern(agent.settings.nodes))
+            spaces = known.get(agent.name) or next(iter(known.values()))
+            agent.order_keys_as(spaces, catalog.state_space)
 
 
 def ask_simulator(scenario: Scenario, seed: int) -> Catalog:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.agents import saving
-from cosimbridge.agents.agent import PolicyUnit
+from cosimbridge.agents.agent import Agent
 from cosimbridge.clock import awake_time
 from cosimbridge.core.seeds import episode_seed, evaluation_seed, testing_seed, trial_seed
 from cosimbridge.errors import ScenarioError
@@ -37,7 +37,7 @@ from cosimbridge.training.recorder import Recorder
 log = logging.getLogger("cosimbridge")
 
 # With several simulators, all come to rest for a checkpoint after this many episodes each.
-_STRETCH = 8
+EPISODES_PER_CHECKPOINT = 8
 # Between evaluations and rounds, checkpoints take at most this share of the time.
 _SAVING_SHARE = 0.05
 # A trial has enough episodes once each way to play has made so many decisions.
@@ -57,9 +57,9 @@ class Trainer:
     seed: int
     folder: RunFolder
     progress: Progress
-    units: Sequence[PolicyUnit]
+    agents: Sequence[Agent]
     #: The agents that a baseline replaces.
-    judged: Sequence[str]
+    team_agents: Sequence[str]
     #: The conditions of a phase, which its episodes take in turn.
     conditions: Callable[[str], Sequence[str]]
     runner: EpisodeRunner
@@ -130,12 +130,12 @@ class Trainer:
 
     def _wind_up(self) -> None:
         """After the last episode of training. A federation looks after its own clients."""
-        for unit in self.units:
-            if "why_untrained" in unit.methods and not (self.rounds and unit.federated):
-                if why := unit.handle.call("why_untrained"):
+        for agent in self.agents:
+            if "why_untrained" in agent.methods and not (self.rounds and agent.federated):
+                if why := agent.host.call("why_untrained"):
                     self.save()
                     raise ScenarioError(
-                        f"{unit.who} has made no update, so it has learned nothing: {why}. "
+                        f"{agent.who} has made no update, so it has learned nothing: {why}. "
                         "Train for more episodes, or change that option"
                     )
         if not self.scenario.run.eval_episodes and self.progress.trained >= _LEAST_TRAINED:
@@ -155,12 +155,12 @@ class Trainer:
             return
         if not self.progress.trained:
             return
-        units = [unit for unit in self.units if unit.set_drawing(True)]
-        for unit in self.units:
-            unit.training = False
+        agents = [agent for agent in self.agents if agent.set_drawing(True)]
+        for agent in self.agents:
+            agent.training = False
         gains, decisions = [], 0
-        for place in range(1 + self.progress.trained // _TRAINED_PER_TRIAL if units else 0):
-            drawn, likeliest = (self._try(units, drawing, place) for drawing in (True, False))
+        for place in range(1 + self.progress.trained // _TRAINED_PER_TRIAL if agents else 0):
+            drawn, likeliest = (self._try(agents, drawing, place) for drawing in (True, False))
             if "crashed" not in (drawn.end, likeliest.end):
                 gains.append(
                     self.recorder.team_return(drawn) - self.recorder.team_return(likeliest)
@@ -168,13 +168,13 @@ class Trainer:
                 decisions += sum(life.steps for life in drawn.nodes.values())
             if decisions >= _TRIAL_DECISIONS and place + 1 >= len(self.conditions("train")):
                 break
-        for unit in units:
-            unit.set_drawing(not gains or math.fsum(gains) > 0)
+        for agent in agents:
+            agent.set_drawing(not gains or math.fsum(gains) > 0)
 
-    def _try(self, units: Sequence[PolicyUnit], drawing: bool, place: int) -> EpisodeResult:
+    def _try(self, agents: Sequence[Agent], drawing: bool, place: int) -> EpisodeResult:
         """An episode that is not recorded. Its number is negative, so that no other has it."""
-        for unit in units:
-            unit.set_drawing(drawing)
+        for agent in agents:
+            agent.set_drawing(drawing)
         self._trial_episodes += 1
         (played,) = self._play("trial", range(place, place + 1), None, -self._trial_episodes)
         if self.scenario.simulator.record:  # A replay of the run needs it.
@@ -186,7 +186,7 @@ class Trainer:
             episodes = max(episodes, len(self.conditions("test")))
         self._check_turns("test", episodes)
         self.watcher.stage("test", 0, episodes)
-        self._judge("test", episodes, timeline=True)
+        self._play_without_learning("test", episodes, timeline=True)
         self._baselines("test", episodes)
 
     def _check_turns(self, phase: str, episodes: int) -> None:
@@ -204,24 +204,26 @@ class Trainer:
         if self.rounds:
             count = self.rounds.length - trained % self.rounds.length
         else:
-            count = 1 if self.slots == 1 else _STRETCH * self.slots
+            count = 1 if self.slots == 1 else EPISODES_PER_CHECKPOINT * self.slots
             count = min(
                 count, run.eval_every - trained % run.eval_every if run.eval_every else count
             )
         count = min(count, episodes - trained)
-        for unit in self.units:
-            unit.training = True
+        for agent in self.agents:
+            agent.training = True
         if self.rounds:
             self.rounds.begin()
-        shown = episodes - 1 if trained + count == episodes and not run.eval_episodes else None
-        for played in self._play("train", range(trained, trained + count), shown):
+        timeline_episode = (
+            episodes - 1 if trained + count == episodes and not run.eval_episodes else None
+        )
+        for played in self._play("train", range(trained, trained + count), timeline_episode):
             self.recorder.played(played, "train")
             for result in played.results if self.rounds else ():
                 assert self.rounds
                 self.rounds.note(result)
         if self.rounds:
             self.rounds.catch_up()
-        figures = self.recorder.learned(self.units)
+        figures = self.recorder.learned(self.agents)
         if not self.rounds:
             return []
         parts = self.rounds.end(figures)
@@ -229,12 +231,12 @@ class Trainer:
         self.rounds.check_training(over=self.progress.trained >= episodes)
         return parts
 
-    def _load_latest(self, unit: PolicyUnit) -> None:
+    def _load_latest(self, agent: Agent) -> None:
         if checkpoint := checkpoints.latest(self.folder.path):
-            saving.load_units(checkpoint, [unit])
+            saving.load_agents(checkpoint, [agent])
 
     def _play(
-        self, phase: str, places: range, shown: int | None, number: int | None = None
+        self, phase: str, places: range, timeline_episode: int | None, number: int | None = None
     ) -> Iterator[EpisodeRecord]:
         """An episode's seed and condition depend only on the run's seed and its place."""
         first = (self.progress.episodes if number is None else number) - places.start
@@ -243,7 +245,7 @@ class Trainer:
             PlannedEpisode(
                 first + i,
                 _SEEDS[phase](self.seed, i),
-                i == shown,
+                i == timeline_episode,
                 conditions[i % len(conditions)],
                 self.scenario.run.dataset,
             )
@@ -258,12 +260,12 @@ class Trainer:
                 _check_condition(played)
             yield played
 
-    def _judge(
+    def _play_without_learning(
         self, phase: str, count: int, *, baseline: str = "", timeline: bool = False
     ) -> list[tuple[EpisodeResult, EpisodeOutcome]]:
         """Plays without learning. Returns the episodes that count."""
-        for unit in self.units:
-            unit.training = False
+        for agent in self.agents:
+            agent.training = False
         counted = {}
         for played in self._play(phase, range(count), 0 if timeline else None):
             outcomes = self.recorder.played(played, "baseline" if baseline else phase, baseline)
@@ -281,11 +283,13 @@ class Trainer:
         self.watcher.stage("eval", 0, count)
         with self._as_evaluated():
             self._choose_play()
-            counted = self._judge("eval", count, timeline=last)
+            counted = self._play_without_learning("eval", count, timeline=last)
         progress.evaluated = progress.trained
         if not counted:
             return {}, None
-        returns = {node: 0.0 for unit in self.units for node in unit.assignment.fixed} | {"": 0.0}
+        returns = {node: 0.0 for agent in self.agents for node in agent.assignment.fixed} | {
+            "": 0.0
+        }
         for result, _ in counted:
             for node in result.nodes.keys() & returns.keys():
                 returns[node] += result.nodes[node].total / len(counted)
@@ -307,25 +311,23 @@ class Trainer:
         )
 
     def _baselines(self, phase: str, count: int) -> None:
-        judged = [unit for unit in self.units if unit.agent.name in self.judged]
-        others = [unit for unit in self.units if unit not in judged]
-        for label, policy, options in self._baseline_list(judged):
+        team = [agent for agent in self.agents if agent.settings.name in self.team_agents]
+        others = [agent for agent in self.agents if agent not in team]
+        for label, policy, options in self._baseline_list(team):
             if self.watcher.stopping:
                 break
             self.watcher.stage(label, 0, count)
-            replacements = [self._baseline_unit(unit, policy, options) for unit in judged]
-            self.runner.set_units([*others, *replacements])
-            self._judge(phase, count, baseline=label)
-        self.runner.set_units(self.units)
+            replacements = [self._baseline_agent(agent, policy, options) for agent in team]
+            self.runner.set_agents([*others, *replacements])
+            self._play_without_learning(phase, count, baseline=label)
+        self.runner.set_agents(self.agents)
 
-    def _baseline_list(
-        self, judged: Sequence[PolicyUnit]
-    ) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    def _baseline_list(self, team: Sequence[Agent]) -> Iterator[tuple[str, str, dict[str, Any]]]:
         for policy in self.scenario.run.baselines:
             if policy != "constant":
                 yield policy, policy, {}
                 continue
-            actions = constant_actions([unit.assignment.spaces.action_space for unit in judged])
+            actions = constant_actions([agent.assignment.spaces.action_space for agent in team])
             if not actions:
                 log.warning(
                     "the constant baselines are left out: they need actions that all these nodes "
@@ -334,11 +336,11 @@ class Trainer:
             for label, action in actions.items():
                 yield label, policy, {"action": action}
 
-    def _baseline_unit(self, unit: PolicyUnit, policy: str, options: dict[str, Any]) -> PolicyUnit:
+    def _baseline_agent(self, agent: Agent, policy: str, options: dict[str, Any]) -> Agent:
         plain: dict[str, Any] = {"control": "separate", "isolation": None, "python": None}
-        agent = dataclasses.replace(unit.agent, policy=policy, options=options, **plain)
-        other = PolicyUnit(
-            dataclasses.replace(unit.assignment, agent=agent), self.scenario.folder, self.seed
+        settings = dataclasses.replace(agent.settings, policy=policy, options=options, **plain)
+        other = Agent(
+            dataclasses.replace(agent.assignment, agent=settings), self.scenario.folder, self.seed
         )
         other.find()
         other.build()
@@ -355,7 +357,7 @@ class Trainer:
             self.watcher.evaluated(evaluation)
 
     def _fill(self, checkpoint: Path) -> None:
-        saving.save_units(checkpoint, self.units)
+        saving.save_agents(checkpoint, self.agents)
         if self.rounds:
             self.rounds.save(checkpoint)
 

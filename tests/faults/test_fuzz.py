@@ -22,7 +22,7 @@ from support.needs import examples
 import cosimbridge as cb
 from cosimbridge.core.router import Phase, Router
 from cosimbridge.envs.network import NetworkAccess
-from cosimbridge.launch.kinds import load_kind
+from cosimbridge.launch.kinds import load_launcher
 from cosimbridge.links.recording import read_exchanges
 from cosimbridge.messages import Answer
 from cosimbridge.nodes import Pattern
@@ -89,7 +89,7 @@ def use_network(network):
 
 
 def converse(keys, first, later):
-    dialect = load_kind(cb.Scenario.from_dict({"simulator": keys})).dialect(lambda *_: None)
+    dialect = load_launcher(cb.Scenario.from_dict({"simulator": keys})).dialect(lambda *_: None)
     router = Router(0)
     router.ready(claim := router.claim(Pattern("*")))
     with contextlib.suppress(cb.CosimError):

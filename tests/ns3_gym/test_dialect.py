@@ -6,7 +6,7 @@ from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from support.agents import play, play_group
 
 import cosimbridge as cb
-from cosimbridge.launch.kinds import load_kind
+from cosimbridge.launch.kinds import load_launcher
 from cosimbridge.launch.kinds.base import Launch
 from cosimbridge.training.unused import unused_keys
 from cosimbridge.wire.dialect import Terms
@@ -25,7 +25,7 @@ def test_the_bytes_are_those_of_the_protocol(simulation):
     def part(form, content, tag=b""):
         return bytes([8, form]) + nested(2, (nested(1, tag) if tag else b"") + nested(2, content))
 
-    ten, dialect = b"\0\0\x20\x41", load_kind(simulation.scenario()).dialect(print)
+    ten, dialect = b"\0\0\x20\x41", load_launcher(simulation.scenario()).dialect(print)
     space = part(2, b"\x15" + ten + b"\x18\x02\x22\x01\x02")
     dialect.greeting(b"\x08\x07\x10\x06" + nested(3, space) + nested(4, space))
     assert dialect.welcome(Terms(0, {}, "{}", ".")) == b"\x08\x01"
@@ -221,7 +221,7 @@ def test_the_scripts_of_ns3_build_once_and_pass_parameters_on(
     simulation, ns3_script, kind, command, build, run
 ):
     ns3_script(), ns3_script("waf")
-    launcher = load_kind(simulation.scenario(kind=kind, command=command, parameters={"n": 3}))
+    launcher = load_launcher(simulation.scenario(kind=kind, command=command, parameters={"n": 3}))
     launch = Launch("tcp://127.0.0.1:7", "", 5, simulation.folder)
     flags = ["--openGymPort=7", "--simSeed=5"] * (kind == "ns3-gym") + ["--n=3"]
     assert ["|".join(words[1:]) for words in launcher.build_commands()] == [build] * bool(build)

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import cosimbridge as cb
 from cosimbridge.cli import doctor
-from cosimbridge.launch.kinds import load_kind
+from cosimbridge.launch.kinds import load_launcher
 from cosimbridge.onboarding.sdk import frameworks_of, link_flags, write_makefrag
 
 INET = {
@@ -65,7 +65,9 @@ def found(tmp_path):
     """The words of the launch by their options, with paths from `tmp_path`."""
 
     def find(folder, **keys):
-        kind = load_kind(cb.Scenario.from_dict({"simulator": {"kind": "omnetpp"} | keys}, folder))
+        kind = load_launcher(
+            cb.Scenario.from_dict({"simulator": {"kind": "omnetpp"} | keys}, folder)
+        )
         model = kind.model()
         program, *words = (word.replace(f"{tmp_path}/", "") for word in model.words)
         options = {"program": program, "overrides": model.overrides}
@@ -189,11 +191,11 @@ def test_what_is_missing_is_named(tmp_path, found, monkeypatch):
 def test_a_library_is_planned_anew_when_its_framework_is_built_again(tmp_path):
     folder = write(tmp_path / "mine", MINE | {"omnetpp.ini": '**.typename = "InetCarrier"'})
     scenario = cb.Scenario.from_dict({"simulator": {"kind": "omnetpp"}}, folder)
-    base, carrier = load_kind(scenario).model().libraries
+    base, carrier = load_launcher(scenario).model().libraries
     write(base.folder, {base.path.name: ""})
-    assert load_kind(scenario).missing_builds() == [carrier.build_command()]
+    assert load_launcher(scenario).missing_builds() == [carrier.build_command()]
     os.utime(tmp_path / "opt/inet/src/libINET.so", (0, 0))
-    again = load_kind(scenario).model().libraries
+    again = load_launcher(scenario).model().libraries
     assert (again[0] == base, again[1] == carrier) == (True, False)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import cosimbridge as cb
-from cosimbridge.launch.kinds import load_kind
+from cosimbridge.launch.kinds import load_launcher
 from cosimbridge.launch.kinds.base import Launch
 from cosimbridge.launch.kinds.omnetpp_runs import name_runs
 from cosimbridge.settings.omnetpp_ini import config_entries, is_omnetpp_ini, read_configs
@@ -44,7 +44,7 @@ def project(tmp_path):
 def launch(scenario, seed=7):
     """The options on the command line, the lines of the generated file, and the warnings."""
     (folder := scenario.folder / "episode").mkdir(exist_ok=True)
-    made = load_kind(scenario).prepare(Launch("tcp://127.0.0.1:1", "token", seed, folder))
+    made = load_launcher(scenario).prepare(Launch("tcp://127.0.0.1:1", "token", seed, folder))
     flags = dict(word[2:].split("=", 1) for word in made.words if word.startswith("--"))
     flags["run"] = re.search(r" -r ?(\d+)|$", " ".join(made.words))[1] or "0"
     lines = [line for path in made.temporary for line in Path(path).read_text().splitlines()]

@@ -9,7 +9,7 @@ from support import native
 from support.cli import cosim
 
 import cosimbridge as cb
-from cosimbridge.launch.kinds import load_kind
+from cosimbridge.launch.kinds import load_launcher
 from cosimbridge.launch.kinds.base import Launch
 
 pytestmark = pytest.mark.timeout(600)
@@ -79,7 +79,7 @@ def test_the_launch_of_veins_gym_keeps_the_order_whatever_the_script_names(load,
         (folder / "run").write_text(f"#!/bin/sh\nbuild/model {script}\n")
         simulator = {"kind": "veins-gym", "config": "A"}
         sections = {"simulator": simulator, "simulator.parameters": parameters}
-        kind = load_kind(cb.Scenario.from_dict(sections, folder))
+        kind = load_launcher(cb.Scenario.from_dict(sections, folder))
         words = kind.prepare(Launch("tcp://127.0.0.1:1", "token", 1, tmp_path)).words
         said = subprocess.run(words, cwd=folder, capture_output=True, text=True).stdout
         return re.findall(r"calculated: \S+", said)

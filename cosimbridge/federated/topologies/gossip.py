@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.federated.base import Part
+from cosimbridge.federated.base import Participation
 from cosimbridge.federated.parties import Receiver, Sender, Version
 from cosimbridge.federated.strategies import Update
 from cosimbridge.federated.timed import TimedFederation
@@ -49,7 +49,7 @@ class Gossip(Topology):
     def merge(self, receiver: Receiver, updates: list[Update]) -> None:
         federation = self._federation
         client = federation.living[receiver.name]
-        part = Part(client=client.name, status="", samples=client.samples)
+        part = Participation(client=client.name, status="", samples=client.samples)
         own = federation.collect(client, part, for_itself=True)
         # No model is ahead of another here, so only one that is late counts less.
         others = [dataclasses.replace(update, staleness=0) for update in updates]

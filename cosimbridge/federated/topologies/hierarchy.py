@@ -7,10 +7,10 @@ from cosimbridge.federated.compression import size_of
 from cosimbridge.federated.exchanges import MODEL, UPDATE
 from cosimbridge.federated.parties import (
     SERVER_ACCOUNT,
+    BaseVersion,
     Download,
     Receiver,
     Sender,
-    Start,
     Upload,
     Version,
 )
@@ -74,7 +74,7 @@ class Hierarchy(Topology):
         federation = self._federation
         if name not in federation.receivers:
             self.add_receiver(name, federation.first).adopt(federation.first, new=False)
-            federation.aggregators[name] = Sender(name, Start(federation.first))
+            federation.aggregators[name] = Sender(name, BaseVersion(federation.first))
         receiver, sender = federation.receivers[name], federation.aggregators[name]
         if self._met.get(name) is not receiver:
             self._met[name] = receiver

@@ -1,13 +1,13 @@
-"""One module for each `kind` of simulator. Each holds a `Kind`, named like `Ns3Launcher`."""
+"""One module for each `kind` of simulator. Each holds a `Launcher`, named like `Ns3Launcher`."""
 
 import importlib
 
-from cosimbridge.launch.kinds.base import Kind
+from cosimbridge.launch.kinds.base import Launcher
 from cosimbridge.scenario import Scenario
 
 
-def load_kind(scenario: Scenario) -> Kind:
+def load_launcher(scenario: Scenario) -> Launcher:
     name = scenario.simulator.kind.replace("-", "_")
     module = importlib.import_module(f"{__name__}.{name}")
-    kind: Kind = getattr(module, f"{name.title().replace('_', '')}Launcher")(scenario)
+    kind: Launcher = getattr(module, f"{name.title().replace('_', '')}Launcher")(scenario)
     return kind

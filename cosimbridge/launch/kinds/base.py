@@ -40,7 +40,7 @@ class Invocation:
     temporary: Sequence[str] = ()
 
 
-class Kind:
+class Launcher:
     """How one kind of simulator is built, launched and spoken to."""
 
     #: False if someone else starts the simulator.
@@ -59,7 +59,7 @@ class Kind:
         #: Whether the simulator's output is also copied to the master's.
         self.echo = scenario.simulator.echo
 
-    def split(self) -> dict[str, "Kind"]:
+    def split(self) -> dict[str, "Launcher"]:
         """The conditions that its own settings stand for, by name. Empty if it is just one."""
         return {}
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from cosimbridge.launch.kinds.base import Kind, Launch
+from cosimbridge.launch.kinds.base import Launch, Launcher
 
 
-class CommandLauncher(Kind):
+class CommandLauncher(Launcher):
     """Runs any program."""
 
     def command(self, launch: Launch) -> Sequence[str]:

@@ -1,9 +1,9 @@
 """kind = external: someone else starts the simulator, and the master waits at `address`."""
 
-from cosimbridge.launch.kinds.base import Kind
+from cosimbridge.launch.kinds.base import Launcher
 
 
-class ExternalLauncher(Kind):
+class ExternalLauncher(Launcher):
     """Runs nothing, since someone else starts the simulator."""
 
     launches = False

@@ -6,14 +6,14 @@ import shlex
 from collections.abc import Sequence
 
 from cosimbridge.errors import ScenarioError
-from cosimbridge.launch.kinds.base import Kind, Launch
+from cosimbridge.launch.kinds.base import Launch, Launcher
 from cosimbridge.scenario import Scenario
 
 # The options of `./ns3 run` that the next word belongs to.
 _TAKE_VALUES = ("--cwd", "--command-template", "-j", "--jobs")
 
 
-class Ns3Launcher(Kind):
+class Ns3Launcher(Launcher):
     """Runs an ns-3 program, by itself or through `./ns3 run` or `./waf --run`."""
 
     #: Whether the episode's seed becomes RngRun.

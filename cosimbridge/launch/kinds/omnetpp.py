@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cosimbridge.errors import ScenarioError
 from cosimbridge.files import remove
-from cosimbridge.launch.kinds.base import Invocation, Kind, Launch
+from cosimbridge.launch.kinds.base import Invocation, Launch, Launcher
 from cosimbridge.launch.kinds.omnetpp_options import ConfigOptions
 from cosimbridge.launch.kinds.omnetpp_overrides import OmnetppCall
 from cosimbridge.launch.kinds.omnetpp_runs import name_runs
@@ -36,7 +36,7 @@ _QUIET = {
 _listed: dict[str, dict[str, int]] = {}
 
 
-class OmnetppLauncher(Kind):
+class OmnetppLauncher(Launcher):
     """Runs one configuration of an OMNeT++ model."""
 
     def __init__(self, scenario: Scenario) -> None:
@@ -117,7 +117,7 @@ class OmnetppLauncher(Kind):
         overrides = {**overrides, **model.overrides}
         return OmnetppCall(folder, model.words, settings.ini, settings.config, overrides, arguments)
 
-    def split(self) -> dict[str, Kind]:
+    def split(self) -> dict[str, Launcher]:
         if not self.settings.lists_conditions:
             return {}
         asked = repr(
@@ -125,7 +125,7 @@ class OmnetppLauncher(Kind):
         )
         if asked not in _listed:
             _listed[asked] = self._list_runs()
-        parts: dict[str, Kind] = {}
+        parts: dict[str, Launcher] = {}
         for name, number in _listed[asked].items():
             parts[name] = part = copy.copy(self)
             part._run, part._picks_repetition = number, "repetition=" not in name

@@ -4,10 +4,10 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cosimbridge.launch.kinds.base import Kind, Launch
+from cosimbridge.launch.kinds.base import Launch, Launcher
 
 
-class PythonLauncher(Kind):
+class PythonLauncher(Launcher):
     """Runs a script or a module with the master's interpreter."""
 
     def command(self, launch: Launch) -> Sequence[str]:

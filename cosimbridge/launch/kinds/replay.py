@@ -10,7 +10,7 @@ from pathlib import Path
 from cosimbridge.errors import ScenarioError, suggest
 from cosimbridge.files import find_current
 from cosimbridge.launch.kinds import ns3_gym, veins_gym
-from cosimbridge.launch.kinds.base import Kind, Launch
+from cosimbridge.launch.kinds.base import Launch, Launcher
 from cosimbridge.links.recording import FILE, read_exchanges, read_header
 from cosimbridge.nodes import natural_key
 from cosimbridge.scenario import Scenario
@@ -19,7 +19,7 @@ from cosimbridge.wire.dialect import Dialect, WarnOnce
 from cosimbridge.wire.ns3_gym.dialect import find_openings
 
 
-class ReplayLauncher(Kind):
+class ReplayLauncher(Launcher):
     """Runs the recording that has the episode's seed and condition."""
 
     def __init__(self, scenario: Scenario) -> None:
@@ -40,7 +40,7 @@ class ReplayLauncher(Kind):
             by_seed = self._recordings.setdefault(str(header.get("condition", "")), {})
             by_seed.setdefault(header["seed"], deque()).append(path)
         keys = read_header(paths[0])["simulator"]
-        self._foreign: Kind | None = None
+        self._foreign: Launcher | None = None
         kind = str(keys.get("kind")).strip("\"'").lower()
         if kind == "veins-gym":
             self._foreign = veins_gym.VeinsGymLauncher(Scenario.from_dict({"simulator": keys}))
@@ -53,7 +53,7 @@ class ReplayLauncher(Kind):
     def recorded(self) -> list[str]:
         return [name for name in self._recordings if name]
 
-    def split(self) -> dict[str, Kind]:
+    def split(self) -> dict[str, Launcher]:
         """The conditions that were recorded: all, or the runs of this one's section."""
         start = f"{self.condition} ".lstrip()
         names = [name for name in self.recorded() if name.startswith(start)]

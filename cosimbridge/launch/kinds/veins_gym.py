@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 
-from cosimbridge.launch.kinds.base import Invocation, Kind, Launch
+from cosimbridge.launch.kinds.base import Invocation, Launch, Launcher
 from cosimbridge.launch.kinds.omnetpp_options import ConfigOptions
 from cosimbridge.launch.kinds.omnetpp_overrides import OmnetppCall
 from cosimbridge.launch.kinds.omnetpp_sumo import Sumo
@@ -20,7 +20,7 @@ from cosimbridge.wire.dialect import Dialect, WarnOnce
 from cosimbridge.wire.veins_gym.dialect import VeinsGymDialect
 
 
-class VeinsGymLauncher(Kind):
+class VeinsGymLauncher(Launcher):
     """Runs a simulation as veins-gym does."""
 
     local_link = False
