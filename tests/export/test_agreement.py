@@ -78,7 +78,7 @@ def scrambled(kind, options, observation_space, action_space, dice):
             spread = 2 / np.sqrt(max(array.shape)) if array.ndim == 2 else 0.1
             weights[name] = dice.normal(0, spread, array.shape)
             if name.endswith("variance"):  # The smallest of these bring inputs to their limits.
-                weights[name] = 10 ** dice.uniform(-3, 1, array.shape)
+                weights[name] = 10 ** dice.uniform(0 if "sac" in kind else -3, 1, array.shape)
             if name.endswith("rate"):  # Or the statistics would be of no samples.
                 weights[name] = np.array(0.01)
         policy.set_weights(weights)

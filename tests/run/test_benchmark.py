@@ -120,6 +120,6 @@ def test_a_simulators_text_stays_text_in_tables_files_and_a_browser(tmp_path, le
     words = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}"]
     page = run_confined([*words, (tmp_path / "probe.html").as_uri()])
     scripts, text, drawn = json.loads(unquote(re.findall(r"FOUND (\S+) END", page)[-1]))
-    assert (scripts, drawn) == (0, [True] * 3)
+    assert (scripts, drawn) == (0, [True] * 4)
     assert NASTY in text
     eventually(lambda: not leftovers())

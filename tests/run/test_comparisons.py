@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from support.cli import LEARNERS, SIGNS, cosim, record, rows, write_scenario
+from support.cli import LEARNERS, LIKELIEST, SIGNS, cosim, record, rows, write_scenario
 from support.needs import need_modules
 
 pytestmark = pytest.mark.long
@@ -100,7 +100,7 @@ def test_a_crash_in_a_hard_episode_does_not_make_an_evaluation_the_best(tmp_path
     gym.end_episode()
     """
     run = "[run]\nseed = 0\nepisodes = 2\neval_every = 1\neval_episodes = 2"
-    scenario = write_scenario(tmp_path, "on_crash = truncate\n" + LEARNERS + run, body)
+    scenario = write_scenario(tmp_path, "on_crash = truncate\n" + LIKELIEST + run, body)
     cosim(tmp_path, "run", scenario, "--out=a")
     state = json.loads((tmp_path / "a/checkpoints/latest/state.json").read_text())
     assert (state["best"], state["best_return"], state["episodes"]) == ("00003", -40, 6)

@@ -36,7 +36,7 @@ policy = actor-critic
 [agent.nodes.options]
 batch_size = 8
 """
-# With --connect there is no trial, so only a fixed way to play gives the same tables.
+# With a fixed way to play, a run has no trial episodes.
 LIKELIEST = LEARNERS + "play = likeliest\n"
 
 
