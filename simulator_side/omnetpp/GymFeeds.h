@@ -130,6 +130,15 @@ public:
         if (omnetpp::cIListener* filter = rateFilter()) filter->finish(owner, SIMSIGNAL_NULL);
     }
 
+    /// So that no value of a rate covers time on both sides of now. A recording mode is left as
+    /// OMNeT++ has it.
+    void cutRate()
+    {
+        if (figure.kind == Summary::Mean) catchUp();
+        for (const auto& branch : branches_)
+            branch->cutRate();
+    }
+
     /// The filter of INET that makes this feed a rate, or null. Such a filter tells of the time
     /// that has passed only when the next packet comes, and so never of a link that is dead.
     omnetpp::cResultFilter* rateFilter()
@@ -272,11 +281,24 @@ public:
         for (const std::string& filter : source.filters)
             key += " " + filter;
         std::weak_ptr<Feed>& known = feeds_[component.getId()][key];
-        if (const auto feed = known.lock()) return feed;
+        if (const auto feed = known.lock()) {
+            feed->cutRate(); // For a host that comes late.
+            return feed;
+        }
         const auto feed = std::make_shared<Feed>();
         build(feed, component, source);
         known = feed;
         return feed;
+    }
+
+    /// Call it when the first windows begin.
+    void cutRates()
+    {
+        for (const auto& [component, own] : feeds_) {
+            for (const auto& entry : own) {
+                if (const auto feed = entry.second.lock()) feed->cutRate();
+            }
+        }
     }
 
     void forget(const omnetpp::cComponent& component) { feeds_.erase(component.getId()); }

@@ -63,6 +63,10 @@ protected:
             refuseLinesWithoutHosts();
         else
             setUpNodes();
+        const simtime_t warmUp = getSimulation()->getWarmupPeriod();
+        for (const simtime_t start : std::set{warmUp, settings_ ? settings_->start : warmUp}) {
+            if (start > 0) connection_->schedule(start, SHRT_MIN, [this] { feeds_.cutRates(); });
+        }
         getSystemModule()->subscribe(POST_MODEL_CHANGE, this);
     }
 

@@ -91,7 +91,7 @@ def test_what_cameras_see_equals_inets_result_files(cameras, tmp_path):
     assert master.metrics["server"]["delay"].count == sum(sizes[:4]) / 1000
 
 
-@pytest.mark.parametrize("warm_up", [0, 0.5])
+@pytest.mark.parametrize("warm_up", [0, 0.55])
 def test_inets_throughput_is_that_of_the_window_also_when_the_link_is_dead(cameras, warm_up):
     sink = "^.server.app[index]"
     formulas = [f"{summary}({sink}.throughput)" for summary in ("last", "mean", "timeavg")]

@@ -81,7 +81,7 @@ def test_a_sample_of_omnetpp(samples, tmp_path, name):
     assert compared
 
 
-def test_examples_of_inet(inet_installed, tmp_path):
+def test_examples_of_inet(inet_installed, tmp_path, subtests):
     """One config of each. Those that do not run alone, as a feature is off, are passed over."""
     dice, source = random.Random(INET_SEED), inet_installed / "examples"
     examples = sorted(path.parent.relative_to(source) for path in source.rglob("omnetpp.ini"))
@@ -105,9 +105,10 @@ def test_examples_of_inet(inet_installed, tmp_path):
         config = dice.choice(configs_of(folder))
         model = StockModel(folder, config, command, folder.parent / "out")
         if not model.run_alone(20, warm_up=compared % 2):
-            print(example, config, "does not run alone:", model.output.strip()[-200:])
+            print(example, config, "does not run alone:", re.findall("Error.*", model.output))
             continue
-        print(example, config, "results, metrics, decisions:", *model.compare())
+        with subtests.test(f"{example} {config}"):
+            print(example, config, "results, metrics, decisions:", *model.compare())
         if (compared := compared + 1) == INET_EXAMPLES:
             break
     assert compared == INET_EXAMPLES

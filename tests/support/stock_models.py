@@ -195,7 +195,9 @@ class StockModel:
         (own,) = (self.out / "alone").glob("*.sca")
         seeds = dict(re.findall(r"^config (seed-\d+-\w+) (\d+)", own.read_text(), re.M)[::-1])
         simulator = {"kind": "omnetpp", "ini": "short.ini", "config": "Together", "run": 0}
-        sections = {"simulator": simulator | {"max_absences": 1}, "simulator.parameters": seeds}
+        # It takes a while to set up ten thousand metrics.
+        simulator |= {"max_absences": 1, "timeout": 600}
+        sections = {"simulator": simulator, "simulator.parameters": seeds}
         shutil.rmtree(out := self.out / "together", ignore_errors=True)
         with cb.MasterEnv(cb.Scenario.from_dict(sections, self.folder), 0, output=out) as master:
             try:
