@@ -8,8 +8,6 @@ import inet.physicallayer.wireless.ieee80211.packetlevel.Ieee80211ScalarRadioMed
 network Cameras
 {
     submodules:
-        gym: org.cosimbridge.GymConnection;
-        nodes: org.cosimbridge.GymNodes;
         configurator: Ipv4NetworkConfigurator;
         radioMedium: Ieee80211ScalarRadioMedium;
         server: AdhocHost;

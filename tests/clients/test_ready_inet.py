@@ -32,11 +32,10 @@ def returns(run, baseline):
 
 @pytest.mark.slow
 def test_the_inet_tutorial(tmp_path, examples):
-    copy, submodules, config, scenario, check, train, draw = examples
+    copy, config, scenario, check, train, draw = examples
     shell(tmp_path, commands(copy))
     folder = tmp_path / "lan80211"
-    ned, ini = folder / "Lan80211.ned", folder / "omnetpp.ini"
-    ned.write_text(changed(ned.read_text(), {"submodules:\n": f"submodules:\n{submodules}"}))
+    ini = folder / "omnetpp.ini"
     ini.write_text(ini.read_text() + config)
     (folder / "scenario.ini").write_text(scenario)
     for console in (check, train, draw, changed(train, {"first": "second"})):
