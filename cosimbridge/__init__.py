@@ -17,7 +17,6 @@ from cosimbridge.errors import (
     SimulatorError,
     UsageError,
 )
-from cosimbridge.extras import submodule as _submodule
 from cosimbridge.messages import Transfer
 
 # A simulator runs this file too, at each launch. So the agents' side is loaded at its first use.
@@ -36,6 +35,8 @@ _LOADED_LATER = {
     "scenario": ["Scenario"],
     "store.loading": ["Run", "load_run"],
 }
+# The modules that the docs name, as in `cb.federated.FedAvg`.
+_MODULES = ["adapters", "aio", "federated", "sim"]
 
 if TYPE_CHECKING:
     from cosimbridge.api.benchmark import Benchmark, benchmark
@@ -63,7 +64,9 @@ else:
         for module, names in _LOADED_LATER.items():
             if name in names:
                 return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-        return _submodule(__name__, name)
+        if name in _MODULES:
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

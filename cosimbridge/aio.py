@@ -20,7 +20,7 @@ from cosimbridge.nodes import Pattern
 from cosimbridge.remote.channel import CONNECT_TIMEOUT, Target
 from cosimbridge.remote.claim import RemoteClaim, open_claim
 
-__all__ = ["Group", "Proxy", "connect", "connect_group"]
+__all__ = ["AsyncGroup", "AsyncProxy", "connect", "connect_group"]
 
 T = TypeVar("T")
 
@@ -111,10 +111,6 @@ class AsyncProxy:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
-
-
-# The names that users know them by.
-Group, Proxy = AsyncGroup, AsyncProxy
 
 
 async def connect(

@@ -1,7 +1,6 @@
-"""Imports that wait until they are needed: optional libraries, and our own modules."""
+"""Imports an optional library, or says how to install it."""
 
 import importlib
-import importlib.util
 import shlex
 from pathlib import Path
 from types import ModuleType
@@ -21,13 +20,6 @@ def require(module: str, extra: str) -> ModuleType:
         # The missing module may be one that `module` needs: Ray imports without RLlib's own.
         text = f"{error.name or module} is not installed; it comes with the extra {extra}"
         raise MissingExtra(f"{text}: {_command(extra)}", name=error.name) from error
-
-
-def submodule(package: str, name: str) -> ModuleType:
-    """For a package's `__getattr__`, so that `cb.envs.master` needs no import of its own."""
-    if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"{package}.{name}"):
-        return importlib.import_module(f"{package}.{name}")
-    raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
 
 def _command(extra: str) -> str:

@@ -120,11 +120,7 @@ class ProcessHost(PolicyHost):
             raise ScenarioError(
                 f"{error}\nIt needs Python 3.11 or later, with this cosimbridge installed"
             ) from None
-        try:
-            version = self.finish()
-        except ValueError:
-            version = None  # Version 1 framed its messages in another way.
-        if version != calls.VERSION:
+        if self.finish() != calls.VERSION:
             raise ScenarioError(f"{self._python} has another version of cosimbridge; install this")
         assert self._pipe
         return self._pipe

@@ -1,9 +1,1 @@
 """Routing, the barrier and seeds. No sockets, threads, clocks or protobuf."""
-
-import functools
-from typing import TYPE_CHECKING
-
-from cosimbridge.extras import submodule
-
-if not TYPE_CHECKING:
-    __getattr__ = functools.partial(submodule, __name__)

@@ -1,9 +1,1 @@
 """The master and its claims, as agents see them."""
-
-import functools
-from typing import TYPE_CHECKING
-
-from cosimbridge.extras import submodule
-
-if not TYPE_CHECKING:
-    __getattr__ = functools.partial(submodule, __name__)

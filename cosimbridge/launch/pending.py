@@ -74,8 +74,8 @@ class PendingSimulators:
     def dismiss_all(self) -> None:
         """As `dismiss`, but also for those that are about to greet.
 
-        It waits until they have hung up. The Python client of earlier releases drops a reply that
-        it has not read when the connection ends, and would take that for a crash of the master.
+        One that has just ended an episode asks for the next. With no reply, it would take the
+        end of the connection for a crash of the master.
         """
         deadline = awake_time() + _GRACE
         self.dismiss()

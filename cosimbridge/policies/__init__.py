@@ -1,9 +1,1 @@
 """The policy interface, and the built-in policies."""
-
-import functools
-from typing import TYPE_CHECKING
-
-from cosimbridge.extras import submodule
-
-if not TYPE_CHECKING:
-    __getattr__ = functools.partial(submodule, __name__)

@@ -1,9 +1,1 @@
 """Agents in other processes: the server in front of a master, and its clients."""
-
-import functools
-from typing import TYPE_CHECKING
-
-from cosimbridge.extras import submodule
-
-if not TYPE_CHECKING:
-    __getattr__ = functools.partial(submodule, __name__)

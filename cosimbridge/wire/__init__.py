@@ -1,9 +1,1 @@
 """Spaces and messages, to and from bytes."""
-
-import functools
-from typing import TYPE_CHECKING
-
-from cosimbridge.extras import submodule
-
-if not TYPE_CHECKING:
-    __getattr__ = functools.partial(submodule, __name__)

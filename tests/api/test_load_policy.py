@@ -13,6 +13,7 @@ from support.uneven import uneven
 
 import cosimbridge as cb
 from cosimbridge.core.seeds import testing_seed as seed_of_test
+from cosimbridge.policies.weights import read_weights
 
 STORED = ROOT / "tests/stored"
 ALL = """
@@ -180,7 +181,7 @@ def test_a_federated_run_of_the_first_release(tmp_path):
 
 def test_a_stored_run_in_simulated_time_gives_its_global_model():
     run = STORED / "rounds-in-time/run"
-    model = cb.policies.weights.read_weights(next(run.glob("checkpoints/0*/*/*/*/global.npz")))
+    model = read_weights(next(run.glob("checkpoints/0*/*/*/*/global.npz")))
     for node in ("n[0]", "car[5]#2"):
         weights = cb.load_policy(run, node).unwrapped.get_weights()
         assert all((weights[name] == model[name]).all() for name in model)

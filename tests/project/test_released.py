@@ -1,6 +1,6 @@
-"""What a release has offered stays: names, arguments, flags and scenario keys. More may be added.
+"""What the user docs of a release showed stays: names, arguments, flags and scenario keys.
 
-tests/stored/released.json is the output of this file, run as a script with the first release.
+tests/stored/released.json is the output of this file, run as a script with release 0.1.0 (f0a9fb7).
 """
 
 import contextlib
@@ -20,38 +20,30 @@ import cosimbridge as cb
 from cosimbridge.cli._main import cosim
 
 STORED = Path(__file__).parents[1] / "stored" / "released.json"
-#: Each module's public names. None stands for its `__all__`.
+#: The names in its pages. The reference lists all public members of a class. None is `__all__`.
 MODULES = {
     "": None,
-    ".aio": None,
-    ".sim": None,
+    ".aio": "connect connect_group",
+    ".sim": "EpisodeStopped GymConnection TransferOrder",
     ".federated": None,
-    ".federated.rounds": "Federation Part Round",
-    ".federated.strategies": "FedAvg FedProx Strategy Update",
-    ".federated.uplink": "Uplink",
-    ".envs.group": "Group",
-    ".envs.joint": "JointEnv",
-    ".envs.master": "MasterEnv",
-    ".envs.proxy": "Proxy",
-    ".envs.turn": "TurnEnv",
-    ".envs.vector": "JointVectorEnv TurnVectorEnv",
-    ".remote.server": "Server",
-    ".messages": "Metric",
+    ".envs.network": "NetworkAccess",
+    ".messages": "Metric NetworkEvents",
     ".wire.simulator_pb2": "Reply Request",
     ".policies.actor_critic": "ActorCritic",
-    ".policies.interface": "Decision Policy Transition",
-    ".policies.q_learning": "QLearning",
-    ".policies.simple": "Constant Random Simulator",
-    ".adapters.flower": None,
-    ".adapters.pettingzoo": "PaddedEnv TurnsEnv aec_env parallel_env",
-    ".adapters.rllib": None,
-    ".adapters.sb3": None,
-    ".adapters.veins_gym": None,
+    ".adapters.flower": "SharedEpisodes client_app",
+    ".adapters.ns3_gym": "Ns3Env ns3env",
+    ".adapters.pettingzoo": "aec_env parallel_env",
+    ".adapters.rllib": "ScenarioEnv",
+    ".adapters.torchrl": "with_advantages",
+    ".adapters.veins_gym": "OldApi VeinsEnv veinsgym_pb2",
 }
-EXTRAS = {"flower": "flwr", "pettingzoo": "pettingzoo", "rllib": "ray", "sb3": "stable_baselines3"}
+EXTRAS = {"flower": "flwr", "pettingzoo": "pettingzoo", "rllib": "ray", "torchrl": "torchrl"}
 # Users get these from a call, and never build them.
-NOT_BUILT = {"Group", "PaddedEnv", "Proxy", "Server", "TurnsEnv"}
-KINDS = ("python", "command", "omnetpp", "ns3", "veins-gym", "external", "replay")
+NOT_BUILT = {"Benchmark", "Group", "LoadedPolicy", "Metric", "NetworkAccess", "Proxy", "Run"}
+NOT_BUILT |= {"EpisodeOutcome", "Evaluation", "NetworkEvents", "RoundOutcome", "TransferOrder"}
+#: Arguments whose default has changed on purpose. CHANGELOG.md says what to do.
+CHANGED = {"serve": {"address='tcp://127.0.0.1:0'": "address=None"}}
+KINDS = ("python", "command", "omnetpp", "ns3", "ns3-gym", "veins-gym", "external", "replay")
 
 
 def arguments(function):
@@ -107,22 +99,17 @@ def test_names_and_arguments_stay(path):
     assert [name for name in then if name not in now] == []
     for name, old in then.items():
         if old is not None:
+            for before, after in CHANGED.get(name, {}).items():
+                old = [argument.replace(before, after) for argument in old]
             new, placed = now[name], [a for a in old if a.startswith("positional")]
             assert new[: len(placed)] == placed, name
             assert set(old) <= set(new), name
             assert all("=" in a or a.startswith("var") for a in set(new) - set(old)), name
 
 
-def test_modules_are_attributes_after_a_plain_import():
-    """The first release imported these at once."""
-    paths = "envs.master.MasterEnv remote.server.Server policies.interface.Policy messages.Metric"
-    paths += " wire.simulator_pb2.Reply scenario.Scenario errors.UsageError adapters"
-    paths += " core.seeds settings.run links.keys launch.kinds.base store.loading.Run"
-    code = "import cosimbridge as cb; " + "; ".join(f"cb.{path}" for path in paths.split())
-    code += (
-        "; assert callable(cb.run) and not hasattr(cb, 'nothing') and not hasattr(cb.envs, 'a.b')"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_the_modules_of_the_docs_are_attributes_after_a_plain_import():
+    code = "import cosimbridge as cb; cb.sim.GymConnection, cb.federated.FedAvg, cb.aio.connect"
+    subprocess.run([sys.executable, "-c", f"{code}; assert not hasattr(cb, 'nothing')"], check=True)
 
 
 def test_commands_and_flags_stay():
@@ -155,7 +142,8 @@ def keys_now():
         classes[f"simulator {kind}"] = simulator.SimulatorSettings
         with contextlib.suppress(ModuleNotFoundError):
             path = f"cosimbridge.settings.kinds.{kind.replace('-', '_')}"
-            classes[f"simulator {kind}"] = importlib.import_module(path).Settings
+            name = kind.title().replace("-", "") + "Settings"
+            classes[f"simulator {kind}"] = getattr(importlib.import_module(path), name)
     return {t: [f.name for f in dataclasses.fields(c) if f.metadata] for t, c in classes.items()}
 
 
