@@ -11,7 +11,6 @@ from cosimbridge.errors import ProtocolError
 from cosimbridge.messages import EpisodeResult, NodeResult, Report, Sample
 from cosimbridge.metrics import Metric
 
-_PLAYING, _ARRAY = Status.PLAYING, np.ndarray
 _SCALARS = frozenset([float, int, str, bool])
 
 
@@ -67,11 +66,11 @@ class Episode:
                     f"which has made {totals.steps} (they count from 0)"
                 )
             totals.total += value
-            if claim and claim.status is _PLAYING:
+            if claim and claim.status is Status.PLAYING:
                 claim.pending.team_reward += value
             if life.left:
                 totals.late_reward += value
-                if claim and claim.status is _PLAYING:
+                if claim and claim.status is Status.PLAYING:
                     late = life.name, decision if decision >= 0 else totals.steps - 1, value
                     claim.pending.late_rewards = [*claim.pending.late_rewards, late]
                 elif claim:
@@ -124,7 +123,7 @@ class Episode:
             if life.left:
                 life = self._return(node, life)
             claim, totals = life.claim, life.result
-            if claim and claim.status is _PLAYING:
+            if claim and claim.status is Status.PLAYING:
                 if not totals.steps:
                     claim.alive += 1
                     claim.has_decided = True
@@ -134,7 +133,7 @@ class Episode:
                 claim.pending.due.append(life.name)
                 # A copy, since the agent may write into its own, and this one may be repeated.
                 seen = observations[place]
-                life.observation = seen.copy() if type(seen) is _ARRAY else copy_value(seen)
+                life.observation = seen.copy() if type(seen) is np.ndarray else copy_value(seen)
                 self._tell(life, claim, seen, time, details.get(place) if details else None)
             else:
                 unheld[life.name] = place
@@ -153,7 +152,7 @@ class Episode:
         life.left, life.result.end = True, end
         previous, life.observation = life.observation, None
         claim = life.claim
-        if not claim or claim.status is not _PLAYING:
+        if not claim or claim.status is not Status.PLAYING:
             return None
         stale = observation is None
         detail = {**(detail or {}), "stale_observation": stale}
@@ -198,7 +197,7 @@ def unheard_reward(node: str) -> str:
 
 def copy_value(value: Any) -> Any:
     """Of a value of any space, or of an info. It is deep, and far cheaper than `deepcopy`."""
-    if isinstance(value, _ARRAY):
+    if isinstance(value, np.ndarray):
         return value.copy()
     if isinstance(value, dict):
         return {k: v if type(v) in _SCALARS else copy_value(v) for k, v in value.items()}

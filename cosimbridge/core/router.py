@@ -2,7 +2,6 @@
 
 import copy
 import enum
-import gc
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -55,11 +54,6 @@ class Warn:
 
 
 Command = EpisodePlan | Answer | Stop | AskFallback | Warn | EpisodeResult
-
-# To look a member of an enum up takes as long as a call, so each step's are kept at hand.
-_BETWEEN, _ENDING, _DECIDE, _PLAYING = Phase.BETWEEN, Phase.ENDING, Verb.DECIDE, Status.PLAYING
-# Nodes and rewards in one message.
-_MANY = 500
 
 
 class Router:
@@ -197,25 +191,17 @@ class Router:
 
     def report(self, report: Report) -> None:
         """Raises ProtocolError if the message is impossible; call `failed` with it."""
-        if len(report.nodes) + len(report.rewards[0]) > _MANY and gc.isenabled():
-            # Each node's info is new and stays alive, so the garbage collector would keep
-            # walking through all objects of the program, and find nothing.
-            gc.disable()
-            try:
-                return self.report(report)
-            finally:
-                gc.enable()
         episode = self.episode
-        assert episode and self.phase is not _BETWEEN
+        assert episode and self.phase is not Phase.BETWEEN
         if self._behind:
             self.catch_up()
         self._behind = report
         episode.record(report)
-        if self.phase is _ENDING:
+        if self.phase is Phase.ENDING:
             return
         if report.network:
             self.transfers.record(report.network, report.time)
-        if report.verb is _DECIDE:
+        if report.verb is Verb.DECIDE:
             self._request, self._unanswered = report, len(report.nodes)
             self._actions = Answer((None,) * self._unanswered)
             unheld = episode.decide(report, self._served)

@@ -8,33 +8,21 @@ under it. A served master has a thread, which then does all the reading; see als
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable
 from select import POLLIN
 from threading import get_ident
 from time import perf_counter
 
-from cosimbridge.clock import awake_time
 from cosimbridge.core.claim import Claim, Status
 from cosimbridge.core.router import Phase
 from cosimbridge.envs.coordinator import Coordinator
-from cosimbridge.envs.handle import expected_nodes
-from cosimbridge.envs.network import NetworkAccess
 from cosimbridge.envs.stand_in import StandIn
-from cosimbridge.envs.watchdog import Presence
 from cosimbridge.errors import CosimError, ProtocolError, UsageError
 from cosimbridge.links.stream import Watched, wait_for
-from cosimbridge.messages import Answer, Report, StepResult
-from cosimbridge.nodes import Pattern
-from cosimbridge.wire.catalog import Catalog
+from cosimbridge.messages import Answer, Report
 
 #: How often deadlines are looked at while nothing happens, in seconds.
 TICK = 0.05
-# To look a member of an enum up takes as long as a call.
-_ENDING, _READY, _PLAYING = Phase.ENDING, Status.READY, Status.PLAYING
-# To ask for it in each step would be a system call.
-_process = [os.getpid()]
-os.register_at_fork(after_in_child=lambda: _process.insert(0, os.getpid()))
 
 
 class Waiter:
@@ -72,7 +60,7 @@ class Engine:
     def check_open(self) -> None:
         if self.coordinator.closing:
             raise UsageError("the master is closed")
-        if _process[0] != self._pid:
+        if os.getpid() != self._pid:
             raise UsageError(
                 "a master does not survive a fork; make it in the process that uses it"
             )
@@ -82,7 +70,7 @@ class Engine:
         coordinator = self.coordinator
         if coordinator.closing:
             return coordinator.closed
-        return self.router.phase is not _ENDING and not coordinator.reporting
+        return self.router.phase is not Phase.ENDING and not coordinator.reporting
 
     def send_answer(self, waiter: Waiter) -> None:
         """In mid-episode, a whole answer goes out at once, unless another thread is reading."""
@@ -157,7 +145,7 @@ class Engine:
         barrier = self.router.barrier
         if not (len(barrier.claims) > 1 or barrier.expected):
             return False
-        if get_ident() != threading.main_thread().ident or _process[0] != self._pid:
+        if get_ident() != threading.main_thread().ident or os.getpid() != self._pid:
             return False
         # A signal handler must not wait for what the call beneath it holds up.
         beneath = self.stand_in.busy or self.lock._is_owned()  # type: ignore[attr-defined]
@@ -176,62 +164,107 @@ class Engine:
         self.stand_in.close()
         self.settle()
 
+    def wait(self, waiter: Waiter) -> None:
+        """Reads or sleeps until the waiter is done."""
+        report = None
+        try:
+            waiter.thread = get_ident()
+            while True:
+                timeout = TICK
+                with self.lock:
+                    has_read, report = self._stop_reading(waiter, report), None
+                    if self._leave_if_done(waiter):
+                        return
+                    if self._reader or self._server or self.router.awaits_agents:
+                        woken = self._sleep(waiter, keep_time=has_read or not self._timekeeper)
+                        if woken or self._reader or self._server or self._timekeeper:
+                            continue
+                        timeout = 0
+                    self._start_reading(waiter)
+                report = self._read(timeout, may_spin=True)
+        except BaseException as error:
+            self._interrupted(waiter, report, error)
+            raise
+
     def serve(self, done: Callable[[], object], turn: Callable[[], bool]) -> None:
         """Does all the reading, and calls `turn` in between. That says if it has more to do."""
         with self.lock:
             self._server = waiter = Waiter(self.lock, done)
             self.coordinator.wake()
-        self.wait(waiter, turn)
-
-    def wait(
-        self, waiter: Waiter, between: Callable[[], bool] | None = None, *, once: bool = False
-    ) -> None:
-        """Reads or sleeps until the waiter is done. With `once`, it only takes what is at hand."""
-        router, coordinator = self.router, self.coordinator
-        report, turns = None, 0
+        report = None
         try:
             waiter.thread = get_ident()
             while True:
-                timeout: float = 0 if once else TICK
                 with self.lock:
-                    has_read = self._reader is waiter
-                    if has_read:
-                        if report:
-                            self._route(report, waiter)
-                        report = self._reader = None
-                        if self._sleepers or self._others:
-                            self.notify()
-                        else:
-                            router.woken.clear()
-                    if waiter.done() or (once and (turns or self._reader or self._server)):
-                        self._leave(waiter)
+                    has_read, report = self._stop_reading(waiter, report), None
+                    if self._leave_if_done(waiter):
                         return
-                    if coordinator.closed:
-                        raise UsageError("the master is closed")
-                    may_read = not self._reader and (self._server or waiter) is waiter
-                    if not may_read or (router.awaits_agents and not (between or once)):
-                        woken = self._sleep(waiter, keep_time=has_read or not self._timekeeper)
-                        if woken or self._reader or self._server or self._timekeeper:
-                            continue
-                        timeout = 0
-                    self._reader, turns = waiter, turns + 1
-                    if router.commands:
-                        self.send_answer(waiter)
-                if between and between():
-                    timeout = 0
-                report = self._read(timeout, not once)
+                    if self._reader or self._server not in (None, waiter):
+                        self._sleep(waiter, keep_time=has_read or not self._timekeeper)
+                        continue
+                    self._start_reading(waiter)
+                report = self._read(0 if turn() else TICK, may_spin=True)
         except BaseException as error:
-            try:
-                # A message may be lost, or else the closing itself was interrupted.
-                if self._reader is waiter and (report or coordinator.closing):
-                    coordinator.abort(error)
-            finally:
-                with self.lock:
-                    if self._reader is waiter:
-                        self._reader = None
-                        self.notify()
-                    self._leave(waiter)
+            self._interrupted(waiter, report, error)
             raise
+
+    def poll(self, waiter: Waiter) -> None:
+        """Takes in what is at hand, unless another thread does the reading. It never waits."""
+        report = None
+        try:
+            waiter.thread = get_ident()
+            with self.lock:
+                if self._reader or self._server:
+                    self._leave(waiter)
+                    return
+                if self._leave_if_done(waiter):
+                    return
+                self._start_reading(waiter)
+            report = self._read(0, may_spin=False)
+            with self.lock:
+                self._stop_reading(waiter, report)
+                self._leave(waiter)
+        except BaseException as error:
+            self._interrupted(waiter, report, error)
+            raise
+
+    def _start_reading(self, waiter: Waiter) -> None:
+        self._reader = waiter
+        if self.router.commands:
+            self.send_answer(waiter)
+
+    def _stop_reading(self, waiter: Waiter, report: Report | None) -> bool:
+        """Passes on what the waiter has read. Returns whether it was the reader."""
+        if self._reader is not waiter:
+            return False
+        if report:
+            self._route(report, waiter)
+        self._reader = None
+        if self._sleepers or self._others:
+            self.notify()
+        else:
+            self.router.woken.clear()
+        return True
+
+    def _leave_if_done(self, waiter: Waiter) -> bool:
+        if waiter.done():
+            self._leave(waiter)
+            return True
+        if self.coordinator.closed:
+            raise UsageError("the master is closed")
+        return False
+
+    def _interrupted(self, waiter: Waiter, report: Report | None, error: BaseException) -> None:
+        try:
+            # A message may be lost, or else the closing itself was interrupted.
+            if self._reader is waiter and (report or self.coordinator.closing):
+                self.coordinator.abort(error)
+        finally:
+            with self.lock:
+                if self._reader is waiter:
+                    self._reader = None
+                    self.notify()
+                self._leave(waiter)
 
     def _leave(self, waiter: Waiter) -> None:
         waiter.thread = 0
@@ -288,7 +321,7 @@ class Engine:
         watched = (session if session and session.running else self._supervisor).watched()
         return None if watched is None else watched | {coordinator.wake_fd: POLLIN}
 
-    def _read(self, timeout: float, may_spin: bool) -> Report | None:
+    def _read(self, timeout: float, *, may_spin: bool) -> Report | None:
         """One turn of the reader: it waits for a moment, and takes in at most one event."""
         coordinator, supervisor = self.coordinator, self._supervisor
         session = supervisor.session
@@ -321,149 +354,3 @@ class Engine:
             raise
         coordinator.check_agents()
         return None
-
-
-class LocalClaim(Waiter):
-    """A `ClaimHandle` in the master's own process. A server has one for each remote agent."""
-
-    claim: Claim
-
-    def __init__(
-        self,
-        engine: Engine,
-        pattern: Pattern,
-        catalog: Callable[[], Catalog],
-        *,
-        until_end: bool,
-        remote: bool,
-    ) -> None:
-        self.pattern, self.engine, self._find_catalog = pattern, engine, catalog
-        self.signal, self.thread = threading.Condition(engine.lock), 0
-        self._watchdog = engine.coordinator.watchdog
-        # The stand-in has the call that is under way, and the main thread has given that up.
-        self._handed_over = self._given_up = False
-        self._presence = Presence(None if remote else threading.current_thread())
-        with engine.lock:
-            engine.check_open()
-            self.claim = engine.router.claim(pattern, until_end=until_end)
-            self._watchdog.presence[self.claim] = self._presence
-        self.network = NetworkAccess(engine.router, engine.lock, self.claim)
-
-    def catalog(self) -> Catalog:
-        return self.engine.coordinator.catalog or self._find_catalog()
-
-    def submit_reset(self, seed: int | None, options: str | None) -> None:
-        engine, claim = self.engine, self.claim
-        if engine.needs_stand_in():
-            return self._hand_over(partial(self.submit_reset, seed, options))
-        with engine.lock:
-            self._check_call()
-            # An error that it has not seen yet comes first, and in place of the reset.
-            if error := next((item for item in claim.inbox if isinstance(item, Exception)), None):
-                claim.inbox.clear()
-                raise error
-            engine.coordinator.seed_use.begin(seed)
-            engine.router.ready(claim, seed, options)
-            engine.notify()
-
-    def submit_step(self, actions: Mapping[str, bytes | None]) -> None:
-        engine, claim = self.engine, self.claim
-        if engine.needs_stand_in():
-            return self._hand_over(partial(self.submit_step, dict(actions)))
-        with engine.lock:
-            self._check_call()
-            if not (claim.owed or claim.consulted or claim.inbox):
-                raise UsageError(f"{self.pattern} is not playing; call reset first")
-            engine.router.act(claim, actions)
-            engine.send_answer(self)
-            engine.notify()
-
-    def _hand_over(self, submit: Callable[[], None]) -> None:
-        self._handed_over = True
-        self.engine.stand_in.begin(submit)
-
-    def _give_up(self) -> None:
-        """The main thread was interrupted while it waited for the stand-in."""
-
-        def go_away() -> None:
-            self._given_up = False
-            self.engine.withdraw(self.claim, Status.AWAY)
-
-        with self.engine.lock:
-            self._given_up = True
-            self.signal.notify()
-            self.engine.coordinator.wake()
-        self.engine.stand_in.begin(go_away)
-        self.engine.stand_in.run(lambda: None)
-
-    def _check_call(self) -> None:
-        if self.thread:
-            raise UsageError(f"{self.pattern} is in another call; it serves one thread")
-        self.engine.check_open()
-        if self.claim.status is not _PLAYING:
-            if self.claim.status is Status.CLOSED:
-                raise UsageError(f"the claim on {self.pattern} is closed")
-        elif self._watchdog.timeout is not None:
-            self._watchdog.check_decision(self.claim)
-
-    def done(self) -> object:
-        claim = self.claim
-        ended = claim.inbox or (claim.status is not _PLAYING and claim.status is not _READY)
-        return (ended and self.engine.settled()) or self._given_up
-
-    def receive(self) -> StepResult:
-        """If this wait is interrupted, the claim gives way to the others."""
-        presence = self._presence
-        if presence.thread and presence.thread.ident != get_ident():
-            presence.thread = threading.current_thread()
-        if self._handed_over:
-            self._handed_over = False
-            if presence.thread is threading.main_thread():
-                return self.engine.stand_in.run(self._receive, self._give_up)
-        return self._receive()
-
-    def _receive(self) -> StepResult:
-        try:
-            self.engine.wait(self)
-        except BaseException as error:
-            # After a reset that could never return, it may try again from another thread.
-            idle = isinstance(error, UsageError) and self.claim.status is _READY
-            self.engine.withdraw(self.claim, Status.IDLE if idle else Status.AWAY)
-            raise
-        return self.take()
-
-    def take(self) -> StepResult:
-        """Once `done`, returns the call's result or raises its error."""
-        self._presence.since = None if self._watchdog.timeout is None else awake_time()
-        try:
-            item = self.claim.inbox.popleft()
-        except IndexError:
-            how = "closed" if self.claim.status is Status.CLOSED else "sent away"
-            text = f"the claim on {self.pattern} was {how} while this call waited"
-            raise UsageError(text) from None
-        if isinstance(item, Exception):
-            raise item
-        return item
-
-    def expect(self, nodes: Pattern) -> None:
-        self.engine.expect(expected_nodes(self.catalog(), nodes))
-
-    def away(self) -> None:
-        self._leave_and_settle(Status.AWAY)
-
-    def close(self) -> None:
-        self._leave_and_settle(Status.CLOSED)
-
-    def _leave_and_settle(self, status: Status) -> None:
-        if self.engine.needs_stand_in():
-            self.engine.stand_in.begin(lambda: self._leave_and_settle(status))
-            self.engine.stand_in.run(lambda: None)
-        elif self.leave(status):
-            self.engine.settle()
-
-    def leave(self, status: Status) -> bool:
-        """Returns whether it was playing, so that the simulator may now have to wind up."""
-        with self.engine.lock:
-            played = self.claim.status is _PLAYING
-            self.engine.withdraw(self.claim, status)
-        return played

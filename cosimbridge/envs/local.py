@@ -8,8 +8,9 @@ from typing import TypeVar
 
 from cosimbridge.core.claim import Status
 from cosimbridge.envs.coordinator import Coordinator
-from cosimbridge.envs.engine import TICK, Engine, LocalClaim
+from cosimbridge.envs.engine import TICK, Engine
 from cosimbridge.envs.handle import ClaimHandle, expected_nodes, select
+from cosimbridge.envs.local_claim import LocalClaim
 from cosimbridge.links.stream import wait_for
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import Pattern
@@ -130,5 +131,5 @@ def wait_for_any(calls: dict[Key, ClaimHandle]) -> list[Key]:
             if own is None or not woken.keys().isdisjoint(own) or now > engine.read_at + TICK:
                 if engine.coordinator.wake_fd in woken:
                     engine.coordinator.clear_wake()
-                engine.wait(claim, once=True)
+                engine.poll(claim)
     return ready

@@ -40,9 +40,6 @@ class Stage(enum.Enum):
     OVER = "over"
 
 
-_END, _TALKING = Verb.END, Stage.TALKING
-
-
 class SimulatorSession:
     """Talks to one episode's simulator. If that fails, `poll` ends it and raises."""
 
@@ -110,7 +107,7 @@ class SimulatorSession:
         """What to wait for before the next `poll`."""
         if self.stage is Stage.CONNECTING and self.pending.waiting:
             return None
-        peer = self._peer if self.stage is _TALKING else None
+        peer = self._peer if self.stage is Stage.TALKING else None
         watched = (peer or self.pending.listener).watched()
         if watched is not None and self.process:
             watched[self.process.fd] = select.POLLIN
@@ -120,7 +117,7 @@ class SimulatorSession:
         """Takes in a message if one has come, or else checks on the simulator's health."""
         report, peer = None, self._peer
         try:
-            if peer and self.stage is _TALKING and (data := peer.receive()) is not None:
+            if peer and self.stage is Stage.TALKING and (data := peer.receive()) is not None:
                 report = self._read(data)
                 if not self._stopping:
                     return report
@@ -198,7 +195,7 @@ class SimulatorSession:
             exited = self.process and self.process.status is not None
             fate = f"; it {self.process.fate()}" if self.process and exited else ""
             raise self._crash(f"failed: {error}{fate}") from None
-        self._owes_reply, self._is_end = True, report.verb is _END
+        self._owes_reply, self._is_end = True, report.verb is Verb.END
         if self._is_end and (self.running or self._stopping):
             self.answer(())
         elif self._stopping:
@@ -208,7 +205,7 @@ class SimulatorSession:
         return report
 
     def answer(self, actions: Sequence[bytes | None]) -> None:
-        if not self._owes_reply or self.stage is not _TALKING:
+        if not self._owes_reply or self.stage is not Stage.TALKING:
             return
         assert self.dialect
         self._reply(self.dialect.go_on(actions))
@@ -229,7 +226,7 @@ class SimulatorSession:
 
     def _leave_stage(self, following: Stage) -> None:
         """If the simulator greets again, any master at its address may take it."""
-        if self._peer and self.stage is _TALKING:
+        if self._peer and self.stage is Stage.TALKING:
             self.pending.listener.release(self._peer)
         self.stage, self.running = following, False
 
@@ -307,7 +304,13 @@ class SimulatorSession:
                 raise self._crash(f"{process.fate()} before it connected to the master")
             what = process.fate() if process.error else f"{process.fate()} in mid-episode"
             raise self._crash(what + self._advice(process.status))
-        elif not process and quiet and self.stage is _TALKING and self._peer and self._peer.closed:
+        elif (
+            not process
+            and quiet
+            and self.stage is Stage.TALKING
+            and self._peer
+            and self._peer.closed
+        ):
             if not winding_up:
                 raise self._crash("hung up in mid-episode")
             self.close()
@@ -374,7 +377,7 @@ class SimulatorSession:
 
     def close(self) -> None:
         """Ends whatever is left, at once."""
-        if not self.process and self.stage is _TALKING and self._owes_reply:
+        if not self.process and self.stage is Stage.TALKING and self._owes_reply:
             assert self.dialect and self._peer
             send(self._peer, self.dialect.refusal("the master gave this episode up"))
         self._leave_stage(Stage.OVER)

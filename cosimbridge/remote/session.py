@@ -5,9 +5,9 @@ from typing import Any
 
 from cosimbridge import limits
 from cosimbridge.core.claim import Status
-from cosimbridge.envs.engine import LocalClaim
 from cosimbridge.envs.handle import expected_nodes, select
 from cosimbridge.envs.local import LocalBackend
+from cosimbridge.envs.local_claim import LocalClaim
 from cosimbridge.errors import CosimError, SimulatorError, UsageError
 from cosimbridge.remote.access import Access, check_options, check_pattern
 from cosimbridge.wire import remote_pb2 as pb

@@ -27,8 +27,6 @@ from cosimbridge.wire.spaces import Space
 
 # This many rewards and metrics are sent on their own, so that no message outgrows the limit.
 _BACKLOG = 20_000
-_DECIDE, _STOP, _REFUSED = pb.VERB_DECIDE, pb.OUTCOME_STOP, pb.OUTCOME_REFUSED
-_parse = pb.Reply.FromString
 _ALONE = "COSIM_ADDRESS is not set, so the model runs on its own rules"
 
 
@@ -170,7 +168,7 @@ class GymConnection:
                 self._next.add_details(*details)
         except ValueError as error:
             self._break(str(error))
-        reply = self._send(_DECIDE)
+        reply = self._send(pb.VERB_DECIDE)
         if self._stopped:
             raise EpisodeStopped
         try:
@@ -390,7 +388,7 @@ class GymConnection:
         if len(data) > limits.MESSAGE_BYTES:
             self._break(f"a message has more than {limits.MESSAGE_BYTES:,} bytes")
         reply = self._call(data, request.number)
-        if reply.outcome == _STOP:
+        if reply.outcome == pb.OUTCOME_STOP:
             self._stopped = True
             self._transfers.close()
         elif reply.HasField("network"):
@@ -402,10 +400,10 @@ class GymConnection:
         assert self._link
         try:
             try:
-                reply = _parse(self._link.call(request))
+                reply = pb.Reply.FromString(self._link.call(request))
             except DecodeError:
                 raise ProtocolError("the master's answer is not a cosimbridge reply") from None
-            if reply.outcome == _REFUSED:
+            if reply.outcome == pb.OUTCOME_REFUSED:
                 raise ProtocolError(f"the master refused: {reply.reason}")
             if reply.number != number:
                 raise ProtocolError(

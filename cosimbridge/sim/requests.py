@@ -11,7 +11,6 @@ from cosimbridge.wire.codec import refuse
 from cosimbridge.wire.extras import write_info, write_mask
 from cosimbridge.wire.spaces import Space, write_space
 
-_Request, _INFINITY = pb.Request, math.inf
 _PLAIN = (float, bool)
 
 
@@ -31,7 +30,7 @@ class RequestBuilder:
         self._number = 0
 
     def take(self, verb: Any) -> pb.Request:
-        request, self.request, self.backlog = self.request, _Request(), 0
+        request, self.request, self.backlog = self.request, pb.Request(), 0
         request.number = self._number = self._number + 1
         request.verb, request.time = verb, self._time or 0.0
         return request
@@ -41,7 +40,7 @@ class RequestBuilder:
             return
         if type(time) is not float:
             time = _real("time", time)
-        if not -_INFINITY < time < _INFINITY or (self._time is not None and time < self._time):
+        if not -math.inf < time < math.inf or (self._time is not None and time < self._time):
             raise ValueError(f"time went from {self._time} to {time}; it must not go back")
         self._time = time
 
@@ -70,7 +69,7 @@ class RequestBuilder:
             self.catalog.find(_node(node))
         if type(value) is not float:
             value = _real(f"the reward of {node}", value)
-        if not -_INFINITY < value < _INFINITY:
+        if not -math.inf < value < math.inf:
             raise ValueError(f"the reward of {node} is {value}, expected a finite number")
         if decision is not None:
             made = self.decisions.get(node, 0)
@@ -103,7 +102,7 @@ class RequestBuilder:
 
     def _weight(self, name: str, given: Any) -> float:
         what = f"the weight of the metric {name}"
-        if not 0 <= (weight := _real(what, given)) < _INFINITY:
+        if not 0 <= (weight := _real(what, given)) < math.inf:
             raise ValueError(f"{what} is {weight:g}, expected a finite number from 0 up")
         if not self._takes_weights:
             raise ValueError(f"the master cannot take {what}; update its cosimbridge")

@@ -20,7 +20,6 @@ _INT64 = struct.Struct("<q")
 # Up to this many numbers, NumPy takes longer to start than plain Python takes to finish.
 _FEW = 48
 # NumPy's module has a __getattr__, which keeps the interpreter from caching its names.
-_ARRAY, _number = np.ndarray, int.from_bytes
 _PLAIN = frozenset([float, int])
 
 #: Called with the field and a description of a value that is out of its bounds. It may raise.
@@ -132,12 +131,12 @@ def _quick_check(low: np.ndarray[Any, Any], high: np.ndarray[Any, Any]) -> Calla
     sign = np.full(low.shape, 1 << (8 * low.itemsize - 1), bits)
     bound = np.abs(np.where(low < 0, np.minimum(-low, high), high)).astype(low.dtype)
     signs, kept, lacking = (
-        _number(np.asarray(part, bits).tobytes(), "little")
+        int.from_bytes(np.asarray(part, bits).tobytes(), "little")
         for part in (sign, np.where(low < 0, ~sign, sign | ~sign), ~sign - bound.view(bits))
     )
 
     def add(data: bytes) -> bool:
-        sizes = _number(data, "little") & kept
+        sizes = int.from_bytes(data, "little") & kept
         return not (sizes | (sizes + lacking)) & signs or compare(data)
 
     return add
@@ -181,13 +180,13 @@ class _Array(Codec):
 
     def decode(self, data: bytes, at: int, outside: OutOfBounds | None = None) -> Any:
         data = data[at : at + self.size]
-        array = _ARRAY(self._shape, self._dtype, bytearray(data))
+        array = np.ndarray(self._shape, self._dtype, bytearray(data))
         if outside and not self._is_inside(data):
             self._check(array, outside)
         return array
 
     def decode_many(self, data: bytes, count: int) -> list[Any] | None:
-        rows = _ARRAY((count, *self._shape), self._dtype, bytearray(data))
+        rows = np.ndarray((count, *self._shape), self._dtype, bytearray(data))
         inside = self._shape and ((rows >= self._low) & (rows <= self._high)).all()
         return list(rows) if inside else None
 

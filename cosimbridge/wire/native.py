@@ -26,8 +26,6 @@ _VERBS = {
     pb.VERB_END: Verb.END,
     pb.VERB_ALIVE: Verb.ALIVE,
 }
-_DECIDE, _ALIVE, _GO_ON, _INFINITY = Verb.DECIDE, Verb.ALIVE, pb.OUTCOME_GO_ON, math.inf
-_Reply, _parse = pb.Reply, pb.Request.FromString
 # From this many nodes on, NumPy decodes their observations faster than a loop does.
 _MANY = 6
 
@@ -70,8 +68,8 @@ class NativeDialect:
 
     def go_on(self, actions: Sequence[bytes | None]) -> bytes:
         # A new message each time: one that is reused keeps all bytes that it ever held.
-        reply = _Reply()
-        reply.number, reply.outcome = self._number, _GO_ON
+        reply = pb.Reply()
+        reply.number, reply.outcome = self._number, pb.OUTCOME_GO_ON
         if type(actions) is NetworkAnswer and TRANSFERS in self._capabilities:
             write_network(actions, reply.network)
         if None in actions:
@@ -91,7 +89,7 @@ class NativeDialect:
 
     def _parse(self, data: bytes) -> pb.Request:
         try:
-            request = _parse(data)
+            request = pb.Request.FromString(data)
         except (DecodeError, UnicodeDecodeError):
             raise ProtocolError(
                 f"the simulator sent {len(data)} bytes that are not a cosimbridge request"
@@ -111,7 +109,7 @@ class NativeDialect:
                 raise ValueError(f"its request has the number {self._number}, not {expected}")
             if verb is None:
                 raise ValueError(f"verb {request.verb} is not possible within an episode")
-            if not self._time <= time < _INFINITY:
+            if not self._time <= time < math.inf:
                 if not math.isfinite(time):
                     raise ValueError(f"its time is {time}, expected a finite number")
                 raise ValueError(f"time went from {self._time} to {time}; it must not go back")
@@ -123,7 +121,7 @@ class NativeDialect:
                 catalog.declare_state(request.state_space)
             # Slices, since iterating over a repeated field ends in an exception, which is slow.
             nodes, was_closed = request.nodes[:], catalog.closed
-            if verb is _DECIDE:
+            if verb is Verb.DECIDE:
                 catalog.closed = True
                 if not nodes:
                     raise ValueError("it asks for a decision of no node")
@@ -134,10 +132,10 @@ class NativeDialect:
                 report.network = network = read_network(request.network, self._capabilities)
                 if (network.has_handler or network.can_cancel) and was_closed:
                     raise ValueError("its handler of transfers comes after the first decision")
-            if verb is not _DECIDE:
+            if verb is not Verb.DECIDE:
                 report.truncated = request.truncated
                 report.info = read_info(request.info) if verb is Verb.END else None
-            if verb is not _ALIVE:
+            if verb is not Verb.ALIVE:
                 self._read_nodes(request, report)
         except ValueError as error:
             raise ProtocolError(f"the simulator broke the protocol: {error}") from None
@@ -153,7 +151,7 @@ class NativeDialect:
         for node in nodes if catalog.closed else ():
             if node not in catalog.known:
                 catalog.find(node)
-        if not -_INFINITY < sum(values) < _INFINITY:
+        if not -math.inf < sum(values) < math.inf:
             for node, value in zip(nodes, values, strict=True):
                 if not math.isfinite(value):
                     raise ValueError(f"the reward of {node} is {value}, expected a finite number")
@@ -178,7 +176,7 @@ class NativeDialect:
         if details:
             if (last := max(detail.index for detail in details)) >= len(nodes):
                 raise ValueError(f"a detail is for node {last} of only {len(nodes)}")
-            if report.verb is not _DECIDE:
+            if report.verb is not Verb.DECIDE:
                 unseen = {nodes[detail.index] for detail in details if detail.no_observation}
         many = self._read_many(nodes, data) if len(nodes) >= _MANY and not unseen else None
         report.observations = many or self._read_each(nodes, data, unseen)

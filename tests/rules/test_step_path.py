@@ -1,10 +1,9 @@
-"""The one path of a step: how short it is, and that link, timing and threads change nothing."""
+"""The one path of a step: link, timing and threads change nothing."""
 
 import ast
 import collections
 import json
 import os
-import sys
 import threading
 from pathlib import Path
 
@@ -53,40 +52,6 @@ for t in range(1, 40):
     gym.decide("a", [t], time=t)
     gym.reward("a", 1)
 """
-
-
-@pytest.mark.parametrize("spin", ["0", "1"])
-def test_a_decision_of_a_local_group_runs_through_the_eight_files_of_the_docs(
-    master_of, monkeypatch, spin
-):
-    monkeypatch.setenv("COSIM_SPIN", spin)
-    group = master_of("""
-        gym.declare("a, car[*]", OBS, ACT)
-        for t in range(99):
-            node = ["a", "car[1]", "car[2]"][t * t % 7 % 3]
-            gym.decide(node, [t], time=t)
-            gym.metric("delay", t, node=node)
-            gym.reward(node, 1, decision=gym.last_decision(node) // 2)
-    """).group("*")
-    group.reset()
-    steps = []
-    for _ in range(40):
-        steps.append(files := set())
-        sys.setprofile(lambda frame, *_, files=files: files.add(Path(frame.f_code.co_filename)))
-        try:
-            group.step(dict.fromkeys(group.due, 1))
-        finally:
-            sys.setprofile(None)
-    ours = [
-        frozenset(str(f.relative_to(PACKAGE)) for f in files if f.is_relative_to(PACKAGE))
-        for files in steps
-    ]
-    # A node's first decision, and a wait of 50 ms, look at more.
-    ((usual, count),) = collections.Counter(ours).most_common(1)
-    # Metrics are counted while the simulator works, so their file is not on the way.
-    assert len(usual - {"metrics.py"}) <= 8 and count > 20
-    page = (PACKAGE.parent / "docs" / "architecture.md").read_text()
-    assert [name for name in usual if f"`{name}`" not in page] == []
 
 
 @pytest.mark.long

@@ -6,7 +6,7 @@ import threading
 import time
 from concurrent.futures import Future
 
-from cosimbridge.envs import engine
+from cosimbridge.envs import local_claim
 from cosimbridge.remote import claim, server
 
 WAIT = 60
@@ -80,7 +80,7 @@ def is_waiting(future):
     """Whether the future's thread is inside a call that waits for a master."""
     frame = sys._current_frames().get(future.thread.ident)
     while frame:
-        if frame.f_code.co_name == "receive" and frame.f_code.co_filename == engine.__file__:
+        if frame.f_code.co_name == "receive" and frame.f_code.co_filename == local_claim.__file__:
             return True
         if frame.f_code.co_filename == claim.__file__ and "self" in frame.f_locals:
             return _has_arrived(frame.f_locals["self"].pattern.text)
