@@ -26,6 +26,20 @@ def test_it_finds_waf_above_the_folder_and_old_api_serves(simulation, ns3_script
     assert calls.read_text().startswith("build\n--run|mine --openGymPort=")
 
 
+def test_a_program_in_scratch_is_named_as_the_file_that_has_main(
+    simulation, ns3_script, monkeypatch
+):
+    simulation.write()
+    calls = ns3_script()
+    (folder := calls.parent / "scratch/mine").mkdir(parents=True)
+    (folder / "mygym.cc").write_text("void remain();")
+    (folder / "sim.cc").write_text("int\nmain (int argc, char *argv[])")
+    monkeypatch.chdir(folder)
+    with ns3env.Ns3Env() as env:
+        env.reset()
+    assert calls.read_text().startswith("build|scratch/mine/sim\nrun|scratch/mine/sim|")
+
+
 def test_a_script_has_its_seed_in_each_episode_and_changes_hold_from_the_next(simulation):
     simulation.write("note([SEED, FLAGS['n']])\ngym = Interface()\ngym.step([0])\ngym.end()")
     with ns3env.Ns3Env(simSeed=12, simArgs={"--n": 1}, command="./run") as env:

@@ -149,7 +149,7 @@ def test_a_model_for_ns3_gym_builds_in_a_tree_as_the_docs_say(examples, monkeypa
     home = Path(os.environ["COSIM_TEST_NS3"])
     (folder := home / "scratch/mine").mkdir()
     try:
-        shutil.copy(SOURCE, folder)
+        shutil.copy(SOURCE, folder / "sim.cc")
         pages.shell(home, *examples)
         monkeypatch.chdir(folder)
         with ns3env.Ns3Env(simSeed=3) as env:

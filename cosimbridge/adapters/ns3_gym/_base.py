@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 import shlex
 import warnings
 from collections.abc import Mapping, Sequence
@@ -20,12 +21,22 @@ log = logging.getLogger("cosimbridge")
 Launcher = TypeVar("Launcher", bound=Ns3GymLauncher)
 
 
+def _program_in(folder: Path, home: Path) -> str:
+    """Under waf it is named as its folder. In scratch/, `./ns3` names it as the file with main."""
+    if folder.is_relative_to(home / "scratch") and not (folder / "CMakeLists.txt").exists():
+        for source in sorted(folder.glob("*.cc")):
+            if re.search(rb"\bmain\s*\(", source.read_bytes()):
+                return source.relative_to(home).with_suffix("").as_posix()
+    return folder.name
+
+
 def _find_ns3(folder: Path) -> tuple[Path, list[str]]:
-    """ns-3's folder, and the command that runs the program which is named as `folder` is."""
+    """ns-3's folder, and the command that runs the program in `folder`."""
     for home in (folder, *folder.parents):
         for script, run in (("ns3", "run"), ("waf", "--run")):
             if (home / script).is_file() and os.access(home / script, os.X_OK):
-                return home, [f"./{script}", run, folder.name]
+                program = _program_in(folder, home) if script == "ns3" else folder.name
+                return home, [f"./{script}", run, program]
     raise ScenarioError(
         f"there is no ns3 or waf script in {folder} or above it; start in the simulation's folder, "
         'or name the program, as in Ns3Env(command="path/to/ns3 run NAME")'

@@ -49,7 +49,7 @@ class Ns3Env(Ns3GymEnv[_LenientLauncher]):
         simSeed: That of the next episode, from which the later ones follow. 0 draws one.
         simArgs: More options for the program, such as {"--simTime": 20}.
         debug: Whether to show the simulator's output.
-        command: What to run. By default `./ns3 run` with the name of the current folder.
+        command: What to run. By default `./ns3 run` with the program of the current folder.
         timeout: Seconds that the simulator may be silent: 60, or `math.inf` if started by hand.
         on_crash: "truncate" makes a crash the end of the episode, not an error.
         action_as: "double" if the C++ casts an action to a container of doubles.
