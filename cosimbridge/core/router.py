@@ -23,6 +23,7 @@ from cosimbridge.messages import (
     Verb,
 )
 from cosimbridge.nodes import Pattern
+from cosimbridge.once import OnceWarner
 
 
 class Phase(enum.Enum):
@@ -76,7 +77,7 @@ class Router:
         self._max_absences, self._has_fallback = max_absences, has_fallback
         self._fixed: Collection[str] = ()
         self._playing = 0
-        self._warned: set[str] = set()
+        self.warn_once = OnceWarner(self._warn)
         # The decision at hand.
         self._request: Report | None = None
         self._actions = Answer()
@@ -358,7 +359,5 @@ class Router:
         claim.inbox.append(error)
         self.woken.append(claim)
 
-    def warn_once(self, key: str, text: str) -> None:
-        if key not in self._warned:
-            self._warned.add(key)
-            self.commands.append(Warn(text))
+    def _warn(self, text: str) -> None:
+        self.commands.append(Warn(text))

@@ -19,6 +19,7 @@ from cosimbridge.federated.aggregator import STRATEGY, Aggregator, store_strateg
 from cosimbridge.federated.compression import Compression, size_of
 from cosimbridge.federated.strategies import Update
 from cosimbridge.federated.uplink import Uplink
+from cosimbridge.once import OnceWarner
 from cosimbridge.policies.arrays import (
     distance,
     local_names,
@@ -103,7 +104,7 @@ class BaseFederation:
         self._steps = 0
         #: How many rounds there have been.
         self.rounds = 0
-        self._warned: Counter[str] = Counter()
+        self._rounds_in_vain, self._warn_once = 0, OnceWarner()
         if fraction < 1 and hasattr(strategy, "choose_clients"):
             log.warning("fraction has no effect, since the strategy has choose_clients")
 
@@ -248,8 +249,8 @@ class BaseFederation:
             why = f"no update was merged ({listed})"
         else:
             return
-        self._warned["in vain"] += 1
-        if (count := self._warned["in vain"]).bit_count() == 1:  # Ever less often.
+        self._rounds_in_vain += 1
+        if (count := self._rounds_in_vain).bit_count() == 1:  # Ever less often.
             log.warning(
                 "in %s of %s's federation, %s%s",
                 when,
@@ -259,9 +260,7 @@ class BaseFederation:
             )
 
     def warn_once(self, text: str) -> None:
-        if not self._warned[text]:
-            self._warned[text] += 1
-            log.warning("%s", text)
+        self._warn_once(text, text)
 
     def install(self, client: str) -> None:
         """Gives one client the global model, as after it has been started anew."""

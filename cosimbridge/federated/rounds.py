@@ -12,7 +12,7 @@ from cosimbridge.federated.base import BaseFederation, Participation, noting_dea
 from cosimbridge.federated.compression import size_of
 from cosimbridge.federated.strategies import FedAvg, Strategy, Update
 from cosimbridge.federated.uplink import Uplink
-from cosimbridge.policies import normalizer
+from cosimbridge.store import migrate
 
 _FEDAVG = FedAvg()
 _PERFECT = Uplink()
@@ -167,10 +167,6 @@ class Federation(BaseFederation):
 
     def _restore(self, state: dict[str, Any], folder: Path) -> None:
         self._under_way, self._unlearned = [], state["unlearned"]
-        for due, fields, *start in state["under_way"]:
-            weights = self._shared(fields["weights"])
-            # The first release did not store the start, so what the client had seen is unknown.
-            guess = start[0] if start else self.model | normalizer.pooled(weights, [])
-            self._under_way.append(
-                (due, Update(**{"start": guess} | fields | {"weights": weights}))
-            )
+        for due, fields, *rest in state["under_way"]:
+            fields = fields | {"weights": self._shared(fields["weights"])}
+            self._under_way.append((due, Update(**migrate.late_update(fields, rest, self.model))))

@@ -23,6 +23,7 @@ from cosimbridge.federated.topologies import TOPOLOGIES
 from cosimbridge.federated.uplink import DELAY, LOSS, FormulaCarrier, Uplink
 from cosimbridge.messages import EpisodeResult, StepResult, Transfer
 from cosimbridge.nodes import Pattern
+from cosimbridge.once import OnceWarner
 from cosimbridge.settings.federation import FederationSettings
 from cosimbridge.store.progress import Progress
 from cosimbridge.store.table_writer import Tables
@@ -90,7 +91,7 @@ class TimedRounds(Rounds[TimedFederation]):
         self._alarm = math.nan
         # Of the last episode that had no round.
         self._short = ""
-        self._warned: set[str] = set()
+        self._warn_once = OnceWarner()
 
     def _federation(self, members: Mapping[str, Agent], seed: int) -> TimedFederation:
         settings, clients = self._settings, as_clients(members)
@@ -106,11 +107,6 @@ class TimedRounds(Rounds[TimedFederation]):
             settings,
             seed,
         )
-
-    def _warn_once(self, key: str, text: str) -> None:
-        if key not in self._warned:
-            self._warned.add(key)
-            log.warning("%s", text)
 
     # Between episodes
 

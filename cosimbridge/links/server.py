@@ -1,7 +1,6 @@
 """The listening end of a ZeroMQ link, for simulators and for agents alike."""
 
 import contextlib
-import logging
 import os
 import stat
 import time
@@ -17,8 +16,7 @@ from cosimbridge.links.address import is_listening, port_of
 from cosimbridge.links.descriptors import limit_near, require_descriptors
 from cosimbridge.links.keys import MasterKeys
 from cosimbridge.links.threads import ServiceThread
-
-log = logging.getLogger("cosimbridge")
+from cosimbridge.once import OnceWarner
 
 Context = zmq.Context[zmq.Socket[bytes]]
 
@@ -70,7 +68,7 @@ class ZmqServer:
         self.address = ""
         #: If it has several: the port of each connection, by its file descriptor.
         self.ports: dict[int, int] = {}
-        self._has_more = self._warned = False
+        self._has_more, self._warn_once = False, OnceWarner()
 
     def bind(self, address: str, offsets: Sequence[int] = ()) -> None:
         """Raises OSError. Afterwards `address` has its port filled in.
@@ -130,9 +128,10 @@ class ZmqServer:
         while zmq.zmq_poll(self._watched[1:], 0):
             event = recv_monitor_message(self.monitor)
             fd, accepted = int(event["value"]), event["event"] == zmq.EVENT_ACCEPTED
-            if accepted and not self._warned and (most := limit_near(fd)):
-                self._warned = True  # ZeroMQ itself leaves further peers waiting in silence.
-                log.warning("the master has almost all of its %d files open; %s", most, MORE_FILES)
+            if accepted and (most := limit_near(fd)):
+                # ZeroMQ itself leaves further peers waiting in silence.
+                text = f"the master has almost all of its {most} files open; {MORE_FILES}"
+                self._warn_once("files", text)
             if accepted and self._has_more:
                 self.ports[fd] = port_of(event["endpoint"].decode())
             yield fd, accepted

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from cosimbridge.policies import normalizer
+from cosimbridge.policies.interface import Weights
 from cosimbridge.settings import values
 from cosimbridge.settings.sections import PARAMETERS, is_omnetpp
 
@@ -57,6 +59,13 @@ def _summary_from_1(summary: _Json) -> None:
 def federation_state(state: _Json) -> _Json:
     """Of a checkpoint's federation.bin, which does not say its format."""
     return {"steps": 0, "unlearned": {}, "chooser": "strategy"} | state
+
+
+def late_update(fields: _Json, rest: list[Weights], model: Weights) -> _Json:
+    """An update on its way in federation.bin. Its start once followed it, or was not stored."""
+    # Without one, what the client had seen is unknown.
+    start = rest[0] if rest else model | normalizer.pooled(fields["weights"], [])
+    return {"start": start} | fields
 
 
 #: By file name and format: what changes its content into that of the next format.

@@ -20,6 +20,7 @@ from cosimbridge.extras import require
 from cosimbridge.files import remove_left_overs, replacing_in, write_file
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import natural_key
+from cosimbridge.once import OnceWarner
 from cosimbridge.policies.packing import pack, read_packed
 from cosimbridge.store.datasets import DATASETS, hold_episode, mark_as_own, own_datasets
 from cosimbridge.text import listed
@@ -62,7 +63,7 @@ class DatasetWriter:
     def __init__(self, run: Path, policy_map: PolicyMap, team_agents: Sequence[str]) -> None:
         """`team_agents` are the agents that a baseline replaces."""
         self._run, self._policy_map, self._team_agents = run.absolute(), policy_map, team_agents
-        self._warned: set[str] = set()
+        self._warn_once = OnceWarner()
         for assignment in policy_map.assignments:
             _check_keys(assignment)
 
@@ -95,13 +96,11 @@ class DatasetWriter:
 
     def _warn_of_gap(self, assignment: Assignment, outcome: EpisodeOutcome) -> None:
         name = self._name(assignment, outcome.phase, outcome.baseline)
-        if name not in self._warned:
-            self._warned.add(name)
-            log.warning(
-                "the data set %s leaves out each life in which the simulator's own rule acted, "
-                "since its action is not known. The model can report it with `forced`",
-                name,
-            )
+        self._warn_once(
+            name,
+            f"the data set {name} leaves out each life in which the simulator's own rule acted, "
+            "since its action is not known. The model can report it with `forced`",
+        )
 
     def _name(self, assignment: Assignment, phase: str, baseline: str) -> str:
         """Minari takes only letters, digits, - and _. One data set has one pair of spaces."""

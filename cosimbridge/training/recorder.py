@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import logging
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from cosimbridge.agents.assignments import PolicyMap
 from cosimbridge.federated.run_rounds import round_row
 from cosimbridge.messages import EpisodeResult
 from cosimbridge.nodes import natural_key
+from cosimbridge.once import OnceWarner
 from cosimbridge.store.folder import RunFolder
 from cosimbridge.store.progress import Progress
 from cosimbridge.store.result_labels import label_results
@@ -23,8 +23,6 @@ from cosimbridge.training.datasets import DatasetWriter
 from cosimbridge.training.episode_runner import EpisodeRecord
 from cosimbridge.training.job import EpisodeOutcome, Watcher
 from cosimbridge.training.metric_rows import distribution_rows, metric_rows
-
-log = logging.getLogger("cosimbridge")
 
 
 class Recorder:
@@ -50,7 +48,7 @@ class Recorder:
         }
         self._policy = "+".join(sorted(policies))
         self._first: dict[tuple[str, ...], dict[int, tuple[int, str]]] = {}
-        self._warned = False
+        self._warn_once = OnceWarner()
         self.datasets: DatasetWriter | None = None
         folder.tables.append({"episodes": [], "metrics": []})
 
@@ -69,15 +67,16 @@ class Recorder:
     def _check_seed(self, kind: tuple[str, str], result: EpisodeResult, opening: int) -> None:
         """Compares only the first two of a kind, since among many, two may be equal by chance."""
         seen = self._first.setdefault((*kind, result.condition), {})
-        if len(seen) > 1 or self._warned:
+        if len(seen) > 1 or self._warn_once.has_given("seed"):
             return
         seen[result.seed] = opening, repr(dataclasses.replace(result, index=0, seed=0))
         if len(set(seen.values())) < len(seen):
-            self._warned = True
-            log.warning(
-                "the seeds %d and %d gave the same episode. If the model is meant to be random, "
-                "it does not use its seed, and intervals are too narrow; try `cosim check`",
-                *seen,
+            first, second = seen
+            self._warn_once(
+                "seed",
+                f"the seeds {first} and {second} gave the same episode. If the model is meant to "
+                "be random, it does not use its seed, and intervals are too narrow; try "
+                "`cosim check`",
             )
 
     def episode(
