@@ -51,7 +51,7 @@ public:
     explicit GymConnection(const std::string& address = "", Seconds connectTimeout = 60)
     {
         const std::string policy = GymAttributes::policy();
-        connect(address, connectTimeout, policy);
+        connect(address, connectTimeout, policy, {}, ::ns3::RngSeedManager::GetRun());
         ::ns3::Simulator::ScheduleNow(&run, guarded([policy] { refuseLateChange(policy); }));
         if (hasMaster()) ::ns3::RngSeedManager::SetRun(seed());
         ::ns3::Simulator::ScheduleDestroy(&run, guarded([this] { stopClock(); }));

@@ -249,8 +249,9 @@ void GymModule::begin()
     std::optional<std::uint32_t> seed;
     if (const auto given = par("cosimSeed").intValue(); given >= 0)
         seed = static_cast<std::uint32_t>(given);
+    const char* seedSet = omnetpp::getEnvir()->getConfigEx()->getVariable("seedset");
     current->connect(par("address").stdstringValue(), patience < 0 ? Seconds() : patience,
-                     par("policy").stdstringValue(), seed);
+                     par("policy").stdstringValue(), seed, seedSet ? std::atol(seedSet) : 0);
     // Some models draw from C's generators, which would give the same numbers in every episode.
     if (current->hasMaster() || seed) {
         std::srand(current->seed());

@@ -115,7 +115,8 @@ int main(int argc, char* argv[])
     line.AddValue("echo", "", echoes);
     line.AddValue("abort", "", aborts);
     line.Parse(argc, argv);
-    RngSeedManager::SetRun(seed);
+    RngSeedManager::SetSeed(seed);
+    RngSeedManager::SetRun(1);
     if (echoes) echo(port);
 
     std::vector<Ptr<Guess>> games;

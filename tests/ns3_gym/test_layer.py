@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from support import native, pages
-from support.cli import rows
+from support.cli import cosim, rows
 from support.needs import need_ns3
 
 import cosimbridge as cb
@@ -65,6 +65,7 @@ def name_them_all(env):
 def test_a_model_for_ns3_gym_builds_and_a_script_plays_it(mine, examples):
     assert len(examples) == 1  # The fixture `mine` has run it.
     with ns3env.Ns3Env(simSeed=3, simArgs={"--steps": 20}, command=[mine]) as env:
+        assert env.reset() in env.observation_space
         steps = name_them_all(env)
         assert [(seen[1], *rest) for seen, *rest in steps[1:]] == [
             (n, 1, n == 20, f"step {n}") for n in range(1, 21)
@@ -139,6 +140,22 @@ def test_a_model_for_ns3_gym_plays_its_exported_policy(
         other, env={"COSIM_POLICY": tmp_path / "policy.cosim"}, capture_output=True
     )
     assert (refused.returncode, b"is for other spaces" in refused.stderr) == (1, True)
+
+
+def test_a_policy_that_draws_follows_sim_seed_and_seed_0_is_not_given(mine, tmp_path):
+    write_scenario(tmp_path, mine, "", "steps=300", "actor-critic\n[agent.all.options]\nplay=drawn")
+    cosim(tmp_path, "run", "scenario.ini", "--seed=0", "--out=trained")
+    cosim(tmp_path, "run", "scenario.ini", "--test", "--recover-from=trained", "--out=tested")
+    cosim(tmp_path, "export", "trained", "--out=policy.cosim")
+    tested = rows(tmp_path / "tested")[:3]
+    assert len({row["return"] for row in tested}) > 1
+    for row in tested:
+        command = [mine, "--steps=300", f"--simSeed={row['seed']}"]
+        file = {"COSIM_POLICY": tmp_path / "policy.cosim"}
+        said = subprocess.check_output(command, env=file, stderr=subprocess.STDOUT, text=True)
+        assert earned(said) == [float(row["return"])] * 2
+    with Ns3Env(command=[mine]) as env:
+        assert env.reset(seed=0)[1]["seed"] == 0
 
 
 @pytest.mark.slow

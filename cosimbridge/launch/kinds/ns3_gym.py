@@ -1,5 +1,6 @@
 """kind = ns3-gym: a simulation that was written for ns3-gym, launched as that launches it."""
 
+from cosimbridge.core.seeds import MODULUS
 from cosimbridge.errors import ScenarioError
 from cosimbridge.launch.kinds import ns3
 from cosimbridge.launch.kinds.base import Launch
@@ -35,7 +36,8 @@ class Ns3GymLauncher(ns3.Ns3Launcher):
             )
 
     def seed_of(self, launch: Launch) -> int:
-        return launch.seed
+        """Never 0, which ns3-gym does not give either: ns-3's SetSeed aborts on it."""
+        return launch.seed or MODULUS
 
     def flags(self, launch: Launch) -> list[str]:
         ours = {} if self.settings.ports else {"openGymPort": port_of(launch.address)}

@@ -164,9 +164,14 @@ def as_sent(part: pb.Part) -> Any:
 
 
 def rough_space(part: pb.Part) -> Space | None:
-    """As `declared_space`, but also one that has no values, such as Discrete(0)."""
+    """As `declared_space`, but with doubles, and also one with no values, such as Discrete(0)."""
+
+    def rule(box: pb.Bounds) -> np.ndarray[Any, Any]:
+        bounds = _declared(box)
+        return bounds.astype(np.float64) if bounds.dtype.kind == "f" else bounds
+
     with contextlib.suppress(ValueError):
-        return declared_space(part)
+        return read_space(_translate(part, rule, 0, count(1)))
     if part.form == pb.FORM_DISCRETE:
         # Gymnasium makes no smaller one.
         discrete: spaces.Discrete[np.int64] = spaces.Discrete(1)

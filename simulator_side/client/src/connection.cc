@@ -46,6 +46,8 @@ public:
     std::unique_ptr<Link> link;
     /// Only with no master.
     std::optional<FilePlayer> player;
+    /// What a policy file draws from: the seed that was given, or else the simulator's own.
+    std::optional<std::uint32_t> drawSeed;
     bool hasMaster = false, stopped = false, ended = false, mayRestart = false;
 
     /// Veins forks to start SUMO. That copy runs destructors too, but the socket is not its own.
@@ -164,7 +166,7 @@ private:
     pb::Reply play(const pb::Request& request)
     {
         try {
-            return player->answer(request, terms.seed);
+            return player->answer(request, drawSeed.value_or(0));
         } catch (const Misfit& misfit) {
             refuse(misfit.what());
         }
@@ -210,7 +212,8 @@ GymConnection::GymConnection(const std::string& address, Seconds connectTimeout,
         const std::string seed = environment("COSIM_SEED");
         if (seed.find_first_not_of("0123456789") != std::string::npos)
             throw UsageError("COSIM_SEED is " + seed + ", expected a whole number");
-        impl_->terms.seed = static_cast<std::uint32_t>(std::strtoull(seed.c_str(), nullptr, 10));
+        if (!seed.empty())
+            setSeed(static_cast<std::uint32_t>(std::strtoull(seed.c_str(), nullptr, 10)));
         return;
     }
     impl_->link = openLink(where, connectTimeout);
@@ -223,7 +226,12 @@ GymConnection::GymConnection(const std::string& address, Seconds connectTimeout,
 
 void GymConnection::setSeed(std::uint32_t seed)
 {
-    impl_->terms.seed = seed;
+    impl_->drawSeed = impl_->terms.seed = seed;
+}
+
+void GymConnection::noteOwnSeed(std::uint32_t seed)
+{
+    if (!impl_->drawSeed) impl_->drawSeed = seed;
 }
 
 void GymConnection::warn(const std::string& text) const

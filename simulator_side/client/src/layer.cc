@@ -47,10 +47,11 @@ Layer::Layer() : state_(std::make_unique<State>()) {}
 Layer::~Layer() = default;
 
 void Layer::connect(const std::string& address, Seconds connectTimeout, const std::string& policy,
-                    std::optional<std::uint32_t> seed)
+                    std::optional<std::uint32_t> seed, std::uint32_t ownSeed)
 {
     state_->connection.emplace(address, connectTimeout, policy);
     if (seed && !hasMaster()) connection().setSeed(*seed);
+    connection().noteOwnSeed(ownSeed);
 }
 
 void Layer::setListener(Listener& listener)

@@ -82,13 +82,14 @@ void fill(Part& part, Reader& numbers, bool doubles)
 
 } // namespace
 
-Player::Player(const std::string& path, std::uint32_t lowestPort)
+Player::Player(const std::string& path, std::uint32_t lowestPort, std::uint32_t seed)
     : path_(path), layout_(PolicyFile(path).ns3Gym()),
       firstPort_(layout_.first_port() ? layout_.first_port() : lowestPort),
       connection_("", {}, path)
 {
     if (layout_.ports().empty())
         throw UsageError("the policy file " + path + " is not from a run with kind = ns3-gym");
+    connection_.noteOwnSeed(seed);
     for (const auto& port : layout_.ports()) {
         const pb::Declaration& declared = port.declaration();
         spaces_.push_back(

@@ -17,7 +17,7 @@ namespace cosim::opengym {
 class Player {
 public:
     /// Unless the file names its ports, they count from `lowestPort`.
-    Player(const std::string& path, std::uint32_t lowestPort);
+    Player(const std::string& path, std::uint32_t lowestPort, std::uint32_t seed);
 
     /// `opening` is the port's first message, which must be the one that the master saw.
     void open(std::uint32_t number, const std::string& opening, const Part& actions);

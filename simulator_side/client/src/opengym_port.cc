@@ -1,6 +1,8 @@
 #include "cosimbridge/opengym-port.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <fstream>
 #include <iostream>
 #include <sstream>
 
@@ -125,6 +127,18 @@ Part readValue(const wire::Part& message)
     return part;
 }
 
+/// The episode's seed that --simSeed stands for. The model reads that option, and may keep it.
+std::optional<std::uint32_t> simSeed()
+{
+    const std::string option = "--simSeed=";
+    std::ifstream words("/proc/self/cmdline");
+    for (std::string word; std::getline(words, word, '\0');) {
+        if (word.rfind(option, 0) == 0)
+            return std::strtoull(word.c_str() + option.size(), nullptr, 10) % (1u << 31);
+    }
+    return {};
+}
+
 /// What all ports of a program share. It is never freed, since static objects may still use it.
 struct Program {
     /// The ports at which the launching master listens. One local link stands for them all.
@@ -188,7 +202,7 @@ Port::Port(std::uint32_t number) : state_(std::make_unique<State>())
 
 Port::~Port() = default;
 
-bool Port::open(const Part& observations, const Part& actions)
+bool Port::open(const Part& observations, const Part& actions, std::uint32_t run)
 {
     wire::Opening opening;
     write(observations, true, *opening.mutable_observations());
@@ -196,7 +210,7 @@ bool Port::open(const Part& observations, const Part& actions)
     Program& all = program();
     const std::string file = environment("COSIM_POLICY");
     if (all.offered.empty() && !file.empty()) {
-        if (!all.player) all.player.emplace(file, all.lowest);
+        if (!all.player) all.player.emplace(file, all.lowest, simSeed().value_or(run));
         all.player->open(state_->number, opening.SerializeAsString(), actions);
         return true;
     }

@@ -4,6 +4,7 @@
 #include <ns3/log.h>
 #include <ns3/nstime.h>
 #include <ns3/object.h>
+#include <ns3/rng-seed-manager.h>
 #include <ns3/simulator.h>
 #include <ns3/type-name.h>
 

@@ -55,7 +55,8 @@ public:
         if (std::exchange(opened_, true)) return;
         const auto observations = cosim::opengym::partOf(GetObservationSpace());
         const auto actions = cosim::opengym::partOf(GetActionSpace());
-        if (!orExit([&] { return port_.open(observations, actions); })) quit();
+        const auto run = RngSeedManager::GetRun();
+        if (!orExit([&] { return port_.open(observations, actions, run); })) quit();
     }
 
     /// One step. If the agent wants no more, the program exits here.

@@ -150,6 +150,10 @@ public:
     /// Hangs up. Unless the episode has ended or was stopped, the master sees a crash.
     void close();
 
+    /// Tells the seed of the simulator's own generators. With no master and no COSIM_SEED, a policy
+    /// file that draws its actions follows it, so that repetitions do not share their draws.
+    void noteOwnSeed(std::uint32_t seed);
+
 private:
     friend class Layer;
     class Impl;

@@ -91,8 +91,9 @@ protected:
     virtual TransferHandler keepContext(TransferHandler handler) { return handler; }
 
     /// `policy` and `seed` are for a run with no master. They replace COSIM_POLICY and COSIM_SEED.
+    /// `ownSeed` is as for GymConnection::noteOwnSeed.
     void connect(const std::string& address, Seconds connectTimeout, const std::string& policy = "",
-                 std::optional<std::uint32_t> seed = {});
+                 std::optional<std::uint32_t> seed = {}, std::uint32_t ownSeed = 0);
     /// The listener must last until the episode is wound up or given up.
     void setListener(Listener& listener);
     bool isConnected() const;

@@ -50,8 +50,8 @@ public:
     explicit Port(std::uint32_t number);
     ~Port();
 
-    /// False if the model is to quit.
-    bool open(const Part& observations, const Part& actions);
+    /// False if the model is to quit. `run` is ns-3's run number.
+    bool open(const Part& observations, const Part& actions, std::uint32_t run);
     /// Empty if the model is to quit.
     std::optional<Part> step(const Situation& situation);
 
