@@ -1,9 +1,12 @@
 """A run that is killed and recovered ends as one left alone."""
 
+import os
 import random
 import resource
 import shutil
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -78,6 +81,25 @@ def test_the_latest_run_goes_on_for_more_episodes(tmp_path):
     cosim(tmp_path, "run", "--recover", "--episodes=5")
     (run,) = (tmp_path / "runs").iterdir()
     assert rows(run) == rows(tmp_path / "whole")
+
+
+def test_a_run_stored_in_format_2_and_its_policy_file_play_as_they_did(tmp_path):
+    """Never make these anew: they stand for what users have stored."""
+    need_modules("pandas")
+    shutil.copytree(ROOT / "tests/stored/format-2", tmp_path, dirs_exist_ok=True)
+    run = cb.load_run(tmp_path / "run")
+    assert (record(run.folder)["format"], run.rounds["status"].tolist()) == (2, ["merged"] * 6)
+    returns = run.episodes.groupby("phase")["return"].sum().to_dict()
+    assert returns == {"baseline": 33, "eval": 42, "train": 74}
+    cosim(tmp_path, "run", "--test", "--recover-from=run", "--out=tested")
+    assert [float(row["return"]) for row in rows(tmp_path / "tested")[:3]] == [16, 15, 13]
+    alone = {"COSIM_POLICY": str(ROOT / "tests/stored/policy-2.cosim"), "COSIM_SEED": "1178231680"}
+    command = [sys.executable, "model.py"]
+    played = subprocess.run(command, cwd=tmp_path, env=os.environ | alone, capture_output=True)
+    assert b"return of its nodes: 44\n" in played.stderr
+    before = rows(tmp_path / "run")
+    cosim(tmp_path, "run", "--recover", "--out=run", "--episodes=3")
+    assert rows(tmp_path / "run")[: len(before)] == before
 
 
 def test_a_run_stored_in_format_1_opens_whole(tmp_path):
