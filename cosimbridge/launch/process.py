@@ -23,9 +23,12 @@ _GUARDIAN = str(Path(__file__).with_name("guardian.py"))
 #: The module that builds our own libraries. It works in the cache, which has its own lock.
 LIBRARY_BUILDER = "cosimbridge.onboarding.library"
 _TAIL_LINES = 15
+# The most characters of a line. An error may list names, and end with its cure.
+_LINE, _ERROR_LINE = 300, 4000
 # How OMNeT++, ns-3, compilers, sanitizers and our client begin to tell of a fatal error.
 _CAUSE = re.compile(
     r'^<!> |^(assert failed|aborted)\. |^msg="|: (fatal )?error: |^==\d+==ERROR|two protobufs'
+    r"|^Invalid command-line argument"
 )
 # The guardian needs 2 s at the most. Longer means that it is stopped, or a process is unkillable.
 _CLOSE_SECONDS = 10.0
@@ -172,7 +175,8 @@ class Process:
         # A stack trace, or what is left of a build, may have come after the cause.
         if cause := next(filter(_CAUSE.search, every[:-_TAIL_LINES]), None):
             lines = [cause, "...", *lines]
-        safe = ["".join(c if c.isprintable() else " " for c in line)[:300] for line in lines]
+        cut = [line[: _ERROR_LINE if _CAUSE.search(line) else _LINE] for line in lines]
+        safe = ["".join(c if c.isprintable() else " " for c in line) for line in cut]
         return "\nIts last output:\n" + "\n".join(f"  | {s}" for s in safe) if safe else ""
 
 

@@ -110,6 +110,12 @@ def test_rule_14_a_crash_before_any_decision_is_relaunched(master_of, model, cra
     assert model.notes()[:3] == ["4"] * 3
 
 
+def test_rule_14_a_cause_is_shown_whole_though_a_help_text_follows(master_of):
+    cause = f"Invalid command-line argument: --{'x' * 400}=1"
+    with pytest.raises(cb.SimulatorError, match=cause):
+        master_of(f"print('{cause}' + 30 * '\\nhelp')\nos._exit(1)").reset()
+
+
 def test_rule_14_a_simulators_warnings_outlive_its_crash(master_of):
     line = "gym.result_dir.joinpath('warnings.txt').write_text('no such lane'); os._exit(3)"
     with pytest.warns(cb.CosimWarning, match="no such lane"):
