@@ -113,6 +113,13 @@ def test_a_network_under_veins_that_names_no_connection_gets_that_of_veins(tmp_p
     assert found(write(tmp_path / "mine", files))["-l"].endswith("libcosimbridge-veins.so")
 
 
+@pytest.mark.parametrize("home", ["simulations", "simulations/one"])
+def test_a_project_without_the_ides_files_has_its_sources_on_the_ned_path(tmp_path, found, home):
+    files = {"src/Host.ned": "import inet.node.Host;", f"{home}/omnetpp.ini": ""}
+    folder = write(tmp_path / "mine", files) / home
+    assert found(folder)["-n"] == "mine/simulations:mine/src:opt/inet/src"
+
+
 def test_simu5g_brings_inet_and_its_stock_script_is_left_out(tmp_path, found):
     files = {
         "run": "#!/bin/sh\n# why\nsimu5g $*\n",

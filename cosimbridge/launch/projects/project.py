@@ -17,10 +17,12 @@ class Project:
 
     def __init__(self, home: Path, lines: Mapping[str, str]) -> None:
         self.home, self._lines = home.resolve(), lines
-        self.root = next(filter(_is_root, (self.home, *self.home.parents)), self.home)
+        marked = next(filter(_is_root, (self.home, *self.home.parents)), None)
+        networks = None if marked else _beside_sources(self.home)
+        self.root = marked or (networks.parent if networks else self.home)
         #: Set if the ini file is one of a framework's own examples.
         self.inside = found if (found := Installed.at(self.root)).framework else None
-        listed = ned.listed_folders(self.root)
+        listed = [networks, self.root / "src"] if networks else ned.listed_folders(self.root)
         holding = [folder for folder in listed if self.home.is_relative_to(folder)]
         self._folders = (holding if self.inside else listed) + [self.home] * (not holding)
 
@@ -122,6 +124,19 @@ class Project:
 
 def _is_root(folder: Path) -> bool:
     return any(os.path.isfile(folder / name) for name in (".nedfolders", ".oppbuildspec"))
+
+
+def _beside_sources(home: Path) -> Path | None:
+    """The folder with the networks of a project in the IDE's layout, which has lost the IDE's
+    hidden files. Its sibling is src."""
+    if (home / "src").is_dir():
+        return None
+    script = home / "run"
+    is_named = script.is_file() and b"../src" in script.read_bytes()
+    for folder in (home, *home.parents):
+        if folder.name in ("simulations", "examples") or (folder == home and is_named):
+            return folder if any(folder.with_name("src").rglob("*.ned")) else None
+    return None
 
 
 def _tree_for(folder: Path, package: str) -> Path:
