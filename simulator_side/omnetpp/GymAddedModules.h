@@ -10,16 +10,35 @@
 #include "cosimbridge/omnetpp/GymHosts.h"
 #include "cosimbridge/omnetpp/GymNedNames.h"
 
-#if OMNETPP_VERSION >= 0x0600
-
 namespace cosim::opp {
+
+// Where our code is not loaded, OMNeT++ refuses an option. A parameter's line it would ignore, and
+// the results of the model's own rule would pass for the policy's.
+Register_PerRunConfigOption(CFGID_COSIM_POLICY, "cosim-policy", CFG_FILENAME, nullptr,
+                            "A file from `cosim export`, which decides if there is no master.");
+
+inline std::string policyOption()
+{
+    return omnetpp::getEnvir()->getConfig()->getAsFilename(CFGID_COSIM_POLICY);
+}
+
+#if OMNETPP_VERSION >= 0x0600
 
 /// A line such as *.nodes.hosts asks for a GymNodes of that name. So the model's files name no
 /// type of ours, and its other configs still run where our library is not loaded.
 class ModuleAdder final : public omnetpp::cISimulationLifecycleListener {
     void lifecycleEvent(omnetpp::SimulationLifecycleEventType type, omnetpp::cObject*) override
     {
-        if (type != omnetpp::LF_POST_NETWORK_SETUP) return;
+        if (type == omnetpp::LF_POST_NETWORK_SETUP) addModules();
+        if (type == omnetpp::LF_POST_NETWORK_FINISH && onlyMeasures_ && gym().hasMaster()) {
+            // An episode needs a node and a decision, and this one changes nothing.
+            gym().declare("network", Space::discrete(1), Space::discrete(1));
+            gym().decide("network", 0);
+        }
+    }
+
+    void addModules()
+    {
         omnetpp::cModule& network = *omnetpp::getSimulation()->getSystemModule();
         std::set<std::string> taken;
         bool hasConnection = false, hasNodes = false;
@@ -38,6 +57,15 @@ class ModuleAdder final : public omnetpp::cISimulationLifecycleListener {
             add("org.cosimbridge.GymNodes", parts[1], network);
             taken.insert(parts[1]);
             hasNodes = true;
+        }
+        onlyMeasures_ = !hasConnection && hasNodes;
+        walk(network, [this](omnetpp::cModule& module) {
+            if (dynamic_cast<GymModule::Extension*>(&module) && *module.par("hosts").stringValue())
+                onlyMeasures_ = false;
+        });
+        if (!policyOption().empty() && !hasConnection && (!hasNodes || onlyMeasures_)) {
+            throw omnetpp::cRuntimeError("cosim-policy has no effect, since no host decides; "
+                                         "extend the config that has the line *.nodes.hosts");
         }
         if (hasConnection || !hasNodes) return;
         const char* const forVeins = "org.cosimbridge.VeinsGymConnection";
@@ -60,8 +88,11 @@ class ModuleAdder final : public omnetpp::cISimulationLifecycleListener {
         module->finalizeParameters();
         module->buildInside();
     }
+
+    /// The network has metrics, and no host that decides.
+    bool onlyMeasures_ = false;
 };
 
-} // namespace cosim::opp
-
 #endif
+
+} // namespace cosim::opp

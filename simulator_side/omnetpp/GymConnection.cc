@@ -250,8 +250,10 @@ void GymModule::begin()
     if (const auto given = par("cosimSeed").intValue(); given >= 0)
         seed = static_cast<std::uint32_t>(given);
     const char* seedSet = omnetpp::getEnvir()->getConfigEx()->getVariable("seedset");
+    const std::string policy = par("policy").stdstringValue();
     current->connect(par("address").stdstringValue(), patience < 0 ? Seconds() : patience,
-                     par("policy").stdstringValue(), seed, seedSet ? std::atol(seedSet) : 0);
+                     policy.empty() ? policyOption() : policy, seed,
+                     seedSet ? std::atol(seedSet) : 0);
     // Some models draw from C's generators, which would give the same numbers in every episode.
     if (current->hasMaster() || seed) {
         std::srand(current->seed());

@@ -14,7 +14,8 @@ simple GymConnection
         string address = default("");
         // How long to wait for a master that is not listening yet; negative for ever.
         double connectTimeout @unit(s) = default(60s);
-        // A file from `cosim export`, which decides if there is no master. Empty for COSIM_POLICY.
+        // A file from `cosim export`, which decides if there is no master. Empty for the option
+        // cosim-policy, or else COSIM_POLICY.
         string policy = default("");
         // Spaces as JSON, for nodes that appear too late to declare their own. Single quotes
         // will do: "{'car[*]': {'observation': {'type': 'Box', 'low': 0, 'high': 1, 'shape': [2]},

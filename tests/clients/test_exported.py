@@ -83,8 +83,7 @@ def test_opp_runall_gives_the_figures_of_the_test_with_no_python(request, tmp_pa
     with (tmp_path / "scenario.ini").open("a") as scenario:
         scenario.write(CARS)
     expected = train_test_and_export(tmp_path)
-    with (tmp_path / "omnetpp.ini").open("a") as ini:
-        ini.write(config)
+    (tmp_path / "trained.ini").write_text(config)
     (programs := tmp_path / "bin").mkdir()
     for found in filter(None, map(shutil.which, ["make", "sh", "echo", "sumo"])):
         (programs / Path(found).name).symlink_to(found)

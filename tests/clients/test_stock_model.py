@@ -1,6 +1,7 @@
 """A model that is written as OMNeT++'s samples are, and was built without us, runs as it is."""
 
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.agents import play_group
-from support.cli import cosim
+from support.cli import cosim, rows
 from support.exports import figures_of_test, printed_figures
 from support.ready import rewards, seen
 
@@ -186,3 +187,38 @@ def test_the_command_that_export_prints_plays_the_test_with_no_python(load):
     done = subprocess.run(command, shell=True, cwd="/", env=bare, capture_output=True, text=True)
     assert "took 8 of 8 decisions" in done.stderr
     assert [printed_figures(done.stderr)] == list(figures_of_test(folder / "tested").values())
+    without_us = re.sub(r"-l \S+libcosimbridge-omnetpp.so", "", command)
+    done = subprocess.run(without_us, shell=True, capture_output=True, text=True)
+    assert done.returncode
+    assert "option: cosim-policy" in done.stdout + done.stderr
+
+
+def test_a_policy_for_a_config_with_no_hosts_is_refused(load):
+    with pytest.raises(cb.SimulatorError, match="cosim-policy has no effect"):
+        episode(load(parameters={"cosim-policy": "p.cosim"}, config="Alone"))
+
+
+def test_metrics_need_no_hosts(load):
+    ini = 'warmup-period = 1s\n*.nodes.metrics = {n: "count(server.done)"}'
+    folder = load(f"[Config Only]\nextends = Alone\n{ini}").folder
+    cosim(folder, "run", "omnetpp.ini", "--config=Only", "--policy=simulator", "--out=a")
+    assert {(row["name"], float(row["mean"])) for row in rows(folder / "a", "metrics")} == {
+        ("n", 4)
+    }
+
+
+def test_a_long_error_keeps_its_end(load):
+    with pytest.raises(cb.SimulatorError, match="it has: done, first, never, plain, second"):
+        episode(load(f'*.nodes.reward = "count({"x" * 300})"'))
+
+
+def test_a_project_that_has_lost_the_ides_files_runs_by_its_script(load):
+    root = load().folder.parent
+    (root / "servers").rename(root / "src")
+    home = (root / "model").rename(root / "runs here")
+    ini = home / "omnetpp.ini"
+    ini.write_text(ini.read_text().replace("ned-path = .;../servers\n", ""))
+    (home / "run").write_text("#!/bin/sh\nopp_run -l ../src/servers -n .:../src $*\n")
+    (home / "run").chmod(0o755)
+    sections = {"simulator": {"kind": "omnetpp", "config": "Learn"}}
+    assert rewards(episode(cb.Scenario.from_dict(sections, home))) == [2, 2]

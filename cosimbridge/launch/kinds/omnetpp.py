@@ -2,9 +2,9 @@
 
 import contextlib
 import copy
+import json
 import re
 import secrets
-import shlex
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -48,6 +48,7 @@ class OmnetppLauncher(Launcher):
         self._run = self.settings.run
         #: False if each repetition is a condition of its own.
         self._picks_repetition = True
+        self._more: dict[str, str] = {}
         self._model: Model | None = None
 
     def model(self) -> Model:
@@ -70,7 +71,7 @@ class OmnetppLauncher(Launcher):
         settings, parameters = self.settings, self.scenario.parameters
         options = ConfigOptions(settings.ini, self._entries(), parameters)
         overrides = _QUIET | parameters | options.seeds(launch.seed) | options.result_files()
-        overrides |= options.clock_limits()
+        overrides |= options.clock_limits() | self._more
         overrides["seed-set"] = str(launch.seed)
         several = ", ".join(dict.fromkeys(name for _, name in options.iterations()))
         if several and "run" not in self.scenario.to_dict()["simulator"]:
@@ -99,11 +100,13 @@ class OmnetppLauncher(Launcher):
         )
 
     def command_with_policy(self, policy: Path, seed: int) -> str:
+        alone = copy.copy(self)
+        alone._more = {"cosim-policy": json.dumps(str(policy.absolute()), ensure_ascii=False)}
         with tempfile.TemporaryDirectory(prefix="cosim-") as folder:
-            made = self.prepare(Launch("", secrets.token_hex(), seed, Path(folder)))
+            made = alone.prepare(Launch("", secrets.token_hex(), seed, Path(folder)))
         for path in made.temporary:
             remove(Path(path))
-        return f"(export COSIM_POLICY={shlex.quote(str(policy.absolute()))} && {made.by_hand})"
+        return made.by_hand
 
     def _entries(self) -> list[tuple[str, str]]:
         path = self.scenario.folder / self.settings.ini
