@@ -31,6 +31,8 @@ class Agent:
         self._seed = _seed_of(self.name, seed)
         self.host = open_host(self.settings, folder, self.who)
         self._take(assignment.spaces)
+        #: Its nodes' own spaces, if it is padded to larger ones.
+        self.declared = assignment.declared
         self.state_space = assignment.state_space
         self.is_class = True
         self.methods: frozenset[str] = frozenset()
@@ -93,6 +95,10 @@ class Agent:
                 f"{self.settings.policy} in [agent.{self.settings.name}] is a function, which "
                 "plays one fixed node; for nodes that share a policy or come and go, write a class"
             )
+        # Without weights to federate, a node's own policy needs no padding.
+        if self.declared and not self.assignment.shared and not self.host.call("can_learn"):
+            self._take(self.declared[self.name])
+            self.declared = {}
 
     def build(self) -> None:
         spaces = self._written_spaces()

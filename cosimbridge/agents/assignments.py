@@ -8,6 +8,7 @@ from cosimbridge.errors import ScenarioError
 from cosimbridge.nodes import Pattern, natural_key
 from cosimbridge.policies.padding import common_spaces
 from cosimbridge.settings.agent import AgentSettings
+from cosimbridge.settings.federation import FederationSettings
 from cosimbridge.wire.catalog import Catalog, Spaces
 from cosimbridge.wire.spaces import Space
 
@@ -63,9 +64,9 @@ class PolicyMap:
         catalog: Catalog,
         only: Pattern | None = None,
         *,
-        federated: bool = False,
+        federation: FederationSettings | None = None,
     ) -> None:
-        self._federated = federated
+        self._federation = federation
         self.catalog, self._only = catalog, only
         self._agents = [(agent, Pattern(agent.nodes)) for agent in agents or [DEFAULT_AGENT]]
         self.assignments: list[Assignment] = []
@@ -122,23 +123,29 @@ class PolicyMap:
         if agent.share or agent.control == "joint":
             spaces, declared = _one_for_all(agent, reach)
             return [Assignment(agent, agent.name, fixed, open_ended, spaces, state, declared)]
-        common = None
-        if self._federated and len({each.key for each in reach.values()}) > 1:
+        clients = {name: own for name, own in reach.items() if self._may_be_client(name)}
+        padded = {}
+        if len({own.key for own in clients.values()}) > 1:
             # If they cannot be padded, the federation says so, should they be its clients.
             with contextlib.suppress(ValueError):
-                common = common_spaces(list(reach.values()))
+                padded = dict.fromkeys(clients, common_spaces(list(clients.values())))
         return [
             Assignment(
                 agent,
                 name,
                 (name,) if name in fixed else (),
                 () if name in fixed else (name,),
-                common or reach[name],
+                padded.get(name, reach[name]),
                 state,
-                {name: reach[name]} if common else {},
+                {name: reach[name]} if name in padded else {},
             )
             for name in (*fixed, *open_ended)
         ]
+
+    def _may_be_client(self, name: str) -> bool:
+        if self._federation and self._federation.clients:
+            return Pattern(self._federation.clients).overlaps(Pattern([name]))
+        return bool(self._federation) and name in self.catalog.fixed
 
     def declared(self, node: str) -> str:
         """A fixed node itself, or else the open-ended pattern that declares it."""

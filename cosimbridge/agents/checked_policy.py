@@ -76,6 +76,9 @@ class CheckedPolicy:
         self._target, self._who = load_policy(policy, Path(folder)), who
         return inspect.isclass(self._target)
 
+    def can_learn(self) -> bool:
+        return hasattr(self._target, "observe")
+
     def build(self, spaces: Sequence[bytes], seed: int, options: dict[str, Any]) -> list[str]:
         """`spaces` are of the observation, the action and any state. Returns as `use` does."""
         self._recipe = spaces, options

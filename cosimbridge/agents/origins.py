@@ -40,7 +40,7 @@ class PolicyOrigin:
     def of(cls, agent: Agent) -> Self:
         nodes = [*agent.assignment.fixed, *agent.assignment.open_ended]
         facts = agent.trained, agent.federated, agent.state_space, agent.drawing
-        return cls(nodes, agent.spaces, *facts, padded=bool(agent.assignment.declared))
+        return cls(nodes, agent.spaces, *facts, padded=bool(agent.declared))
 
     def shares_nodes(self, agent: Agent) -> bool:
         return not set(self.nodes).isdisjoint(PolicyOrigin.of(agent).nodes)

@@ -88,7 +88,7 @@ class ExportArguments:
         catalog = ask_simulator(scenario, seed)
         if only:
             select(catalog, only)
-        policy_map = PolicyMap(scenario.agents, catalog, only, federated=bool(scenario.federation))
+        policy_map = PolicyMap(scenario.agents, catalog, only, federation=scenario.federation)
         networks = _restore(policy_map, scenario, seed, checkpoint)
         message, groups = _gather(networks)
         _add_rules(message, policy_map, scenario, only, groups)
@@ -216,10 +216,10 @@ def _restore(
 def _networks_of(agent: Agent) -> Iterator[tuple[Assignment, pb.ExportedPolicy]]:
     """A padded policy gives one for each size, since a file holds a node's own spaces."""
     whole, message = agent.assignment, _network_of(agent)
-    if not whole.declared:
+    if not agent.declared:
         yield whole, message
-    for own in dict.fromkeys(whole.declared.values()):
-        names = [name for name, spaces in whole.declared.items() if spaces is own]
+    for own in dict.fromkeys(agent.declared.values()):
+        names = [name for name, spaces in agent.declared.items() if spaces is own]
         fixed = tuple(name for name in names if name in whole.fixed)
         open_ended = tuple(name for name in names if name not in fixed)
         part = replace(whole, name=names[0], fixed=fixed, open_ended=open_ended)

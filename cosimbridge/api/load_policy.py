@@ -37,9 +37,7 @@ class LoadedPolicy:
     def __init__(self, agent: Agent, node: str, checkpoint: Path | None) -> None:
         self._agent, self._node = agent, agent.name if agent.joint else node
         self._episode, self._begun = 0, set[tuple[Any, str]]()
-        self._paddings = {
-            name: Padding(own, agent.spaces) for name, own in agent.assignment.declared.items()
-        }
+        self._paddings = {name: Padding(own, agent.spaces) for name, own in agent.declared.items()}
         #: The object of the policy's own class, for its weights and other methods.
         self.unwrapped: Any = agent.host.checked.policy
         #: Where it came from. None in a test of policies that do not learn.
@@ -193,7 +191,7 @@ def _from_simulator(scenario: Scenario, seed: int, only: Pattern | None, node: s
             catalog.find(name)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    policy_map = PolicyMap(scenario.agents, catalog, only, federated=bool(scenario.federation))
+    policy_map = PolicyMap(scenario.agents, catalog, only, federation=scenario.federation)
     if found := policy_map.assignment_of(name):
         return found
     raise UsageError(f"no agent of the scenario has {node}")

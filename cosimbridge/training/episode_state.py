@@ -88,7 +88,7 @@ class EpisodeState:
             agent, info = agents[node], result.infos[node]
             ends = result.terminations[node], result.truncations[node]
             if agent and not agent.joint:
-                if agent.assignment.declared:
+                if agent.declared:
                     padding = self._padding(agent, node)
                     observation, info = padding.observation(observation), padding.info(info)
                 elif agent.spaces is not agent.assignment.spaces:
@@ -194,12 +194,12 @@ class EpisodeState:
                 pending[2] = taken
                 pending[1].update({"forced_action": taken} if forced else {})
             return
-        if agent.assignment.declared:
+        if agent.declared:
             action = self._padding(agent, node).nodes_action(action)
         data = self.actions[node] = encode_action(self._catalog, node, action)
         if pending := self._open.get(node):
             pending[2] = self._taken(node, data, pending[1])
-            if agent.assignment.declared:
+            if agent.declared:
                 pending[2] = self._padding(agent, node).policys_action(pending[2])
             elif agent.spaces is not agent.assignment.spaces:
                 pending[2] = reordered(agent.spaces.action_space, pending[2])

@@ -177,8 +177,7 @@ class _RunSetup:
             share_catalog([master for master in masters if isinstance(master, MasterEnv)])
         for master in masters:
             backend_of(master).results()
-        federated = bool(scenario.federation)
-        self.policy_map = PolicyMap(scenario.agents, catalog, only, federated=federated)
+        self.policy_map = PolicyMap(scenario.agents, catalog, only, federation=scenario.federation)
         agents = []
         for assignment in self.policy_map.assignments:
             if assignment.agent.policy != "remote":

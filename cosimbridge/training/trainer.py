@@ -33,6 +33,7 @@ from cosimbridge.training.episode_runner import (
 )
 from cosimbridge.training.job import EpisodeOutcome, Evaluation, Watcher
 from cosimbridge.training.recorder import Recorder
+from cosimbridge.wire.spaces import Space
 
 log = logging.getLogger("cosimbridge")
 
@@ -133,7 +134,6 @@ class Trainer:
         for agent in self.agents:
             if "why_untrained" in agent.methods and not (self.rounds and agent.federated):
                 if why := agent.host.call("why_untrained"):
-                    self.save()
                     raise ScenarioError(
                         f"{agent.who} has made no update, so it has learned nothing: {why}. "
                         "Train for more episodes, or change that option"
@@ -327,7 +327,7 @@ class Trainer:
             if policy != "constant":
                 yield policy, policy, {}
                 continue
-            actions = constant_actions([agent.assignment.spaces.action_space for agent in team])
+            actions = constant_actions([space for agent in team for space in _action_spaces(agent)])
             if not actions:
                 log.warning(
                     "the constant baselines are left out: they need actions that all these nodes "
@@ -360,6 +360,14 @@ class Trainer:
         saving.save_agents(checkpoint, self.agents)
         if self.rounds:
             self.rounds.save(checkpoint)
+
+
+def _action_spaces(agent: Agent) -> list[Space]:
+    """Those that a constant action must lie in, if it is to take the agent's place."""
+    assignment = agent.assignment
+    own = [spaces.action_space for spaces in assignment.declared.values()]
+    common = assignment.spaces.action_space
+    return own if own and not (assignment.shared and common.shape) else [common]
 
 
 def _check_condition(played: EpisodeRecord) -> None:

@@ -114,10 +114,27 @@ gym.end_episode(time=40, truncated=True)
 @pytest.mark.long
 @pytest.mark.parametrize("way", ["share = yes", "[federation]"])
 def test_routers_of_different_degree_have_one_policy(tmp_path, way):
-    run = train(tmp_path, ROUTERS, way, "episodes = 5\neval_episodes = 1")
+    run = train(tmp_path, ROUTERS, way, "episodes = 5\neval_episodes = 1\nbaselines = constant")
+    assert {row["baseline"] for row in rows(run)} == {"", "constant 0", "constant 1"}
     assert (drawing(run), list(returns(run).values())) == ({False}, [120])
     if way == "share = yes":
         assert assert_all_play_alike(run) == 120
+
+
+@pytest.mark.long
+def test_a_rule_beside_a_federation_keeps_each_nodes_own_spaces(tmp_path):
+    rule = """
+    class Shortest:
+        def __init__(self, observation_space, action_space, *, seed):
+            pass
+
+        def act(self, decisions, *, explore):
+            return [len(d.observation) - 1 - d.observation[::-1].argmin() for d in decisions]
+    """
+    rest = "[agent.b]\nnodes = r[0..1]\npolicy = rule.py:Shortest\n"
+    rest += LEARNER.format("[federation]", "episodes = 1")
+    cb.run(write_scenario(tmp_path, rest, ROUTERS, rule=rule), out=tmp_path / "a")
+    assert [row["return"] for row in rows(tmp_path / "a")][:2] == ["40.0"] * 2
 
 
 def test_padding_fills_observations_masks_choices_and_cuts_actions():
@@ -176,6 +193,8 @@ def test_a_run_in_which_a_learner_makes_no_update_fails_and_says_why(tmp_path):
     with pytest.raises(cb.ScenarioError, match=r"no update.*300 transitions, and needs 500"):
         train(tmp_path, WEATHER, options)
     assert (record(tmp_path / "a")["status"], returns(tmp_path / "a")) == ("failed", {})
+    with pytest.raises(cb.ScenarioError, match="no update"):
+        cb.run(out=tmp_path / "a", recover=True)
 
 
 @pytest.mark.long
