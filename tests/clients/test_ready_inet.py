@@ -43,9 +43,10 @@ def test_the_inet_tutorial(tmp_path, examples):
 
     first, second = folder / "first", folder / "second"
     learned, random = returns(first, ""), returns(first, "random")
-    assert len(learned) == 5
+    assert len(learned) == 3
     assert not learned.keys() & {row["seed"] for row in rows(first) if row["phase"] == "train"}
-    assert all(learned[seed] > random[seed] for seed in learned)
+    for baseline in (random, *(returns(first, f"constant {i}") for i in range(3))):
+        assert all(learned[seed] > baseline[seed] for seed in learned)
     assert [row["return"] for row in rows(first)] == [row["return"] for row in rows(second)]
     assert rows(first, "metrics") == rows(second, "metrics")
     assert (first / "report/report.html").exists()

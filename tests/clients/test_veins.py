@@ -150,7 +150,9 @@ def test_the_veins_tutorial(veins_installed, tmp_path, examples):
     need_modules("pandas", "matplotlib")
     install, init, check, federation, train, draw = examples
     assert "pip install '.[report]'" in install  # test_installed.py has the fresh environments.
-    train = changed(train, {"eval_episodes=10": "eval_episodes=2 --episodes 2"})
+    train = changed(
+        train, {"eval_episodes=10": "eval_episodes=1 --episodes 2 --set run.baselines=simulator"}
+    )
     steps = [commands(init), commands(check), f"echo '{federation}' >> scenario.ini"]
     script = "\n".join([*steps, commands(train), commands(draw)])
     assert "No problems" in run_confined([*SHELL, script], cwd=tmp_path, timeout=550)

@@ -125,9 +125,12 @@ def test_the_python_tutorial(tmp_path, examples):
     install, model, scenario, check, train, draw = examples
     assert "pip install '.[report]'" in install  # test_install.py has the fresh environments.
     (tmp_path / "rates.py").write_text(model)
-    (tmp_path / "scenario.ini").write_text(changed(scenario, {"= 20": "= 6", "= 5": "= 2"}))
+    (tmp_path / "scenario.ini").write_text(
+        changed(scenario, {"= 10": "= 5", "eval_episodes = 5": "eval_episodes = 1"})
+    )
     shell(tmp_path, "\n".join(map(commands, (check, train, draw))))
     run = cb.load_run(tmp_path / "first")
     returns = run.episodes.query("phase != 'train'").groupby("policy")["return"].mean()
+    assert returns.idxmax() == "actor-critic"
     assert returns["actor-critic"] > 1.2 * returns["simulator"] > 1.2 * returns["random"]
     assert (tmp_path / "first/report/learning.png").exists()

@@ -77,7 +77,7 @@ def test_the_corridors_study_compares_four_methods(tmp_path, examples):
     copy_checkout(tmp_path)
     shorten_corridor(tmp_path / "scenarios/corridor")
     plan = tmp_path / "scenarios/corridor/study.ini"
-    shorter = {"201..210": "1..2", "episodes = 3": "episodes = 1"}
+    shorter = {"201..210": "1..2", "episodes = 3": "episodes = 1", ", constant": ""}
     plan.write_text(changed(plan.read_text(), shorter))
     shell(tmp_path, changed(script, {"--processes 2": "--processes 2 --no-report"}))
     with (tmp_path / "runs/study/summary.csv").open() as file:

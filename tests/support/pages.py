@@ -71,7 +71,7 @@ def shorten_highway(folder):
     path = folder / "scenario.ini"
     shorter = {
         "duration = 60": "duration = 2",
-        "episodes = 30": "episodes = 2",
+        "episodes = 10": "episodes = 2",
         "eval_episodes = 5": "eval_episodes = 1",
     }
     path.write_text(changed(path.read_text(), shorter))
@@ -79,7 +79,7 @@ def shorten_highway(folder):
 
 def shorten_corridor(folder):
     path = folder / "scenario.ini"
-    shorter = {"duration = 5": "duration = 1", "episodes = 20": "episodes = 2"}
+    shorter = {"duration = 5": "duration = 1", "episodes = 10": "episodes = 2"}
     path.write_text(changed(path.read_text(), shorter))
 
 
