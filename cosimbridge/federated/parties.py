@@ -62,6 +62,8 @@ class Sender:
     #: All its weights as of its start, if there is a proximal term.
     anchor: Weights | None = None
     has_learned: bool = False
+    #: Under gossip, a neighbour's update has reached it.
+    has_heard: bool = False
     has_left: bool = False
 
     def restart(self, version: Version, samples: int) -> None:

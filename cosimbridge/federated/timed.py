@@ -324,6 +324,9 @@ class TimedFederation(BaseFederation):
             return
         if not is_whole:
             weights = only(weights, self._personal)
+        elif self._has_strategy and not client.has_heard:
+            # Or else learning would build up over the episodes with no network at all.
+            weights |= client.start.version.weights
         elif self.private:
             part = Participation(client=client.name, status="", samples=client.samples)
             own = self.collect(client, part, for_itself=True)

@@ -122,6 +122,14 @@ def test_rule_24_under_gossip_a_new_vehicle_gets_the_last_model_of_an_earlier_on
         assert set(each["shared"]) == {(1, 1), (3, 3)}
 
 
+def test_rule_19_gossip_in_which_nothing_arrives_hands_no_learning_on(play):
+    cut = {"federation.topology": "gossip", "federation.bandwidth": "1kbps", "run.episodes": 2}
+    folder = play(CARS | cut | {"federation.deadline": "1ms"})
+    assert "merged" not in {row["status"] for row in rows(folder, "rounds")}
+    assert acted_on(folder, "train")["shared"] == [(0, 1), (0, 3)] * 12
+    assert set(acted_on(folder, "eval")["shared"]) == {(0, 0)}
+
+
 @pytest.mark.parametrize(
     "keys",
     [

@@ -49,6 +49,7 @@ class Gossip(Topology):
     def merge(self, receiver: Receiver, updates: list[Update]) -> None:
         federation = self._federation
         client = federation.living[receiver.name]
+        client.has_heard |= bool(updates)
         part = Participation(client=client.name, status="", samples=client.samples)
         own = federation.collect(client, part, for_itself=True)
         # No model is ahead of another here, so only one that is late counts less.
