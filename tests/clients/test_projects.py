@@ -47,7 +47,7 @@ def test_a_new_project_builds_and_one_seed_gives_one_table(request, tmp_path, ki
         assert {"terminated", "truncated"} <= ends
         assert_agreement(cb.load_run(tmp_path / "a"))
     else:
-        keys = ["federation.period=0.1s", "simulator.parameters.duration=0.5", "run.episodes=1"]
+        keys = ["federation.period=0.4s", "simulator.parameters.duration=1.2", "run.episodes=1"]
         sets = [f"--set={key}" for key in keys]
         cosim(tmp_path, "run", "p/federation.ini", *SHORT[1:], *sets, "--out=c")
         fates = {(row["kind"], row["status"]) for row in rows(tmp_path / "c", "transfers")}
