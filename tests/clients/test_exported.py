@@ -49,7 +49,7 @@ def test_each_client_plays_the_file_unless_it_has_a_master(
     said = subprocess.check_output(words, cwd=folder, stderr=subprocess.STDOUT, text=True)
     # One decision is forced, and one is that of n[1].
     assert f"{path} took 3 of 5 decisions" in said
-    assert printed_figures(said) == {"return": 0.25 + 2 + 30 + 2}
+    assert printed_figures(said) == {"return": 0.25 + 2 + 30 + 2, "level": 2}
 
 
 def train_test_and_export(folder):

@@ -35,7 +35,8 @@ def test_a_model_with_a_handler_runs_under_a_master_that_grants_no_transfers(
     case, client, monkeypatch
 ):
     # Such a master refuses a request that says anything of the network.
-    monkeypatch.setattr(dialect, "TRANSFERS", "something else")
+    for capability in ("TRANSFERS", "TRAFFIC"):
+        monkeypatch.setattr(dialect, capability, "something else")
     master = case(client, "transfers")
     assert [len(life) for life in play_group(master).values()] == [3, 2]
     assert not master.network.has_handler

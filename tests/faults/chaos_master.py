@@ -157,8 +157,8 @@ def main():
             counts += episode(master, server.address, near, far, fault, point)
             counts[fault or "none"] += 1
             longest = max(longest, time.monotonic() - began)
-            # Only the guardian of the master's own folder stays.
-            eventually(lambda: len(marked(mark)) == 1, DEADLINE)
+            # Only the guardians of the master's and the server's own folders stay.
+            eventually(lambda: len(marked(mark)) == 2, DEADLINE)
         far.close()
     print(json.dumps({**counts, "longest": round(longest, 1)}))
 

@@ -67,6 +67,8 @@ def messages(kind, depth=4):
         many = many and not hasattr(getattr(kind(), field.name), "SerializeToString")
         one = st.deferred(_later(value, field))
         fields[field.name] = st.lists(one, max_size=2) if many else one
+        if field.message_type and field.message_type.GetOptions().map_entry:
+            fields[field.name] = fields[field.name].map(lambda all: {e.key: e.value for e in all})
     return st.fixed_dictionaries({}, optional=fields).map(lambda given: kind(**given))
 
 

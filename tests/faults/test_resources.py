@@ -94,7 +94,7 @@ def test_a_replay_memory_that_the_system_refuses(model):
         most = psutil.Process().memory_info().vms + 2**30
         resource.setrlimit(resource.RLIMIT_AS, (most, most))
         try:
-            Memory(64, 8, 20_000).add({"row": np.zeros(250_000)}, np.random.default_rng(0))
+            Memory(20_000).add({"row": np.zeros(250_000)})
         except cb.ScenarioError as error:
             print(error)
     """
@@ -106,9 +106,9 @@ def test_replay_memories_that_will_not_fit_together_warn_once(caplog):
     capacity = psutil.virtual_memory().total // 8000 // 10
 
     def fill(count):
-        memories = [Memory(64, 8, capacity) for _ in range(count)]
+        memories = [Memory(capacity) for _ in range(count)]
         for memory in memories:
-            memory.add({"row": np.zeros(1000)}, np.random.default_rng(0))
+            memory.add({"row": np.zeros(1000)})
 
     fill(6)
     fill(6)

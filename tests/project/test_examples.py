@@ -23,6 +23,9 @@ pytestmark = [pytest.mark.long, pytest.mark.timeout(400)]
 
 RSUS = [f"rsu[{i}]" for i in range(4)]
 
+# Long enough for each RSU to make an update.
+SHORT = ["--episodes=2", "--seed=0", "--set=simulator.parameters.duration=12"]
+
 
 def trained(run, policy):
     """The nodes that had this policy in the run's second episode."""
@@ -74,7 +77,7 @@ def test_an_sb3_policy_trains_from_its_scenario(tmp_path, examples):
     (scenario,) = examples
     cosim(tmp_path, "init", ".")
     (tmp_path / "scenario.ini").write_text(scenario)
-    cosim(tmp_path, "run", ".", "--episodes=2", "--set=simulator.parameters.duration=5", "--out=a")
+    cosim(tmp_path, "run", ".", *SHORT, "--out=a")
     assert sorted(set(trained(tmp_path / "a", "sb3-ppo"))) == RSUS
 
 
@@ -83,8 +86,7 @@ def test_simulators_that_connect_by_themselves_train_a_policy(tmp_path, examples
     scenario, command = examples
     cosim(tmp_path, "init", "scenarios/highway")
     (tmp_path / "scenario.ini").write_text(changed(scenario, {":5555": ":0"}))
-    short = ["--episodes=2", "--set=simulator.parameters.duration=5"]
-    with started(tmp_path, "run", ".", *short, "--out=a") as run:
+    with started(tmp_path, "run", ".", *SHORT, "--out=a") as run:
         port = line_with(run, "COSIM_ADDRESS").rpartition(":")[2]
         shell(tmp_path, changed(command, {"5555": port}))
         assert run.wait(60) == 0
