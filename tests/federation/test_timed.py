@@ -252,21 +252,21 @@ def test_after_a_handover_the_weights_travel_in_place_of_a_difference(compress):
 def test_in_gossip_a_client_averages_with_what_has_reached_it():
     world = World("abc", topology="gossip")
     world.join("car")
-    world.near = {"a": "b R1", "b": "a c", "c": "b"}
+    world.near = {"a": "b R1", "b": "a c", "c": "b car"}
     world.learn(a=2, b=4, c=12, car=22)
     world.at(10).deliver(lose=[("b", "c")])
-    assert world.values(["a", "b", "c", "car"]) == [3, 6, 12, 22]
+    assert world.values(["a", "b", "c", "car"]) == [3, 6, 12, 17]
     world.leave("car")
     world.join("new")
     assert world.values(["new"]) == [0]
     world.finish()
-    assert world.federation.figures == {"model_spread": pytest.approx(np.std([3, 6, 12, 22, 0]))}
+    assert world.federation.figures == {"model_spread": pytest.approx(np.std([3, 6, 12, 17, 0]))}
     assert Moments.read(world.clients["a"].weights, "normalizer") == Moments(2, 3, 1)
     assert {each[3] for each in world.sent} == {"update"}
     world.begin()
     for name in (later := [f"car{i}" for i in range(12)]):
         world.join(name)
-    assert (set(world.values(later)), world.values("abc")) == ({0, 22}, [3, 6, 12])
+    assert (set(world.values(later)), world.values("abc")) == ({0, 17}, [3, 6, 12])
 
 
 def test_at_the_episodes_end_the_open_round_merges_what_has_arrived():
