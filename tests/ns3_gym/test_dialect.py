@@ -44,7 +44,7 @@ def test_the_bytes_are_those_of_the_protocol(simulation):
 def test_the_time_limit_truncates_with_its_own_observation_and_reward(simulation):
     steps = played(simulation, action=3)
     assert [(o.tolist(), *rest) for o, *rest, _ in steps] == [
-        ([0], None, False, False),
+        ([2**31 % 100], None, False, False),  # From the seed.
         ([1], 1.5, False, False),
         ([2], 2.5, False, False),
         ([3], 3.5, False, True),
@@ -81,7 +81,7 @@ def test_each_episode_has_its_seed_and_a_stop_lets_the_simulation_wind_up(simula
     for seed, ((port, *flags), run) in zip(seeds, simulation.notes[::2], strict=True):
         assert port.startswith("--openGymPort=")
         assert (flags, run) == (
-            [f"--simSeed={seed}", "--simTime=20", "--name=a b"],
+            [f"--simSeed={seed or 2**31}", "--simTime=20", "--name=a b"],
             f"RngRun={seed}",
         )
 
