@@ -13,6 +13,8 @@ pytestmark = [pytest.mark.long, pytest.mark.timeout(300)]
 def project(folder):
     cosim(folder.parent, "init", folder)
     shorten_highway(folder)
+    with (folder / "scenario.ini").open("a") as scenario:  # As the page says, for the same run.
+        scenario.write("\n[agent.rsus.options]\nplay = drawn\n")
     return folder
 
 
