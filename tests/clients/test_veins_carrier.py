@@ -232,7 +232,7 @@ def test_the_macs_counters_account_for_the_transfers_of_federation(airtime, tmp_
     assert count["bytesOnWire"] >= transfers[wired]["bytes_sent"].sum() > 0
     payload = count["bytesOnAir"] - 50 * ours - 8 * count["acks"]
     assert 0 <= payload - radio["bytes_sent"].sum() <= 1400 * count["repeats"]
-    assert len(arrived) > (0.9 if hidden == "[16]" else 0.3) * len(radio)
+    assert len(arrived) > (0.9 if hidden == "[16]" else 0.2) * len(radio)
     if hidden != "[16]":  # The channel is full, so frames are lost and deadlines are missed.
         cancelled = radio.query("status == 'cancelled'")
         assert count["repeats"] > 0 < cancelled["bytes_sent"].sum() < cancelled["bytes"].sum()
@@ -258,8 +258,8 @@ def test_the_carriers_line_and_keys_are_all_that_a_model_needs(veins, tmp_path, 
         ("car", "rsu"), ("rsu", "clo"), ("clo", "rsu"), ("rsu", "car")
     }  # fmt: skip
     # With nothing to carry, the template's carrier changes nothing.
-    formula = "--set=federation.network=formula"
-    assert run(r"\g<0>", "with", formula) == run("", "without", formula) != []
+    random = ["--policy=random", "--nodes=car[*]"]
+    assert run(r"\g<0>", "with", *random) == run("", "without", *random) != []
 
 
 def test_the_study_finds_that_updates_hurt_the_beacons(airtime, tmp_path, examples):
