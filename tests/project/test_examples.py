@@ -72,6 +72,7 @@ def test_the_scenario_of_the_reference_runs(tmp_path, examples):
     assert trained(tmp_path / "a", "actor-critic") == RSUS
 
 
+@pytest.mark.slow
 def test_an_sb3_policy_trains_from_its_scenario(tmp_path, examples):
     need_modules("stable_baselines3")
     (scenario,) = examples

@@ -95,7 +95,7 @@ print(aggregate_arrayrecords(records, "n")["w"].numpy().tolist())
 RUN = "[run]\nepisodes = 6\nseed = 0\neval_every = 2\neval_episodes = 1\n[federation]\n"
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_fedprox_with_mu_0_is_fedavg_wherever_the_clients_run(tmp_path):
     scenario = write_scenario(tmp_path, LIKELIEST + RUN + "episodes_per_round = 2\nfraction = 0.6")
     ways = {

@@ -156,7 +156,8 @@ def test_external_simulators_feed_one_policy_which_learns_from_forced_actions(tm
     (tmp_path / "s.ini").write_text(
         "[simulator]\nkind = external\naddress = tcp://127.0.0.1:0\nmax_concurrent = 2\n"
         "[agent.nodes]\nnodes = n[*]\npolicy = q-learning\nshare = yes\n"
-        "[agent.nodes.options]\ngamma = 0\ntrain_every = 1\n[run]\nepisodes = 30\nseed = 0"
+        "[agent.nodes.options]\ngamma = 0\ntrain_every = 1\nplay = likeliest\n"
+        "[run]\nepisodes = 30\nseed = 0"
     )
     with started(tmp_path, "run", "s.ini", "--out=a") as run:
         environment = os.environ | {"COSIM_ADDRESS": line_with(run, "COSIM_ADDRESS").split("=")[1]}
@@ -164,7 +165,7 @@ def test_external_simulators_feed_one_policy_which_learns_from_forced_actions(tm
         with started(tmp_path, **teacher) as first, started(tmp_path, **teacher) as second:
             assert run.communicate(timeout=100) and run.returncode == 0
             assert (first.wait(20), second.wait(20)) == (0, 0)
-    own = "[agent.nodes]\nnodes = n[*]\npolicy = q-learning"
+    own = "[agent.nodes]\nnodes = n[*]\npolicy = q-learning\n[agent.nodes.options]\nplay=likeliest"
     cosim(tmp_path, "run", write_scenario(tmp_path, own), "--test", "--recover-from=a", "--out=b")
     assert mean_return(tmp_path / "b", "test") == 36
 
