@@ -21,6 +21,8 @@ public:
     virtual void setWindow(std::optional<double> bytes) = 0;
     /// From its first data until its FIN is acknowledged.
     virtual bool isSending() const = 0;
+    /// The receiver's window, if it is known and more than a segment below `bytes`.
+    virtual std::optional<double> offerBelow(double bytes) const = 0;
 };
 
 /// The window that an action gave to a Tcp module, kept there for the connections that come later.
@@ -122,6 +124,13 @@ public:
     double window() const override { return window_ ? fitted(*window_) : tcb().snd_cwnd; }
     bool isSending() const override { return hasSent_ && !tcb().fin_ack_rcvd; }
 
+    std::optional<double> offerBelow(double bytes) const override
+    {
+        // The handshake cannot tell of a window above 64 kB.
+        if (!hasAck_ || bytes <= largestOffer_ + double(tcb().snd_mss)) return {};
+        return largestOffer_;
+    }
+
     void setWindow(std::optional<double> bytes) override
     {
         window_ = bytes;
@@ -147,6 +156,8 @@ public:
     void receivedDataAck(std::uint32_t from) override
     {
         if (!isOpen_) return Stock::receivedDataAck(from);
+        largestOffer_ = std::max(largestOffer_, tcb().snd_wnd);
+        hasAck_ = hasSent_;
         const std::uint32_t acked = tcb().snd_una - from;
         // One segment has filled the gap, and duplicates have told of the others already.
         behindGap_ -= std::min(behindGap_, acked - std::min(acked, tcb().snd_mss));
@@ -240,7 +251,7 @@ private:
     std::uint32_t behindGap_ = 0;
     std::uint32_t repeatedUpTo_ = 0;
     mutable std::uint32_t largestOffer_ = 0;
-    bool isOpen_ = false, hasSent_ = false, isInNewAck_ = false;
+    bool isOpen_ = false, hasSent_ = false, hasAck_ = false, isInNewAck_ = false;
 };
 
 } // namespace cosim::opp

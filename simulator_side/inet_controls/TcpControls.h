@@ -82,6 +82,19 @@ inline void setWindows(omnetpp::cModule& module, std::optional<double> bytes)
         connection->setWindow(bytes);
 }
 
+inline void checkReceivers(omnetpp::cModule& module, double bytes)
+{
+    for (const TcpWindow* connection : windowsAt(module)) {
+        const auto offer = connection->offerBelow(bytes);
+        if (!offer || !connection->isSending()) continue;
+        throw omnetpp::cRuntimeError(
+            "%.0f bytes would have no effect, since a receiver of %s has a window of %.0f; raise "
+            "its advertisedWindow (above 65535, with windowScalingSupport at both ends), or choose "
+            "smaller windows",
+            bytes, module.getFullPath().c_str(), *offer);
+    }
+}
+
 inline void addTcpControls()
 {
     using omnetpp::cModule;
@@ -101,6 +114,7 @@ inline void addTcpControls()
             tcpAt(module)->getFullPath().c_str());
     };
     control.keep = [](cModule& module) { return [&module] { setWindows(module, {}); }; };
+    control.checkHighest = checkReceivers;
     addControl(control);
     for (const char* name : TcpMeter::signalNames)
         addedSignals().push_back({name, hasGymTcp});

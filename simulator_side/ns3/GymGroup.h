@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -48,17 +49,18 @@ public:
 
     bool hasHosts() const { return settings_.nodes.has_value(); }
 
-    /// Looks for objects that have come since. Only of flows does ns-3 tell at once.
+    /// Looks for objects that have come since. Only of flows does ns-3 tell at once, so any other
+    /// may have given values that nobody has heard.
     void update(bool isAtOnce)
     {
         forEachSubscription([&](Subscription& subscription, const std::string& place) {
             Model::reportAt(place, [&] {
                 for (const Part::Shared& part : subscription.update()) {
                     if (isAtOnce && part->path().find(".flow[") != std::string::npos) continue;
-                    warn("in " + place + ": " + part->path() + " was made during the run, and " +
-                             "its values before " + textOf(Model::now().GetSeconds()) +
-                             " s were missed",
-                         place);
+                    throw SettingError(
+                        part->path() + " was made during the run, so its first values cannot be " +
+                        "counted. Make it before Simulator::Run, or write a path that leaves it " +
+                        "out. For a TCP socket, write flow[*]");
                 }
             });
         });
@@ -84,11 +86,16 @@ public:
             update(false);
             for (const auto& entry : nodes_)
                 close(*entry.second);
-            forEachSubscription([this](auto& each, const auto& place) { warnOfMiss(each, place); });
+            refuseWhatWasMissed();
         }
         auto reading = readings_.begin();
         for (const auto& entry : settings_.metrics) {
             Model::reportAt(placeOf(entry.first), [&] {
+                // A sum over no flows is 0, which is right, but may not be what was meant.
+                for (const Subscription& subscription : reading->subscriptions) {
+                    if (const auto miss = subscription.miss(); miss && !wasStopped)
+                        warn("in " + placeOf(entry.first) + ": " + *miss);
+                }
                 // The mean delay of no packets is not 0, so such an episode has no sample.
                 if (reading->lacksAValue()) return;
                 const double elapsed = (Model::now() - warmUp_).GetSeconds();
@@ -96,14 +103,11 @@ public:
             });
             ++reading;
         }
-        if (wasStopped || !hasHosts()) return;
-        for (const std::string& pattern : settings_.hosts) {
-            if (!matched_.count(pattern))
-                warn("in " + settings_.prefix + "hosts: nothing has matched " + pattern);
-        }
-        if (!hasDecided_) {
-            warn("none of " + settings_.prefix + "hosts made a decision; check the interval, the " +
-                 "trigger and the startTime. A flow sets its window only once it has sent data");
+        // One episode may have no traffic. The master refuses an agent that never has a decision.
+        if (!wasStopped && hasHosts() && !hasDecided_) {
+            warn("none of " + settings_.prefix + "hosts made a decision; check the hosts, the " +
+                 "interval, the trigger and the startTime. A window is set only once its flow " +
+                 "has sent data");
         }
     }
 
@@ -178,7 +182,7 @@ private:
 
     void adoptHosts()
     {
-        if (hasEnded_) return;
+        if (hasEnded_ && !settings_.interval.IsZero()) return;
         std::set<const ::ns3::Object*> own;
         for (const auto& entry : nodes_)
             own.insert(PeekPointer(entry.second->scope.origin->object));
@@ -192,6 +196,10 @@ private:
 
     void adopt(const Part::Shared& part)
     {
+        if (hasEnded_) {
+            throw UsageError(part->path() + " was made during the run, and has had no agent; set " +
+                             settings_.prefix + "interval, at which new hosts are looked for");
+        }
         if (hasStarted_ && !settings_.openEnded) {
             throw UsageError(part->path() + " was made after the start; set " + settings_.prefix +
                              "openEnded = true");
@@ -237,11 +245,7 @@ private:
     void decide(long key, GymNode& node)
     {
         if (node.decidedAt == Model::now()) return;
-        // Or else node[*].flow[*] would give each receiver an agent that can do nothing.
-        const auto idles = [](const Setter& setter) { return setter.isIdle(); };
-        if (settings_.openEnded && !node.decidedAt &&
-            std::all_of(node.setters.begin(), node.setters.end(), idles))
-            return;
+        if (!node.decidedAt && !canAct(node)) return;
         const GymNode::Step step = *node.take(false, warner());
         if (node.decidedAt) context_.gym.reward(node.id, step.reward);
         node.decidedAt = Model::now();
@@ -252,28 +256,64 @@ private:
         });
     }
 
+    /// Or else each receiver of a flow would have an agent that can do nothing.
+    bool canAct(GymNode& node) const
+    {
+        bool can = false;
+        for (std::size_t i = 0; i < node.setters.size() && !can; ++i)
+            Model::reportAt(placeOfAction(i), [&] { can = node.setters[i].canAct(); });
+        return can;
+    }
+
+    std::string placeOfAction(std::size_t i) const
+    {
+        return settings_.nodes->place(settings_.nodes->actions.parts[i]);
+    }
+
     /// Gives a node its last reward and observation.
     void close(GymNode& node)
     {
         if (!node.decidedAt) return;
-        for (std::size_t i = 0; i < node.setters.size(); ++i)
-            warnOfMiss(node.setters[i], settings_.nodes->place(settings_.nodes->actions.parts[i]));
+        noteMisses(node);
         const auto step = node.take(true, warner());
         if (step) context_.gym.reward(node.id, step->reward);
         context_.gym.leave(node.id, step ? Value(step->observation) : Value());
     }
 
-    template <typename User>
-    void warnOfMiss(const User& user, const std::string& place)
+    /// One host may have had no flow, so a path is missed only if it is for all that have decided.
+    void noteMisses(GymNode& node)
     {
-        if (warned_.count(place)) return;
-        if (const auto miss = user.miss()) warn("in " + place + ": " + *miss, place);
+        std::size_t number = 0;
+        const auto note = [&](const auto& user, const std::string& place) {
+            const auto [entry, isNew] = misses_.try_emplace(number++);
+            if (!isNew && !entry->second) return;
+            const auto miss = user.miss();
+            entry->second = miss ? std::optional("In " + place + ": " + *miss) : std::nullopt;
+        };
+        node.forEachSubscription(note);
+        for (std::size_t i = 0; i < node.setters.size(); ++i)
+            note(node.setters[i], placeOfAction(i));
     }
 
-    /// Once for each topic, which by default is the text.
-    void warn(const std::string& text, const std::string& topic = "")
+    /// Only a path through flow[...] can come so far, since a flow may begin at any time.
+    void refuseWhatWasMissed() const
     {
-        if (warned_.insert(topic.empty() ? text : topic).second) context_.gym.warn(text);
+        if (!hasDecided_) return;
+        for (const auto& entry : misses_) {
+            if (entry.second) throw UsageError(*entry.second);
+        }
+        for (const std::string& pattern : settings_.hosts) {
+            if (matched_.count(pattern)) continue;
+            throw UsageError("In " + settings_.prefix + "hosts: nothing has matched " + pattern +
+                             " in a whole episode. If some hosts may have no flow, write one " +
+                             "pattern for all, as node[0..3].flow[*]");
+        }
+    }
+
+    /// Each text once.
+    void warn(const std::string& text)
+    {
+        if (warned_.insert(text).second) context_.gym.warn(text);
     }
 
     Warn warner()
@@ -292,6 +332,8 @@ private:
     std::map<long, std::unique_ptr<GymNode>> nodes_;
     long nextKey_ = 0;
     std::set<std::string> matched_, warned_;
+    /// For each path in the lines of the nodes, in their order: why it has never led anywhere.
+    std::map<std::size_t, std::optional<std::string>> misses_;
     bool hasStarted_ = false, hasDecided_ = false, hasEnded_ = false;
 };
 

@@ -290,16 +290,18 @@ public:
             target->restore();
     }
 
-    bool isIdle() const
+    /// Whether a value would have an effect now.
+    bool canAct()
     {
+        update();
         const auto idles = [](const auto& target) { return target->isIdle(); };
-        return !targets_.empty() && std::all_of(targets_.begin(), targets_.end(), idles);
+        return !std::all_of(targets_.begin(), targets_.end(), idles);
     }
 
     std::optional<std::string> miss() const
     {
-        if (!isIdle() || hasActed_) return finder_.miss();
-        return targets_[0]->path + " had no effect, since its flow has sent no data";
+        if (const auto miss = finder_.miss(); miss || hasActed_ || !wasAsked_) return miss;
+        return "it had no effect, since no flow of it was sending data at a decision";
     }
 
 private:
@@ -307,8 +309,8 @@ private:
 
     const Targets& changing()
     {
-        update();
-        hasActed_ = hasActed_ || (!targets_.empty() && !isIdle());
+        hasActed_ = canAct() || hasActed_;
+        wasAsked_ = true;
         return changed_ = targets_;
     }
 
@@ -354,7 +356,7 @@ private:
     OpenParts& parts_;
     ObjectFinder finder_;
     Targets targets_, changed_;
-    bool hasActed_ = false;
+    bool wasAsked_ = false, hasActed_ = false;
 };
 
 } // namespace cosim::ns

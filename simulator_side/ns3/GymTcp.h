@@ -62,6 +62,17 @@ public:
         low = state_->m_segmentSize;
         high = std::max<double>(low, socket.GetTxBuffer()->MaxBufferSize());
         aboutLimits = " bytes: from one segment to ns3::TcpSocket::SndBufSize";
+        using Bytes = std::uint32_t;
+        *widest_ = COSIM_NS3_MEMBER(Socket, socket, m_rWnd);
+        const auto onOffer = [widest = widest_](Bytes, Bytes offer) {
+            *widest = std::max(*widest, offer);
+        };
+        socket.TraceConnectWithoutContext("RWND", callbackTo<Bytes, Bytes>({onOffer}));
+    }
+
+    void check(std::optional<double> written) override
+    {
+        written_ = std::max(written_, written.value_or(0));
     }
 
     /// The SYN has the number 0.
@@ -77,9 +88,14 @@ public:
 
     void set(double bytes) override
     {
+        if (isAboveReceiver(written_)) {
+            throw SettingError(textOf(written_) + " bytes would have no effect, since the " +
+                               "receiver of " + path + " has a window of " + textOf(*widest_) +
+                               "; raise ns3::TcpSocket::RcvBufSize, or choose smaller windows");
+        }
         if (!own_) own_ = std::exchange(algorithm_, held_);
-        held_->bytes = bytes;
-        warnOfReceiver();
+        // A relative action would get lost above it.
+        held_->bytes = isAboveReceiver(bytes) ? std::max<double>(*widest_, low) : bytes;
         // After a timeout, one segment tests the path. Its acknowledgement brings the window back.
         if (state_->m_congState != State::CA_LOSS) held_->hold(*state_);
     }
@@ -97,19 +113,16 @@ public:
     }
 
 private:
-    void warnOfReceiver()
+    bool isAboveReceiver(double bytes) const
     {
         // The handshake cannot tell of a window above 64 kB.
-        if (hasWarned_ || socket_->GetTxBuffer()->HeadSequence().GetValue() <= 1) return;
-        widest_ = std::max(widest_, COSIM_NS3_MEMBER(Socket, *socket_, m_rWnd).Get());
-        hasWarned_ = held_->bytes > widest_ + 2 * state_->m_segmentSize;
-        if (!hasWarned_) return;
-        gym().warn("a cwnd above the receiver's window of " + std::to_string(widest_) +
-                   " bytes has no effect; raise ns3::TcpSocket::RcvBufSize");
+        const bool isKnown = socket_->GetTxBuffer()->HeadSequence().GetValue() > 1;
+        return isKnown && bytes > *widest_ + 2.0 * state_->m_segmentSize;
     }
 
-    std::uint32_t widest_ = 0;
-    bool hasWarned_ = false;
+    /// The largest window that the receiver has offered, and the largest that the user has written.
+    std::shared_ptr<std::uint32_t> widest_ = std::make_shared<std::uint32_t>();
+    double written_ = 0;
     Ptr<Socket> socket_;
     Ptr<State> state_;
     Ptr<::ns3::TcpCongestionOps>& algorithm_;

@@ -34,6 +34,9 @@ struct ControlOf {
     /// Gives the way back to the model's own behaviour, if that is more than `set` of the old
     /// value.
     std::function<Undo(Module&)> keep = {};
+    /// For a limit that shows only during the run. Before each action, it gets the highest value
+    /// that the user has written, and throws if that would have no effect.
+    std::function<void(Module&, double)> checkHighest = {};
 };
 
 using Control = ControlOf<omnetpp::cModule>;
@@ -82,6 +85,9 @@ void addControl(const ControlOf<Module>& given)
         Module& typed = cast(module);
         if (given.keep) return given.keep(typed);
         return [set = given.set, &typed, old = given.get(typed)] { set(typed, old); };
+    };
+    control.checkHighest = [=](cModule& module, double value) {
+        if (given.checkHighest) given.checkHighest(cast(module), value);
     };
     controls().push_back(std::move(control));
 }

@@ -193,13 +193,17 @@ public:
 
     ~ControlSetter() override { taken_.erase(key_); }
 
-    void check(const omnetpp::cValue& value, Fit fit) const override { fitted(value, fit, true); }
+    void check(const omnetpp::cValue& value, Fit fit) const override
+    {
+        highest_ = std::max(highest_, fitted(value, fit, true));
+    }
 
     void set(const omnetpp::cValue& value, Fit fit) override
     {
         const double number = fitted(value, fit, false);
         omnetpp::cModule& module = parameter_.module();
         const omnetpp::cContextSwitcher switcher(&module);
+        if (std::isfinite(highest_)) control_.checkHighest(module, highest_);
         if (!undo_) undo_ = control_.keep(module);
         control_.set(module, number);
     }
@@ -252,6 +256,8 @@ private:
     std::vector<double> allowed_;
     std::pair<int, const Control*> key_;
     Control::Undo undo_;
+    /// Of the values that the user has written.
+    mutable double highest_ = -INFINITY;
 };
 
 using ActionTargets = std::vector<std::unique_ptr<ActionTarget>>;

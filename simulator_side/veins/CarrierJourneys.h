@@ -190,7 +190,8 @@ private:
                 radio->onEnd = nullptr;
                 if (from->port) from->port->giveUp(radio);
             };
-            if (ids.size() > 1) gym().shared(transfer);
+            // Also the only vehicle at its RSU, or the master takes this for a carrier of copies.
+            if (transfer.broadcast) gym().shared(transfer);
         }
         from->port->carry(radios);
     }

@@ -92,13 +92,14 @@ int main(int argc, char* argv[])
 {
     std::string traffic = "tcp";
     bool stock = false;
-    double stop = 4;
+    double stop = 4, late = 0;
     std::uint32_t bytes = 0, run = 0;
     CommandLine line;
     line.AddValue("traffic", "tcp, udp or wifi", traffic);
     line.AddValue("stock", "Leaves cosimbridge out", stock);
     line.AddValue("stop", "In seconds; 0 for no time limit", stop);
     line.AddValue("bytes", "Above 0, two flows carry so many, from 0.25 s and 1.25 s", bytes);
+    line.AddValue("late", "Above 0, a second UDP sender is made at that time", late);
     line.AddValue("run", "Above 0, it replaces RngRun", run);
     CountingReno::GetTypeId();
     Config::SetDefault("ns3::TcpSocket::SegmentSize", UintegerValue(1000));
@@ -123,6 +124,8 @@ int main(int argc, char* argv[])
         PacketSinkHelper(protocol, sink).Install(nodes.Get(isWifi ? 0 : 2)).Get(0);
     receiver->TraceConnectWithoutContext("Rx", MakeCallback(&note));
     if (traffic == "udp") sendUdp(nodes.Get(0), sink, "8kbps", 100);
+    if (late)
+        Simulator::Schedule(Seconds(late), [&] { sendUdp(nodes.Get(0), sink, "8kbps", 100); });
     for (int i = 1; isWifi && i < 3; ++i)
         sendUdp(nodes.Get(i), sink, "6Mbps", 1400);
     for (int i = 0; traffic == "tcp" && i < (bytes ? 2 : 1); ++i) {

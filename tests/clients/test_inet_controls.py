@@ -189,6 +189,16 @@ def test_the_window_holds_through_losses_and_each_is_counted(dumbbell, algorithm
     assert least[-1] == pytest.approx(LEAST_RTT, rel=0.01)
 
 
+def test_a_choice_above_the_receivers_window_is_refused_and_a_formula_stays_below(dumbbell):
+    narrow = {"**.tcp.advertisedWindow": "14600", "*.buffer": "20"}
+    with pytest.raises(cb.SimulatorError, match=r"29200 bytes would .* has a window of 14600"):
+        flow(dumbbell, "[5840B, 29200B]", [0] * 9, **narrow)
+    lines = LINK | narrow | {"sim-time-limit": "5s"}
+    lines |= node_lines("sender[0]", ["tcp.cwnd"], '{"tcp.cwnd *= 2^a": [-1, 3]}', "1s")
+    (steps,) = play_plan(dumbbell, lines, [1, 1, 0, 0]).values()
+    assert np.ravel(steps)[1:].tolist() == [14600, 14600, 7300, 3650]
+
+
 def test_a_connection_that_opens_after_an_action_has_its_window(dumbbell):
     late = {"*.sender[0].app[0].tOpen": "1.1s"}
     _, _, _, acked, _ = flow(dumbbell, "[1460B]", [0] * 9, **late)

@@ -34,6 +34,12 @@ FLOWS = {
     "nodes.reward": "sum(ackedBytes)",
     "nodes.actions": '{"cwnd": [4kB, 20kB, 60kB]}',
 }
+SENDERS = {
+    "traffic": "tcp",
+    "nodes.observations": ["now"],
+    "nodes.reward": "sum(flow[*].ackedBytes)",
+    "nodes.actions": '{"flow[*].cwnd": [4kB, 20kB]}',
+}
 QUEUE = {
     "traffic": "tcp",
     "nodes.hosts": DISC,
@@ -168,20 +174,51 @@ def test_a_relative_window_stays_where_it_has_an_effect(program):
     assert windows == [1000, 2**17]
 
 
+def test_a_relative_window_stays_within_the_receivers(program):
+    lines = FLOWS | {"ns3::TcpSocket::RcvBufSize": "8000"}
+    made = program(lines, interval="0.3s", actions='{"cwnd *= 2^a": [-1, 3]}')
+    assert only(play_group(made, 1))[-1][0][3] == 8000
+
+
+def test_a_host_decides_once_a_flow_of_it_has_sent_data(program):
+    made = program(SENDERS, hosts="node[*]", interval="0.1s")
+    nodes = play_group(made, 0)
+    assert list(nodes) == ["node[0]"]
+    assert nodes["node[0]"][0][4]["sim_time"] == pytest.approx(0.3)
+
+
 @pytest.mark.parametrize(
     ("lines", "text"),
     [
-        (FLOWS | {"ns3::TcpSocket::RcvBufSize": "8000"}, "receiver's window of 8000 bytes"),
+        (FLOWS | {"ns3::TcpSocket::RcvBufSize": "8000"}, "flow[0].cwnd has a window of 8000"),
+        (FLOWS | {"nodes.hosts": "node[0].flow[*], node[1].flow[*]"}, "matched node[1].flow[*]"),
+        (SENDERS | {"nodes.reward": "sum(^.node[1].flow[*].ackedBytes)"}, "no node[1].flow[*]"),
         (
-            {"traffic": "tcp", "nodes.hosts": "node[2]", "nodes.observations": ["now"]}
-            | {"nodes.actions": '{"flow[*].cwnd": [4kB, 20kB]}'},
-            "its flow has sent no data",
+            SENDERS
+            | {"nodes.hosts": "node[2]"}
+            | {"nodes.actions": '{"flow[*].cwnd": [4kB], "DeviceList[1].DataRate": [1Mbps]}'},
+            "no flow of it was sending data",
+        ),
+        (
+            {"late": "1.1", "nodes.observations": ["count(ApplicationList[*].Tx)"]},
+            "node[0].ApplicationList[1] was made during the run, so its first values cannot",
+        ),
+        (
+            {"late": "3.1", "nodes.metrics": {"sent": "count(node[0].ApplicationList[*].Tx)"}},
+            "node[0].ApplicationList[1] was made during the run, so its first values cannot",
+        ),
+        (
+            {"late": "1.1", "nodes.hosts": "node[0].ApplicationList[*]", "nodes.openEnded": "true"}
+            | {"nodes.interval": None, "nodes.trigger": "Tx", "nodes.observations": ["now"]}
+            | {"nodes.reward": "0", "nodes.actions": '{"DataRate": [8kbps, 16kbps]}'},
+            "ApplicationList[1] was made during the run, and has had no agent",
         ),
     ],
 )
-def test_a_window_that_the_run_shows_to_be_void_is_named(program, lines, text):
-    with pytest.warns(cb.CosimWarning, match=text):
-        play_group(program(lines))
+def test_what_the_run_shows_to_be_void_or_too_low_is_refused(program, lines, text):
+    action = [0, 0] if "1Mbps" in lines.get("nodes.actions", "") else 0
+    with pytest.raises(cb.SimulatorError, match=re.escape(text)):
+        play_group(program(lines), action)
 
 
 def test_the_traced_values_of_a_socket_are_levels(program):
