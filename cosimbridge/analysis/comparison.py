@@ -12,7 +12,7 @@ from pathlib import Path
 from cosimbridge.analysis.labels import WORLD, Label, label_runs, short
 from cosimbridge.analysis.results import Point, Result
 from cosimbridge.analysis.stored_run import StoredEpisode, StoredRun
-from cosimbridge.analysis.task_curve import TO_TARGET
+from cosimbridge.analysis.task_curve import OF_BYTES, TO_TARGET
 from cosimbridge.errors import UsageError, suggest
 from cosimbridge.files import find_current
 from cosimbridge.nodes import natural_key
@@ -248,6 +248,13 @@ def _results(all_series: Sequence[Series], *, tested: bool) -> list[Result]:
                     if not baseline and (training := run.training) is not None:
                         result.trainings.setdefault(seed, training)
                     owners[result][series.method] = None
+    for result in owners:
+        # Or the mean would be that of the seeds that have lost no transfer.
+        if not all(curve.has_bytes for curve in result.curves.values()):
+            for seed, own in result.episodes.items():
+                result.episodes[seed] = {
+                    k: {n: x for n, x in v.items() if n not in OF_BYTES} for k, v in own.items()
+                }
     for results in points.values():
         names = [result.method for result in results.values()]
         for result in results.values():

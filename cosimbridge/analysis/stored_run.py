@@ -139,7 +139,7 @@ class StoredRun:
                 self.policies[node] = row["policy"]
         # A task's whole training is often one episode, so that shows while it is not over.
         if self.is_supervised and not episodes and any(read_rows(self.folder, "evaluations")):
-            episodes[0] = StoredEpisode(0, "train", "", 1, episode_seed(self.record["seed"], 0), "")
+            episodes[0] = self._first_episode()
         for row in read_rows(self.folder, "metrics"):
             if (found := episodes.get(int(row["episode"]))) and (weight := float(row["weight"])):
                 share = found.shares[declared.get(row["node"], row["node"])]
@@ -156,6 +156,14 @@ class StoredRun:
             if row["staleness"] and (found := episodes.get(int(row["episode"]))):
                 found.network.staleness[int(row["staleness"])] += 1
         return episodes
+
+    def _first_episode(self) -> StoredEpisode:
+        keys, seed = self.record["scenario"], episode_seed(self.record["seed"], 0)
+        if keys["federation"].get("flower") and "perfect" in keys.get("run", {}).get(
+            "baselines", ""
+        ):
+            return StoredEpisode(0, "baseline", "perfect", 0, seed, "")
+        return StoredEpisode(0, "train", "", 1, seed, "")
 
     def _read_spreads(self, episodes: Mapping[int, StoredEpisode]) -> None:
         several = set()
@@ -174,8 +182,9 @@ class StoredRun:
     def _read_curves(self, episodes: Iterable[StoredEpisode]) -> None:
         keys, played = self.record["scenario"]["federation"], defaultdict(list)
         for episode in episodes:
-            # A run that has got more episodes has played its baselines again.
-            if not episode.baseline or episode.trained == self.trained:
+            # A run that has got more episodes has played its baselines again. Those of a Flower
+            # app come before all training.
+            if not episode.baseline or episode.trained in (0, self.trained):
                 played[episode.baseline].append(episode)
         curves = []
         for some in played.values():

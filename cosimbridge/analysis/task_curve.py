@@ -11,6 +11,8 @@ from cosimbridge.store.tables import read_rows
 
 #: The names of the figures that say what the target has cost end like this.
 TO_TARGET = " to target"
+#: The figures that need a count of all bytes.
+OF_BYTES = (f"MB{TO_TARGET}", "MB to last model")
 _NOT_CHOSEN = ("unsampled", "unreachable", "busy", "alone")
 
 
@@ -20,7 +22,8 @@ class Score:
 
     round: int
     seconds: float
-    bytes: int
+    #: None if the model has not counted all of them.
+    bytes: int | None
     joules: float | None
     figures: dict[str, float] = field(default_factory=dict)
 
@@ -43,6 +46,10 @@ class TaskCurve:
         names.sort(key=lambda name: name.startswith("training."))  # What the clients have said.
         return sorted(names, key=lambda name: not (self.target and name == self.target.name))
 
+    @property
+    def has_bytes(self) -> bool:
+        return all(score.bytes is not None for score in self.scores)
+
     def figures(self) -> dict[str, float]:
         """What has not reached the target has needed an infinite time for it."""
         count = len(self.rounds)
@@ -60,7 +67,8 @@ class TaskCurve:
         return found | {f"{k} to last model": totals[k] for k in ("MB", "J") if k in totals}
 
     def _costs(self, score: Score) -> dict[str, float]:
-        costs = {"s": score.seconds, "rounds": score.round, "MB": score.bytes / 1e6}
+        costs = {"s": score.seconds, "rounds": score.round}
+        costs |= {"MB": (score.bytes or 0) / 1e6} if self.has_bytes else {}
         return costs | ({} if self.scores[-1].joules is None else {"J": score.joules or 0.0})
 
     def per_round(self) -> dict[str, float]:
@@ -75,13 +83,15 @@ def status_order(status: str) -> tuple[bool, bool, str]:
 def read_curves(folder: Path, curves: list[TaskCurve], top: str | None) -> None:
     """Fills them. What goes to the `top` of a hierarchy is from no client."""
     of_episode = {episode: curve for curve in curves for episode in curve.episodes}
-    scores: dict[tuple[int, int, float, int], Score] = {}
+    scores: dict[tuple[int, int, float, float], Score] = {}
     for row in read_rows(folder, "evaluations"):
-        episode, number, sent = (int(row[column]) for column in ("episode", "round", "bytes"))
+        episode, number = int(row["episode"]), int(row["round"])
         if episode in of_episode:
             seconds = float(row["seconds"] or row["sim_time"])
+            sent = int(row["bytes"]) if row["bytes"] else None
             score = Score(number, seconds, sent, float(row["joules"]) if row["joules"] else None)
-            score = scores.setdefault((episode, number, seconds, sent), score)
+            key = episode, number, seconds, math.inf if sent is None else sent
+            score = scores.setdefault(key, score)
             score.figures[row["name"]] = float(row["value"] or "nan")
     # A spreadsheet may have sorted them otherwise.
     for (episode, *_), score in sorted(scores.items(), key=lambda pair: pair[0]):

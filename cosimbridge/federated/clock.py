@@ -4,6 +4,11 @@ import math
 
 # Seconds.
 _INSTANT = 1e-9
+# Seconds by which a model with a coarse clock may miss an alarm.
+_PUNCTUAL = 1e-3
+
+#: How an error ends that a model's late message has caused.
+WAKE_UP = "The model must call gym.alive(time=gym.wake_at) when that time comes (wakeAt in C++)"
 
 
 def slack(time: float) -> float:
@@ -18,6 +23,10 @@ def instant(time: float) -> float:
 
 def has_come(time: float, now: float) -> bool:
     return time <= now + slack(now)
+
+
+def is_overdue(time: float, now: float) -> bool:
+    return now > time + _PUNCTUAL
 
 
 def next_multiple(period: float, now: float) -> float:

@@ -7,8 +7,9 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+from cosimbridge.errors import ScenarioError
 from cosimbridge.federated.base import Participation
-from cosimbridge.federated.clock import has_come, instant, slack
+from cosimbridge.federated.clock import WAKE_UP, has_come, instant, is_overdue, slack
 from cosimbridge.federated.compression import Compression, size_of
 from cosimbridge.federated.parties import Download, Receiver, Sender, Upload
 from cosimbridge.federated.selection import PastRound
@@ -56,8 +57,6 @@ class Exchanges:
         self.statuses: Counter[str] = Counter()
         #: The episode has ended in the middle of a round, which is not to be merged.
         self.is_cut_off = False
-        # How many models a broadcast has delivered, and whether any of them shared its packets.
-        self._broadcast, self._has_shared = 0, False
         self._preparing: deque[tuple[float, Upload]] = deque()
         # Its own uploads and downloads, since other federations use the same network.
         self._under_way: dict[Upload | Download, None] = {}
@@ -65,11 +64,6 @@ class Exchanges:
     def begin_episode(self, carrier: Carrier, now: float) -> None:
         self.carrier, self.now, self.over, self.statuses = carrier, now, False, Counter()
         self.is_cut_off = False
-
-    @property
-    def sends_copies(self) -> bool:
-        """Whether broadcasts have been of no use so far, since each client got its own packets."""
-        return self._broadcast > 1 and not self._has_shared
 
     @property
     def wake_at(self) -> float:
@@ -89,8 +83,6 @@ class Exchanges:
         # A simulator that does not wake us may have passed a deadline meanwhile.
         self._close_until(transfer.ended - slack(transfer.ended))
         if isinstance(load, Download):
-            self._broadcast += load.is_broadcast and transfer.status == "delivered"
-            self._has_shared |= transfer.shared
             self._downloaded(load, transfer)
         else:
             self._uploaded(load, transfer.status)
@@ -187,7 +179,18 @@ class Exchanges:
         for receiver in [each for each in self.open if each.closes_at <= time]:
             # To close one may open or close another.
             if receiver.closes_at <= time:
+                self._check_departures(receiver)
                 self.close(receiver)
+
+    def _check_departures(self, receiver: Receiver) -> None:
+        """At its deadline. A round may wait for the model's next message, but must lose nothing."""
+        for upload in receiver.awaited:
+            left = upload.transfer.sent if upload.transfer else receiver.closes_at
+            if is_overdue(upload.due, left):
+                raise ScenarioError(
+                    f"the update of {upload.sender.name} misses its round, since the model sent no "
+                    f"message at {upload.due:g} s, when it was to leave. {WAKE_UP}"
+                )
 
     def close(self, receiver: Receiver) -> None:
         """Ends its round, and merges what has arrived."""
@@ -308,8 +311,6 @@ class Exchanges:
         self._under_way |= dict.fromkeys(loads)
         size = self._scaled(size_of(receiver.version.weights))
         if self._settings.broadcast and len(loads) > 1 and loads[0].sender.policy is not None:
-            for load in loads:
-                load.is_broadcast = True
             return carrier.broadcast(source, [d.sender.name for d in loads], size, MODEL, loads)
         return [carrier.send(source, load.sender.name, size, MODEL, load) for load in loads]
 

@@ -31,6 +31,9 @@ class _Round:
 class FlowerServer:
     """A `RoundServer`. The app's clock goes on from one episode to the next."""
 
+    #: Only the app has it.
+    model = None
+
     def __init__(
         self,
         settings: FederationSettings,

@@ -104,6 +104,8 @@ class Upload:
     receiver: "Receiver"
     #: It holds no learning.
     empty: bool
+    #: When it should leave, in a round with a period.
+    due: float = math.inf
     late: bool = False
     transfer: Transfer | None = None
 
@@ -114,7 +116,6 @@ class Download:
 
     sender: Sender
     version: Version
-    is_broadcast: bool = False
 
 
 class Receiver:

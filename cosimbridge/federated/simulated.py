@@ -14,9 +14,6 @@ from cosimbridge.once import OnceWarner
 from cosimbridge.settings.federation import FederationSettings
 from cosimbridge.text import listed
 
-# Seconds by which an alarm may be late.
-_PUNCTUAL = 1e-3
-
 
 @dataclass
 class Presence:
@@ -47,8 +44,9 @@ class Ledger:
     clients: int = 0
     #: The index of each fixed client.
     fixed: dict[str, int] = field(default_factory=dict)
-    #: Of the transfers that have ended, and of all training. None while nothing has said.
-    bytes: int = 0
+    #: Of the transfers that have ended. None from the first one that the model has not counted.
+    bytes: int | None = 0
+    #: Of those transfers, and of all training. None while nothing has said.
     joules: float | None = None
     #: Simulated, from each episode's first message on. So a warm-up does not count.
     seconds: float = 0.0
@@ -108,7 +106,7 @@ class SimulatedNetwork(EpisodeNetwork):
                 self.set_alarm(until)
                 self._claim.submit_step({})
                 self._ahead = self._claim.receive()
-            # The formula keeps its own times, even if the model does not wake us for them.
+            self._check_times(self._ahead)
             if self._formula and not has_come(self._ahead.time, until):
                 self._move_to(until)
             else:
@@ -118,6 +116,13 @@ class SimulatedNetwork(EpisodeNetwork):
         for transfer in news.ended:
             self._count(transfer)
         return news
+
+    def _check_times(self, result: StepResult) -> None:
+        """The formula keeps its own times, but facts and neighbours come only with a message."""
+        if not self._formula or self.has_neighbours is not None:
+            self.check_woken(result.time)
+        for report in result.events.reports[:1] if result.events else ():
+            self._check_punctual(report.time, result.time)
 
     def _move_to(self, time: float) -> None:
         self.now = time
@@ -135,12 +140,6 @@ class SimulatedNetwork(EpisodeNetwork):
         for node in events.left:
             self.clients.pop(node, None)
             news.ended += self.leave(node)
-        if not self._formula and events.woken and result.time > events.woken + _PUNCTUAL:
-            self._warn_once(
-                "alarm",
-                "the model does not wake up at gym.wake_at, so rounds wait for its next message, "
-                "and their times are too long",
-            )
         self.over = result.over
         return news
 
@@ -178,18 +177,23 @@ class SimulatedNetwork(EpisodeNetwork):
         if transfer not in self.unrecorded:
             return
         self.rows.append(self.record(transfer))
-        if transfer.bytes_sent is None:
-            self._warn_once(
-                "sent",
-                "the model does not say with gym.sent how much has left of a transfer that never "
-                "arrives, so all its bytes count in evaluations.csv",
-            )
-        self._ledger.bytes += transfer.size if transfer.bytes_sent is None else transfer.bytes_sent
+        self._ledger.bytes = self._with_bytes(self._ledger.bytes, transfer.bytes_sent)
         self._ledger.spend(transfer.joules)
 
-    def totals(self) -> tuple[int, float | None]:
-        """The bytes and the energy so far, with what is known of the transfers under way."""
+    def _with_bytes(self, total: int | None, more: int | None) -> int | None:
+        if more is None:
+            self._warn_once(
+                "sent",
+                "the bytes are left out of the results, since the model does not say with "
+                "gym.sent how much has left of a transfer that has not arrived",
+            )
+        return None if total is None or more is None else total + more
+
+    def totals(self) -> tuple[int | None, float | None]:
+        """The bytes and the energy so far, with those of the transfers under way."""
         spent = [self._ledger.joules, *(transfer.joules for transfer in self.unrecorded)]
         known = [joules for joules in spent if joules is not None]
-        sent = sum(transfer.bytes_sent or 0 for transfer in self.unrecorded)
-        return self._ledger.bytes + sent, math.fsum(known) if known else None
+        sent = self._ledger.bytes
+        for count in self.bytes_under_way():
+            sent = self._with_bytes(sent, count)
+        return sent, math.fsum(known) if known else None

@@ -16,7 +16,7 @@ AGENT = "task"
 _EVERY = 1.0
 
 #: An episode and a time in it, with the seconds, the bytes and the joules so far.
-Moment = tuple[int, float, float, int, float | None]
+Moment = tuple[int, float, float, int | None, float | None]
 
 
 class Listener(Protocol):
@@ -26,7 +26,9 @@ class Listener(Protocol):
 
     def rounds(self, trained: int, rows: Sequence[Sequence[Any]]) -> None: ...
 
-    def scored(self, rounds: int, time: float, sent: int, figures: Mapping[str, float]) -> None:
+    def scored(
+        self, rounds: int, time: float, sent: int | None, figures: Mapping[str, float]
+    ) -> None:
         """An evaluation after so many rounds, simulated seconds and bytes."""
 
 

@@ -49,6 +49,10 @@ class RoundServer(Protocol):
     def can_resume(self) -> bool:
         """Whether `load` would go on from what `save` writes now."""
 
+    @property
+    def model(self) -> Weights | None:
+        """The global model, if there is one and the server holds it."""
+
     def play(self, network: SimulatedNetwork) -> None:
         """One episode. If it returns before `network.over`, the simulator is stopped."""
 
@@ -93,7 +97,6 @@ class TaskServer:
 
     @property
     def model(self) -> Weights | None:
-        """The server's, if there is one."""
         return self._federation.model if self._federation.sends_models else None
 
     def _build(self) -> None:

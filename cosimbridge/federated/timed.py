@@ -89,7 +89,8 @@ class TimedFederation(BaseFederation):
             merged=self._count_steps,
         )
         self._newcomers = Newcomers(self.exchanges, self.topology, self._period)
-        self._next_round = math.inf
+        # When the latest round should have begun, and when the next one should.
+        self._due = self._next_round = math.inf
         self._changed_any: bool | None = None
         #: When `advance` next has work.
         self.wake_at = math.inf
@@ -172,7 +173,7 @@ class TimedFederation(BaseFederation):
         round_due = has_come(self._next_round, now)
         self._newcomers.advance(everyone=round_due)
         if round_due:
-            self._next_round = next_multiple(self._period, now)
+            self._due, self._next_round = self._next_round, next_multiple(self._period, now)
             self._begin_round()
         self._set_alarm()
 
@@ -208,11 +209,6 @@ class TimedFederation(BaseFederation):
         """After `end_episode`: warns if the episode was in vain."""
         if self._ranking:
             self._ranking.check()
-        if self.exchanges.sends_copies:
-            self.warn_once(
-                "broadcast in [federation] has no effect: the model has sent each client its own "
-                "copy. A model that sends once for all says so with gym.shared"
-            )
         if self._has_strategy and (statuses := self.exchanges.statuses):
             self._warn_if_nothing_merged(f"episode {number}", statuses, self._changed_any)
 
@@ -323,7 +319,7 @@ class TimedFederation(BaseFederation):
         sent, uploads = self._compressed(update), []
         for receiver in receivers:
             own = client, client.start, client.samples, receiver, not part.drift
-            uploads.append(Upload(number, part, sent, update.weights, *own))
+            uploads.append(Upload(number, part, sent, update.weights, *own, self._due + delay))
             part = dataclasses.replace(part, bytes_down=0, joules=None)
             self.exchanges.upload(uploads[-1], delay)
         return uploads

@@ -194,6 +194,8 @@ class TimedRounds(Rounds[TimedFederation]):
                     federation.learned(node, count, figures.get(node))
         now, events = result.time, result.events
         self._network.set_time(now)
+        if self._settings.own_time:
+            self._network.check_woken(now)
         if events or result.over:
             ended = list(events.ended) if events else []
             for node in events.left if events else ():

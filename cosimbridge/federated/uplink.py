@@ -154,12 +154,25 @@ class FormulaCarrier:
         for entry in sorted(self._queue, key=lambda entry: entry[1]):
             time, _, _, transfer = entry
             if not has_come(time, self.now) and chosen(transfer):
-                share = (self.now - transfer.sent) / (time - transfer.sent)
-                ended.append(self._end(transfer, status, self.now, round(share * transfer.size)))
+                ended.append(self._end(transfer, status, self.now, self._so_far(transfer, time)))
             else:
                 kept.append(entry)
         self._queue = sorted(kept)
         return ended
+
+    def _so_far(self, transfer: Transfer, due: float) -> int:
+        if has_come(due, self.now):
+            return transfer.size if due > transfer.sent else 0
+        return round((self.now - transfer.sent) / (due - transfer.sent) * transfer.size)
+
+    def bytes_under_way(self) -> int:
+        """What has left of those that have not ended. A broadcast counts once."""
+        sent: dict[int, int] = {}
+        for due, _, _, transfer in self._queue:
+            counted = self._counted.get(transfer)
+            own = self._so_far(transfer, due) - (counted[0] if counted else 0)
+            sent[id(counted or transfer)] = max(own, 0)
+        return sum(sent.values())
 
     def _end(self, transfer: Transfer, status: str, time: float, bytes_sent: int) -> Transfer:
         if counted := self._counted.pop(transfer, None):

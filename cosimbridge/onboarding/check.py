@@ -17,9 +17,10 @@ from cosimbridge.analysis.terminal import print_table
 from cosimbridge.core.seeds import episode_seed
 from cosimbridge.envs.backend import backend_of
 from cosimbridge.envs.master import MasterEnv
-from cosimbridge.errors import CosimError, CosimWarning, UsageError
+from cosimbridge.errors import CosimError, CosimWarning
 from cosimbridge.metrics import Metric
 from cosimbridge.onboarding.check_progress import CheckProgress
+from cosimbridge.onboarding.check_rounds import check_rounds
 from cosimbridge.onboarding.effects import Choice, Evidence, action_features, numbers_in
 from cosimbridge.policies.interface import Decision
 from cosimbridge.policies.packing import pack, unpack
@@ -27,6 +28,7 @@ from cosimbridge.policies.simple import Random
 from cosimbridge.scenario import Scenario
 from cosimbridge.settings.conditions import PHASES
 from cosimbridge.text import number, plural, printable
+from cosimbridge.training.supervised import check_task
 from cosimbridge.wire.codec import SpaceMismatch
 
 _ROWS = 40
@@ -325,12 +327,13 @@ def _try_others(check: _Check, master: MasterEnv, seed: int, first: _Trial) -> I
 
 def check(scenario: Scenario, seed: int | None, most: int) -> bool:
     """Prints what it finds, and returns whether all is well."""
-    if scenario.is_supervised:
-        raise UsageError(
-            "`cosim check` tries actions, and a run with a task has none; to try the model, use "
-            "cosim run --set federation.max_rounds=2"
-        )
     seed = (scenario.run.seed or 0) if seed is None else seed
+    if scenario.is_supervised:
+        check_task(scenario)
+        problems = check_rounds(scenario, seed)
+        print()
+        _print_lines(problems or ["No problems: the seed fixes the episode, and updates arrive."])
+        return not problems
     with (
         warnings.catch_warnings(),
         CheckProgress() as progress,

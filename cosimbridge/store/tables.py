@@ -43,7 +43,7 @@ FILLED = {
     "learning": {"trained"},
     "rounds": {"round", "trained", "status"},
     "transfers": {"episode", "bytes", "sent", "ended", "status"},
-    "evaluations": {"episode", "round", "sim_time", "bytes"},
+    "evaluations": {"episode", "round", "sim_time"},
     "timeline": {"episode", "sim_time", "decision"},
 }
 

@@ -100,7 +100,9 @@ class ProgressCallback(Callback):
     def on_figures(self, trained: int, figures: Mapping[str, float]) -> None:
         """The means, over the policies, of the figures that `observe` has returned."""
 
-    def on_score(self, rounds: int, time: float, sent: int, figures: Mapping[str, float]) -> None:
+    def on_score(
+        self, rounds: int, time: float, sent: int | None, figures: Mapping[str, float]
+    ) -> None:
         """A task's evaluation after so many rounds, simulated seconds and bytes."""
 
 
@@ -154,7 +156,9 @@ class Callbacks:
         for callback in self._own:
             callback.on_figures(trained, figures)
 
-    def scored(self, rounds: int, time: float, sent: int, figures: Mapping[str, float]) -> None:
+    def scored(
+        self, rounds: int, time: float, sent: int | None, figures: Mapping[str, float]
+    ) -> None:
         for callback in self._own:
             callback.on_score(rounds, time, sent, figures)
 

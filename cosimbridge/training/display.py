@@ -66,10 +66,11 @@ class _Display(ProgressCallback):
     def on_figures(self, trained: int, figures: Mapping[str, float]) -> None:
         self._learning.append(figures)
 
-    def on_score(self, rounds: int, time: float, sent: int, figures: Mapping[str, float]) -> None:
-        self._score = (
-            f"round {rounds:,}  {number(time)} s  {number(sent / 1e6)} MB  {_pairs(figures)}"
-        )
+    def on_score(
+        self, rounds: int, time: float, sent: int | None, figures: Mapping[str, float]
+    ) -> None:
+        size = "" if sent is None else f"{number(sent / 1e6)} MB  "
+        self._score = f"round {rounds:,}  {number(time)} s  {size}{_pairs(figures)}"
         self._scores += filter(math.isfinite, list(figures.values())[:1])
 
     def _losses(self) -> str:
@@ -98,7 +99,9 @@ class _LineDisplay(_Display):
 
     _next_line = 0.0
 
-    def on_score(self, rounds: int, time: float, sent: int, figures: Mapping[str, float]) -> None:
+    def on_score(
+        self, rounds: int, time: float, sent: int | None, figures: Mapping[str, float]
+    ) -> None:
         super().on_score(rounds, time, sent, figures)
         if monotonic() >= self._next_line:
             self._next_line = monotonic() + 1

@@ -212,6 +212,7 @@ class _RunSetup:
             progress=self.progress,
             master=master,
             callbacks=self.callbacks,
+            inputs=self.inputs,
             source=self.source,
             checkpoint=self.checkpoint,
         ).train()

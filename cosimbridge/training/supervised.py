@@ -31,6 +31,7 @@ from cosimbridge.store.progress import Progress
 from cosimbridge.text import listed
 from cosimbridge.training.callbacks import Callbacks
 from cosimbridge.training.episode_runner import PlannedEpisode
+from cosimbridge.training.input_check import InputCheck
 from cosimbridge.training.job import Job
 from cosimbridge.training.recorder import Recorder
 
@@ -78,6 +79,7 @@ class SupervisedRun:
     progress: Progress
     master: MasterEnv
     callbacks: Callbacks
+    inputs: InputCheck
     source: Path | None
     checkpoint: Path | None
 
@@ -102,10 +104,13 @@ class SupervisedRun:
                 self.folder, None, progress, self.callbacks, output=self.folder.running, unheld=""
             )
             self._save(server, results)
+            if settings.flower and episodes and not progress.trained:
+                # First, since they are the same app, which would save its model over the run's.
+                self._play_baselines(settings, episodes)
             while progress.trained < episodes and not (server.finished or self.callbacks.stopping):
                 self.callbacks.stage("train", progress.trained, _total(episodes))
                 self._play(settings, server, results, progress.trained, "")
-                progress.baselines_done = False
+                progress.baselines_done &= bool(settings.flower)
                 if progress.trained == episodes and not (results.has_rounds or results.reached):
                     raise ScenarioError(
                         "there has been no round: too few clients were in reach at a time, or "
@@ -116,10 +121,8 @@ class SupervisedRun:
             if settings.flower and progress.trained == episodes > 0 and not server.finished:
                 log.warning("the Flower app has not come to its end; leave episodes in [run] out")
             if run.baselines and progress.trained and not progress.baselines_done:
-                for name in run.baselines:
-                    self._play_baseline(name, _as_baseline(settings, name), episodes)
-                if not self.callbacks.stopping:
-                    progress.baselines_done = True
+                self._play_baselines(settings, episodes)
+                if progress.baselines_done:
                     self._save(server, results)
 
     def _open(
@@ -153,6 +156,11 @@ class SupervisedRun:
         self._stack.callback(server.close)
         return server
 
+    def _play_baselines(self, settings: FederationSettings, episodes: float) -> None:
+        for name in self.scenario.run.baselines:
+            self._play_baseline(name, _as_baseline(settings, name), episodes)
+            self.progress.baselines_done = not self.callbacks.stopping
+
     def _play_baseline(self, name: str, settings: FederationSettings, episodes: float) -> None:
         server, results = self._open(settings)
         for place in itertools.count():
@@ -184,7 +192,7 @@ class SupervisedRun:
             is_whole = network.over
             network.stop()
         except BaseException:
-            if isinstance(server, TaskServer) and not baseline and results.has_rounds:
+            if not baseline and results.has_rounds:
                 self._keep_model(server.model)
             raise
         finally:
@@ -192,6 +200,8 @@ class SupervisedRun:
         (result,) = backend_of(self.master).results()
         if is_whole and result.end != "crashed":
             _check_clients(settings, network, number)
+        if settings.flower and server.finished:
+            self.inputs.drop_outputs()  # An app saves its model as it ends.
         result.nodes.clear()  # Those that decide follow the model's rule, so they have no result.
         self._recorder.episode(result, "baseline" if baseline else "train", baseline)
 

@@ -41,7 +41,9 @@ class TensorBoardCallback(ProgressCallback):
     def on_figures(self, trained: int, figures: Mapping[str, float]) -> None:
         self._write("learning", trained, figures)
 
-    def on_score(self, rounds: int, time: float, sent: int, figures: Mapping[str, float]) -> None:
+    def on_score(
+        self, rounds: int, time: float, sent: int | None, figures: Mapping[str, float]
+    ) -> None:
         self._has_task = True
         self._write(f"{self._title} by round", rounds, figures)
 

@@ -13,6 +13,7 @@ from support.pages import SHELL
 from support.supervised import cells, scores
 
 import cosimbridge as cb
+from cosimbridge.analysis.comparison import Comparison
 
 APP = Path(__file__).with_name("flower_app")
 # With the weights 1, 2 and 3, a round adds (0 + 2 + 6) / 6 to the model.
@@ -51,6 +52,13 @@ def test_a_round_takes_the_time_of_its_slowest_client_and_gives_the_weighted_mea
     assert sizes.count().to_dict() == {"model": 6, "update": 6, "request": 6, "reply": 6}
     assert 8000 < sizes.min()["update"] < 8400
     assert run.evaluations["episode"].unique().tolist() == [0]
+
+
+def test_the_rounds_count_on_when_an_app_starts_a_second_strategy(play):
+    run = play(THREE, config={"server": "twice"})
+    # A round is 3 + 1 + 3 s, and an evaluation 3 + 3 s.
+    assert scores(run) == [(n, max(13 * n - 6, 0), pytest.approx(n * 4 / 3)) for n in range(5)]
+    assert run.rounds["round"].tolist() == sorted([0, 1, 2, 3] * 3)
 
 
 def test_an_episodes_end_costs_fixed_clients_time_but_no_round(play):
@@ -118,6 +126,19 @@ def test_one_seed_gives_one_run_and_clients_do_not_seed_the_servers_choice(play)
     assert set(rounds[rounds["client"] == "far"]["status"]) == {"unreachable"}
 
 
+def test_the_model_that_an_app_saves_is_that_of_the_run_and_no_input(play, tmp_path):
+    (tmp_path / "model.txt").write_text("of an earlier run")
+    # Only on the perfect network does the update of c arrive in time.
+    plan, more = THREE | {"c": {"link": None}}, {"run": {"baselines": "perfect"}}
+    run = play(plan, 6, more=more)
+    assert len(run.episodes) > 3
+    assert float((tmp_path / "model.txt").read_text()) == pytest.approx(2 * 2 / 3)
+    assert not run.record["warnings"]
+    found = {r.name: r.figures()["w"].mean for r in Comparison([run.folder]).results}
+    assert sorted(found.values()) == pytest.approx([4 / 3, 8 / 3])
+    assert found["perfect"] == pytest.approx(8 / 3)
+
+
 def test_the_page_runs_an_app_over_the_street(tmp_path, examples):
     need_modules("flwr", "pandas", "matplotlib")
     (script,) = examples
@@ -161,6 +182,8 @@ def test_the_split_of_the_data_is_not_guessed_for_clients_that_come_and_go(play)
 def test_keys_that_the_app_decides_are_refused(play, tmp_path):
     with pytest.raises(cb.ScenarioError, match=r"deadline in \[federation\]: .*the app decides"):
         play(THREE, deadline="5s")
+    with pytest.raises(cb.ScenarioError, match="sends each client its own copy"):
+        play(THREE, broadcast=True)
     with pytest.raises(cb.ScenarioError, match="cannot train alone"):
         play(THREE, more={"run": {"baselines": "alone"}})
     with pytest.raises(cb.ScenarioError, match=r"there is no pyproject\.toml in .*nowhere"):

@@ -402,6 +402,16 @@ def test_agents_have_rounds_that_take_their_own_time(play):
     assert global_model(formula) == global_model(folder)
 
 
+def test_a_model_that_ignores_the_alarm_may_delay_a_round_with_a_period_but_lose_nothing(play):
+    keys = RSUS, COUNTER, "run.episodes=1 federation.compute_time=0.1s"
+    merged = [row for row in rows(play(*keys), "rounds") if row["status"] == "merged"]
+    assert float(merged[0]["sim_time"]) == 1.25
+    with pytest.raises(cb.ScenarioError, match=r"misses its round, .* no message at 1\.1 s"):
+        play(*keys, "federation.deadline=0.2s", out="missed")
+    with pytest.raises(cb.ScenarioError, match=r"due at 0\.1 s and came at 0\.25 s"):
+        play(*keys, "federation.period=none federation.rounds=own-time", out="own")
+
+
 def test_a_stored_run_opens_whole_and_goes_on(tmp_path):
     """Never make this run anew: it stands for what users have stored."""
     need_modules("pandas")

@@ -1,6 +1,8 @@
 """Runs with a task, on a real simulator, whose times, bytes and models are known beforehand."""
 
+import json
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -148,9 +150,8 @@ def test_a_run_says_why_it_waits_for_its_first_round_and_learns_nothing(
 ):
     monkeypatch.setattr(task_server, "PATIENCE", 0)
     plan = {"a": {"in_reach": False}, "b": {"come": 2, "step": 0}, "c": {"come": 2, "step": 0}}
-    broadcast, unchanged = run(tmp_path, plan, 5, broadcast=True).record["warnings"]
+    (unchanged,) = run(tmp_path, plan, 5).record["warnings"]
     assert "first round, at 1.00 simulated s; the clients now: 1 unreachable" in caplog.text
-    assert "has sent each client its own copy" in broadcast
     assert "fit must return the weights as they are after its training" in unchanged
 
 
@@ -159,6 +160,37 @@ def test_the_server_waits_for_a_client_and_the_formula_needs_no_alarm(tmp_path):
     keys = {"network": "formula", "bandwidth": "64bps", "compute_time": "2s"}
     done = run(tmp_path, plan, 25, **keys, more=SLEEPS)
     assert scores(done) == [(0, 2.5, 0), (1, 6.5, 1), (3, 24, 11)]
+
+
+def test_bytes_that_the_model_has_not_counted_are_left_out(tmp_path):
+    def play(out, plan, *, seed=0, **keys):
+        more = {"simulator.parameters": {"silent": 1}, "run": {"seed": seed}}
+        return run(
+            tmp_path, plan, 3.5, out=out, model_size="1MB", target="w >= 1", more=more, **keys
+        )
+
+    whole = play("whole", {"a": {"link": 1}})
+    assert figures(whole)["fedavg"]["MB to target"] == 2
+    lossy = play("lossy", {"a": {"link": 1}, "b": {"link": None}}, seed=1)
+    assert cells(lossy.evaluations.query("name == 'w'"), "bytes") == [(0,), (None,)]
+    under_way = play("async", {"a": {"link": 1, "step": 2}, "b": {"link": 9}}, strategy="fedasync")
+    # A mean over the seeds that have lost nothing would be too low.
+    twin = shutil.copytree(whole.folder, tmp_path / "twin")
+    for name in ("evaluations.csv", "transfers.csv"):
+        shutil.copy(lossy.folder / name, twin)
+    record = twin / "run.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"seed": 1}))
+    for runs in [lossy], [under_way], [whole, cb.load_run(twin)]:
+        (found,) = figures(*runs).values()
+        assert found["s to target"] == 3
+        assert not [name for name in found if "MB" in name]
+
+
+def test_the_formula_counts_what_has_left_of_the_transfers_under_way(tmp_path):
+    plan = {"a": {"seconds": 1}, "b": {"seconds": 1.5}}
+    done = run(tmp_path, plan, 3.2, strategy="fedasync", network="formula", bandwidth="64bps")
+    # When a's update has arrived, b has got its model and sent half of its update.
+    assert done.evaluations["bytes"].iloc[-1] == 3 * 8 + 4
 
 
 def test_one_broadcast_counts_once(tmp_path):
@@ -290,6 +322,19 @@ class Chooser(FedAvg):
         ({"a": {"come": 99}}, {}, "no client in all of episode 0: no node at all"),
         ({"a": {"in_reach": False}}, {}, "there has been no round"),
         ({"a": {}}, {"topology": "gossip"}, "no client had a neighbour"),
+        ({"a": {"go": 7}}, {"more": SLEEPS}, "was due at 1 s and came at 7 s.*gym.wake_at"),
+        ({"a": {}}, {"more": SLEEPS}, "was due at 1 s and came at 10 s"),
+        (
+            {"a": {"near": "b"}, "b": {"near": "a", "go": 7}},
+            {"more": SLEEPS, "network": "formula", "topology": "gossip"},
+            "was due at 1 s and came at 7 s",
+        ),
+        (
+            {"a": {"go": 7}},
+            {"more": {"simulator.parameters": {"sleeps": 2}}, "network": "formula"},
+            "was due at 0 s and came at 7 s",
+        ),
+        ({"a": {}, "b": {"link": 1}}, {"broadcast": True}, "sends each client its own copy"),
         ({"a": {}}, {"personal": "*"}, "leaves no weight to share"),
         ({"a": {}}, {"target": "W >= 1"}, "the evaluation has no W"),
         ({"a": {}}, {"strategy": "fedprox"}, "does not use client.mu"),

@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from support import supervised
 from support.agents import eventually
 from support.cli import cosim, write_scenario
 
@@ -37,6 +38,22 @@ def test_a_condition_that_changes_nothing_is_named(model, capsys):
     assert not check(cb.Scenario.from_dict(plain.to_dict() | conditions, plain.folder), 0, 100)
     said = capsys.readouterr().out
     assert (said.count("same episode"), "conditions calm and typo" in said) == (1, True)
+
+
+def test_the_model_of_a_task_is_checked_with_a_stand_in(tmp_path, capsys):
+    made = supervised.scenario(tmp_path, {"a": {"link": 1}, "b": {"link": None}}, 100)
+    assert check(made, 0, 100)
+    said = " ".join(capsys.readouterr().out.split())
+    assert "model delivered 3 model lost 3 update delivered 3" in said
+    sleeps = {"simulator.parameters": {"sleeps": 1}}
+    with pytest.raises(cb.ScenarioError, match=r"gym\.wake_at"):
+        check(supervised.scenario(tmp_path, {"a": {}}, more=sleeps), 0, 100)
+    assert not check(supervised.scenario(tmp_path, {"a": {"link": None}}), 0, 100)
+    assert "no update was merged" in capsys.readouterr().out
+    model = tmp_path / "model.py"
+    model.write_text(model.read_text().replace("which, facts,", 'which, {"x": os.getpid()},'))
+    assert not check(made, 0, 100)
+    assert "At 3 s, the clients had reported other facts" in capsys.readouterr().out
 
 
 TWO_KINDS = """

@@ -10,6 +10,7 @@ from support.models import source
 # The parameter `plan` is a Python literal. It has each node's facts. Among them, `come` and `go`
 # are its times, `near` its neighbours, and `link` the seconds that a transfer to or from it takes,
 # or None if that is lost after 0.25 s. Sending costs 1 J. The episode lasts `length` seconds.
+# With `sleeps` it ignores wake_at, and at 2 also for reports. With `silent` it never calls `sent`.
 ROAD = """
 import ast, heapq, itertools
 plan, length = ast.literal_eval(gym.parameters["plan"]), float(gym.parameters["length"])
@@ -19,7 +20,8 @@ def at(time, *what):
 def start(transfer):
     links = [plan.get(end, {}).get("link", 0) for end in (transfer.source, transfer.destination)]
     live.add(transfer)
-    gym.sent(transfer, 0)
+    if "silent" not in gym.parameters:
+        gym.sent(transfer, 0)
     seconds, end = (0.25, "lost") if None in links else (sum(links), "delivered")
     at(now + seconds, end, transfer)
 gym.declare(", ".join([*(node for node in plan if "car" not in node), "car*"]))
@@ -28,6 +30,7 @@ gym.on_cancel(live.discard)
 for node, facts in plan.items():
     at(facts.get("come", 0), "come", node)
     at(facts.get("go", 1e9), "go", node)
+at(1e9, "never", None)
 wakes = "sleeps" not in gym.parameters
 while True:
     alarm = gym.wake_at if wakes and gym.wake_at is not None else 1e9
@@ -41,7 +44,7 @@ while True:
         gym.neighbours(which, plan[which].get("near", "").split())
         facts = {k: v for k, v in plan[which].items() if k not in ("near", "link")}
         gym.report(which, facts, time=now)
-        if not wakes:
+        if gym.parameters.get("sleeps") == "1":
             gym.alive(time=now)
     elif what == "go":
         gym.leave(which, time=now)

@@ -8,6 +8,8 @@ from typing import Any
 from flwr.server.history import History
 from flwr.serverapp.strategy import Result
 
+from cosimbridge.adapters.flower_grid.grid import SimulatedGrid
+
 # What the server has measured keeps its name.
 _SERVER, _EVALUATION, _TRAINING = "", "clients.", "training."
 
@@ -15,10 +17,17 @@ Figure = tuple[int, str, Any]
 
 
 class AppFigures:
-    """Sees each `Result` and `History` that is made in this process from now on."""
+    """Sees each `Result` and `History` that is made in this process from now on.
 
-    def __init__(self) -> None:
-        self._logs: list[Result | History] = []
+    Each start of a strategy makes one, and counts its rounds from 1. The run's rounds count on.
+    """
+
+    def __init__(self, grid: SimulatedGrid) -> None:
+        self._grid = grid
+        # Each with whether rounds had gone before it.
+        self._logs: list[tuple[Result | History, bool]] = []
+        # For all but the newest: how many those were.
+        self._rounds_before: list[int] = []
         self._taken: dict[int, int] = {}
         for kind in (Result, History):
             self._follow(kind)
@@ -28,17 +37,21 @@ class AppFigures:
 
         def make_and_follow(log: Any, *arguments: Any, **named: Any) -> None:
             make(log, *arguments, **named)
-            self._logs.append(log)
+            if self._logs:
+                self._rounds_before.append(self._grid.rounds_before)
+            self._logs.append((log, self._grid.round > 0))
+            self._grid.may_count_anew = True
 
         kind.__init__ = make_and_follow
 
     def take(self) -> list[Figure]:
         """The new ones that are single numbers, each as its round, its name and its value."""
-        new = itertools.chain.from_iterable(
-            self._of_result(log) if isinstance(log, Result) else self._of_history(log)
-            for log in self._logs
-        )
-        return [(int(n), name, float(x)) for n, name, x in new if isinstance(x, numbers.Real)]
+        found, offsets = [], [*self._rounds_before, self._grid.rounds_before]
+        for (log, is_later), offset in zip(self._logs, offsets, strict=False):
+            new = self._of_result(log) if isinstance(log, Result) else self._of_history(log)
+            # A later start's round 0 is no round of the run.
+            found += [(int(n) + offset, name, x) for n, name, x in new if n or not is_later]
+        return [(n, name, float(x)) for n, name, x in found if isinstance(x, numbers.Real)]
 
     def _of_result(self, log: Result) -> Iterator[Figure]:
         for prefix, by_round in (

@@ -31,7 +31,11 @@ class SimulatedGrid(Grid):
         # By the id of the request.
         self._heads: dict[str, bytes] = {}
         self._replies: dict[str, Message] = {}
-        self._numbers, self._round = itertools.count(), 0
+        self._numbers, self.round = itertools.count(), 0
+        #: Those of the strategies that the app has started before the present one.
+        self.rounds_before = 0
+        #: A strategy has started, and has yet to send its first round.
+        self.may_count_anew = False
         # Since the app has last heard anything new.
         self._looks = 0
         self._pulled: set[frozenset[str]] = set()
@@ -67,7 +71,7 @@ class SimulatedGrid(Grid):
         self._threads.require_turn()
         messages, ids, self._looks = list(messages), [], 0
         places: dict[int, int] = {}
-        next_round = self._round + 1
+        next_round = self.round + 1
         for message in messages:
             metadata = message.metadata
             # Flower's own grids set it so.
@@ -78,13 +82,16 @@ class SimulatedGrid(Grid):
             trains = metadata.message_type.partition(".")[0] == "train"
             said = int(metadata.group_id) if metadata.group_id.isdecimal() else None
             said = said or packets.find_number(message, "server-round")
-            self._round = said or (next_round if trains else self._round)
+            if said and trains and self.may_count_anew:
+                self.rounds_before = max(self.rounds_before, next_round - said)
+                self.may_count_anew = False
+            self.round = said + self.rounds_before if said else next_round if trains else self.round
             self._heads[id_] = packets.write_head(message)
             self._requests.append(
                 {
                     "id": id_,
                     "node": metadata.dst_node_id,
-                    "round": self._round,
+                    "round": self.round,
                     "trains": trains,
                     "has_model": packets.has_model(message),
                     "ttl": float(metadata.ttl),

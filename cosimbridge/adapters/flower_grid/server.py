@@ -36,8 +36,8 @@ class AppServer:
             sleep=lambda seconds: threads.sleep(max(seconds, _SHORTEST)),
             read=lambda start, _: start + threads.now,
         )
-        self._figures = AppFigures()
         self._grid = SimulatedGrid(threads, Run.create_empty(RUN_ID))
+        self._figures = AppFigures(self._grid)
         server_app = app.load("serverapp", ServerApp, SUPERLINK_NODE_ID, seed)
 
         def main() -> None:

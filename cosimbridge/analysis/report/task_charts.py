@@ -17,7 +17,7 @@ from cosimbridge.text import printable
 _AXES: dict[str, Callable[[Score], float]] = {
     "rounds": lambda score: score.round,
     "simulated seconds": lambda score: score.seconds,
-    "MB sent": lambda score: score.bytes / 1e6,
+    "MB sent": lambda score: (score.bytes or 0) / 1e6,
     "joules": lambda score: score.joules or 0.0,
 }
 _POINTS, _FIGURES = 200, 3
@@ -50,12 +50,15 @@ class TaskCharts:
     def _progress(self, name: str, title: str, results: Sequence[Result]) -> Chart:
         naming, curves = self._theme.naming, [c for r in results for c in r.curves.values()]
         has_joules = any(score.joules for curve in curves for score in curve.scores)
-        axes = [axis for axis in _AXES if has_joules or axis != "joules"]
+        counted = [r for r in results if all(curve.has_bytes for curve in r.curves.values())]
+        known = {"joules": has_joules, "MB sent": counted}
+        axes = [axis for axis in _AXES if known.get(axis, True)]
         canvas = Canvas([""] * len(axes), self._theme)
         targets = {c.target.value for c in curves if c.target and c.target.name == name}
         for panel, axis in zip(canvas.panels, axes, strict=True):
             for result in results:
-                self._draw(canvas, panel, result, name, _AXES[axis])
+                if axis != "MB sent" or result in counted:
+                    self._draw(canvas, panel, result, name, _AXES[axis])
             for value in targets:
                 line = panel.axhline(value * naming.factor(name), color="#000000", linewidth=0.6)
                 canvas.name("target", line)

@@ -19,14 +19,20 @@ def main(grid, context):
     globals()[context.run_config["server"]](grid, context, context.run_config)
 
 
-def fedavg(grid, context, config):
-    FedAvg(config["fraction"], min_train_nodes=config["nodes"]).start(
+def fedavg(grid, context, config, model=None):
+    result = FedAvg(config["fraction"], min_train_nodes=config["nodes"]).start(
         grid,
-        ArrayRecord([np.zeros(1000)]),
+        model or ArrayRecord([np.zeros(1000)]),
         num_rounds=config["num-server-rounds"],
         timeout=config["timeout"],
         evaluate_fn=lambda _, model: MetricRecord({"w": float(model["0"].numpy()[0])}),
     )
+    Path("model.txt").write_text(str(result.arrays["0"].numpy()[0]))
+    return result.arrays
+
+
+def twice(grid, context, config):
+    fedavg(grid, context, config, fedavg(grid, context, config))
 
 
 def old(grid, context, config):
