@@ -11,7 +11,7 @@ import gymnasium
 
 from cosimbridge.core.seeds import MODULUS
 from cosimbridge.envs.group import check_seed
-from cosimbridge.envs.master import MasterEnv
+from cosimbridge.envs.master import LauncherMaster, MasterEnv
 from cosimbridge.errors import ScenarioError, SimulatorError, UsageError
 from cosimbridge.launch.kinds.base import Launcher
 from cosimbridge.links.address import port_of
@@ -24,17 +24,6 @@ LauncherType = TypeVar("LauncherType", bound=Launcher)
 _ARGUMENTS = ("timeout", "command", "on_crash", "action_as = double")
 # By fixed port, the env that has used it last.
 _holders: "weakref.WeakValueDictionary[int, DropInEnv[Any]]" = weakref.WeakValueDictionary()
-
-
-class _LauncherMaster(MasterEnv):
-    """A master with a launcher that an env has made."""
-
-    def __init__(self, launcher: Launcher, seed: int | None) -> None:
-        self._launcher = launcher
-        super().__init__(launcher.scenario, seed)
-
-    def _load_launcher(self) -> Launcher:
-        return self._launcher
 
 
 class DropInEnv(gymnasium.Env[Any, Any], Generic[LauncherType]):
@@ -86,7 +75,7 @@ class DropInEnv(gymnasium.Env[Any, Any], Generic[LauncherType]):
                 self._launcher, self._master, other._master = other._launcher, other._master, None
             other.close()
         if self._master is None:
-            self._master = _LauncherMaster(self._launcher, self._first_seed())
+            self._master = LauncherMaster(self._launcher, seed=self._first_seed())
         if self._fixed_port:
             _holders[self._fixed_port] = self
         return self._master

@@ -159,3 +159,16 @@ class MasterEnv(Master):
     def events(self) -> NetworkEvents:
         """As `Group.events`, for the master's own loop."""
         return self._own.events if self._own else NetworkEvents()
+
+
+class LauncherMaster(MasterEnv):
+    """A master with a launcher that its caller has made. `settings` are those of `MasterEnv`."""
+
+    def __init__(
+        self, launcher: Launcher, *, shared: PendingSimulators | None = None, **settings: Any
+    ) -> None:
+        self._launcher, self._shared = launcher, shared
+        super().__init__(launcher.scenario, **settings)
+
+    def _load_launcher(self) -> Launcher:
+        return self._launcher

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from cosimbridge.envs.group import check_seed
-from cosimbridge.envs.master import MasterEnv, ScenarioLike
+from cosimbridge.envs.master import LauncherMaster, MasterEnv, ScenarioLike
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.launch.kinds import load_launcher
-from cosimbridge.launch.pending import PendingSimulators, ignore_warning
+from cosimbridge.launch.pending import ignore_warning
 from cosimbridge.launch.workspace import Workspace
 from cosimbridge.scenario import Scenario
 
@@ -56,19 +56,9 @@ def open_masters(
                 "seed": None if seed is None else seed + i,
                 "output": Path(output, str(i)) if output is not None and count > 1 else output,
             }
-            master = (
-                _SharingMaster(scenario, shared, **own) if shared else MasterEnv(scenario, **own)
-            )
+            master: MasterEnv = LauncherMaster(load_launcher(scenario), shared=shared, **own)
             master._coordinator.seed_use.seed_from_scenario = seed_from_scenario
             masters.append(stack.enter_context(master))
         for master in masters if shared else ():
             master._backend.siblings = [other._backend for other in masters]
         yield list(masters)
-
-
-class _SharingMaster(MasterEnv):
-    """One of several masters that wait for simulators at one address."""
-
-    def __init__(self, scenario: Scenario, shared: PendingSimulators, **settings: Any) -> None:
-        self._shared = shared
-        super().__init__(scenario, **settings)

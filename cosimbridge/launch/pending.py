@@ -78,11 +78,14 @@ class PendingSimulators:
         end of the connection for a crash of the master.
         """
         deadline = awake_time() + _GRACE
-        self.dismiss()
-        while self.listener.connections and awake_time() < deadline:
+        while self._may_greet() and awake_time() < deadline:
             if message := self.listener.receive():
                 with contextlib.suppress(ProtocolError):
                     self.admit(*message, ignore_warning)
             else:
                 time.sleep(0.005)
-            self.dismiss()
+        self.dismiss()
+
+    def _may_greet(self) -> bool:
+        """Whether some simulator is connected that does not wait here yet."""
+        return self.listener.connections > sum(not peer.closed for peer, _ in list(self.waiting))

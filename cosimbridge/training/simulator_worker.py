@@ -14,11 +14,11 @@ from cosimbridge.agents.copies import CopyHost, Outbox, Relay, RelayHost
 from cosimbridge.agents.parent import Parent
 from cosimbridge.envs.backend import backend_of
 from cosimbridge.envs.handle import ClaimHandle, read_pattern
-from cosimbridge.envs.master import MasterEnv
+from cosimbridge.envs.master import LauncherMaster, MasterEnv
 from cosimbridge.errors import CosimError, CosimWarning
 from cosimbridge.federated.last_models import LastModels
 from cosimbridge.federated.lives import EvaluatedLives
-from cosimbridge.launch.kinds.base import Launcher
+from cosimbridge.launch.kinds import load_launcher
 from cosimbridge.messages import StepResult
 from cosimbridge.policies.user import UserErrors
 from cosimbridge.scenario import Scenario
@@ -36,15 +36,6 @@ from cosimbridge.wire.remote import read_catalog, write_catalog
 #: A worker hands its transitions over after so many, and gets fresh weights. With one exchange an
 #: episode, two simulators learn the highway worse than one does from half as many episodes.
 TRANSITIONS_PER_EXCHANGE = 128
-
-
-class _BuiltMaster(MasterEnv):
-    """The parent builds. A worker's build could replace the program while another launches it."""
-
-    def _load_launcher(self) -> Launcher:
-        launcher = super()._load_launcher()
-        launcher.is_built = True
-        return launcher
 
 
 class SimulatorWorker:
@@ -103,7 +94,10 @@ class SimulatorWorker:
             if self._scenario is None:
                 with UserErrors("bringing the policies into a simulator's worker"):
                     self._scenario = Scenario.from_dict(objects.unpack(sections), folder)
-            self._master = _BuiltMaster(self._scenario, seed, output=output)
+            launcher = load_launcher(self._scenario)
+            # The parent builds. A build here could replace the program while another launches it.
+            launcher.is_built = True
+            self._master = LauncherMaster(launcher, seed=seed, output=output)
         backend_of(self._master).coordinator.supervisor.stride = stride
         return self._master
 
