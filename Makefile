@@ -46,7 +46,7 @@ bench: .venv/.base
 	$(MAKE) bench-workers
 	$(if $(BEFORE),$(MAKE) bench-against)
 
-# CASES may be any of highway, veins and training.
+# CASES may have tests or training, and highway or veins.
 bench-workers: .venv/.base
 	$(BIN)/python benchmarks/workers.py $(CASES)
 

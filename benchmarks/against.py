@@ -9,13 +9,14 @@ both have. The first use of a checkout builds its C++ client, and its Veins scen
 
 import compileall
 import copy
+import functools
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,10 @@ class _Stopwatch:
         self.times.append(time.perf_counter())
 
 
-def highway(checkout: Path, folder: Path) -> float:
+def highway(checkout: Path, folder: Path, **options: str) -> float:
     """Seconds for the scenario's training, evaluation and baselines, after the first episode."""
-    keys = {"run.episodes": 3, "run.eval_episodes": 1, "run.simulators": 1}
+    keys: dict[str, Any] = {"run.episodes": 3, "run.eval_episodes": 1, "run.simulators": 1}
+    keys |= {f"agent.rsus.options.{name}": value for name, value in options.items()}
     watch = _Stopwatch()
     scenario = checkout / "scenarios" / "highway"
     cb.run(scenario, folder / "run", overrides=keys, callbacks=[watch], progress=False)
@@ -88,8 +90,13 @@ def veins(checkout: Path, folder: Path, episodes: int = 8) -> float:
 
 
 #: Each with its title, and the most that this checkout's time over the other's is to be.
-CASES = {
+CASES: dict[str, tuple[Callable[[Path, Path], float], str, float]] = {
     "highway": (highway, "an episode of the highway, only RSUs as agents", 0.7),
+    "highway-alike": (
+        functools.partial(highway, defaults="0.1"),
+        "the same, both with the learner of release 0.1",
+        0.7,
+    ),
     "traffic": (traffic, "a decision of real traffic", 1.0),
     "veins": (veins, "training a class of one's own on two Veins simulators", 1.0),
 }

@@ -24,6 +24,9 @@ _PENALTY, _MOST_CREDIT = 4, 32
 # The waits that then go without. They double for as long as spinning goes on failing: beside a
 # busy process, each try in vain costs a whole time slice.
 _LEAST_REST, _MOST_REST = 64, 4096
+# A yield of so many seconds has let another process run. After so many such spins in a row, the
+# core is shared, and the next waits go without: sleeping hands it over at less cost.
+_LONG_YIELD, _SHARED_SPINS, _SHARED_REST = 20e-6, 8, 32
 
 #: What a wait is for: file descriptors, each with its events of `select.poll`. None means that
 #: something is at hand already.
@@ -36,11 +39,11 @@ Patience = Callable[[Callable[[float], bool]], None]
 class Spinner:
     """Waits for a moment without sleeping, since waking a process costs more than a step.
 
-    If that keeps failing, as with a slow peer or a busy machine, it only tries now and then.
+    With a slow peer, or on a core that it shares, it only tries now and then.
     """
 
     def __init__(self) -> None:
-        self._credit, self._rest = _MOST_CREDIT, _LEAST_REST
+        self._credit, self._rest, self._shared_spins = _MOST_CREDIT, _LEAST_REST, 0
         self._resting = -1 if os.environ.get("COSIM_SPIN") == "0" else 0
 
     def spin(self, poll: Callable[[int], object]) -> bool:
@@ -48,16 +51,22 @@ class Spinner:
         if self._resting:
             self._resting -= 1
             return False
-        end = perf_counter() + _SPIN_SECONDS
+        now = perf_counter()
+        end, gave_way = now + _SPIN_SECONDS, False
         while not poll(0):
             # The peer may well be waiting for this very core.
             os.sched_yield()
-            if perf_counter() > end:
+            before, now = now, perf_counter()
+            gave_way = gave_way or now - before > _LONG_YIELD
+            if now > end:
                 self._credit -= _PENALTY
                 if self._credit < 0:
                     self._credit, self._resting = _PENALTY, self._rest
                     self._rest = min(2 * self._rest, _MOST_REST)
                 return False
+        self._shared_spins = self._shared_spins + 1 if gave_way else 0
+        if self._shared_spins >= _SHARED_SPINS:
+            self._resting = _SHARED_REST
         if self._credit < _MOST_CREDIT:
             self._credit += 1
         else:

@@ -15,7 +15,7 @@ from cosimbridge._version import __version__
 from cosimbridge.errors import CosimError, ProtocolError, UsageError
 from cosimbridge.links.master_link import MasterLink
 from cosimbridge.sim.file_player import FilePlayer
-from cosimbridge.sim.requests import RequestBuilder, read_actions
+from cosimbridge.sim.requests import Details, RequestBuilder, read_actions
 from cosimbridge.sim.transfers import Handlers, TransferQueue
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.native import CAPABILITIES, RESTART, VERSION, WEIGHTS
@@ -25,9 +25,6 @@ _BACKLOG = 20_000
 # With so many of them, or after so many seconds without a message, a decision is sent even if no
 # agent holds its nodes. So the master sees that the model is alive, and can stop it.
 _UNASKED_BACKLOG, _UNASKED_SECONDS = 1000, 0.05
-
-#: The infos, action masks and forced actions of a decision, each by node.
-Details = tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]
 
 
 class EpisodeStopped(Exception):
@@ -104,12 +101,10 @@ class Exchange:
             raise UsageError("the handler of transfers cannot decide; do that after it returns")
         with self as builder:
             builder.set_time(time)
-            asked = builder.ask(observations)
-            if details and any(details):
-                builder.add_details(*details)
-        if builder.unheld.issuperset(observations) and not self._is_message_due():
-            if builder.leave_unasked(asked):
-                return [None] * len(asked)
+            if builder.unheld.issuperset(observations) and not self._is_message_due():
+                if builder.leave_unasked(observations, details):
+                    return [None] * len(observations)
+            asked = builder.ask(observations, details)
         reply = self.send(pb.VERB_DECIDE)
         if self.stopped:
             raise EpisodeStopped

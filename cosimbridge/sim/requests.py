@@ -7,11 +7,14 @@ from typing import Any
 
 from cosimbridge.wire import simulator_pb2 as pb
 from cosimbridge.wire.catalog import Catalog, Spaces
-from cosimbridge.wire.codec import SpaceMismatch, refuse
+from cosimbridge.wire.codec import refuse
 from cosimbridge.wire.extras import write_info, write_mask
 from cosimbridge.wire.spaces import Space, write_space
 
 _PLAIN = (float, bool)
+
+#: The infos, action masks and forced actions of a decision, each by node.
+Details = tuple[Mapping[str, Any], Mapping[str, Any], Mapping[str, Any]]
 
 
 class RequestBuilder:
@@ -130,7 +133,7 @@ class RequestBuilder:
             raise ValueError(f"the master cannot take {what}; update its cosimbridge")
         return weight
 
-    def ask(self, observations: Mapping[str, Any]) -> list[Spaces]:
+    def ask(self, observations: Mapping[str, Any], details: Details | None) -> list[Spaces]:
         """Fills in the nodes of a decision, counts it, and returns their spaces."""
         self.catalog.closed = True
         found, decisions, alive = self.observe(observations), self.decisions, self.alive
@@ -140,22 +143,24 @@ class RequestBuilder:
             else:
                 decisions[node] = 1
                 alive.add(node)
+        if details and any(details):
+            self.add_details(self.request, *details)
         return found
 
-    def leave_unasked(self, asked: Iterable[Spaces]) -> bool:
-        """Keeps only the count of the request's decision, unless the master would object to it."""
-        request, at = self.request, 0
-        data = request.observations
+    def leave_unasked(self, observations: Mapping[str, Any], details: Details | None) -> bool:
+        """Only counts a decision of unheld nodes, unless something is wrong with it."""
+        known = self.catalog.known
         try:
-            for spaces in asked:
-                spaces.observation.decode(data, at, refuse)
-                at += spaces.observation.size
-        except SpaceMismatch:
+            for node, observation in observations.items():
+                (known.get(node) or self.catalog.find(node)).observation.encode(observation, refuse)
+            if details and any(details):
+                self.add_details(pb.Request(nodes=list(observations)), *details)
+        except ValueError:
             return False
-        request.unasked.extend(nodes := request.nodes[:])
-        self.backlog += len(nodes)
-        for field in ("nodes", "observations", "details"):
-            request.ClearField(field)
+        for node in observations:
+            self.decisions[node] += 1
+            self.request.unasked.append(node)
+        self.backlog += len(observations)
         return True
 
     def observe(self, observations: Mapping[str, Any], *, last: bool = False) -> list[Spaces]:
@@ -182,17 +187,21 @@ class RequestBuilder:
             self.alive.remove(node)
             self.unheld.discard(node)
             self.observe({node: observation}, last=True)
-            self.add_details({node: info} if info else {}, {}, {})
+            self.add_details(self.request, {node: info} if info else {}, {}, {})
             self.request.truncated = bool(truncated)
         else:
             self.request.nodes.append(node)
             self.request.details.add(index=0, no_observation=True)
 
     def add_details(
-        self, infos: Mapping[str, Any], masks: Mapping[str, Any], forced: Mapping[str, Any]
+        self,
+        request: pb.Request,
+        infos: Mapping[str, Any],
+        masks: Mapping[str, Any],
+        forced: Mapping[str, Any],
     ) -> None:
-        """Call it once the nodes are filled in."""
-        nodes, details = self.request.nodes[:], self.request.details
+        """Call it once the request's nodes are filled in."""
+        nodes, details = request.nodes[:], request.details
         for name, given in (("info", infos), ("action_mask", masks), ("forced", forced)):
             if stray := given.keys() - nodes:
                 raise ValueError(f"{name} is keyed by node, but {min(stray)} is not asked for")

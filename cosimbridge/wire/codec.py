@@ -154,10 +154,12 @@ class _Array(Codec):
         self._is_inside = _quick_check(low, high) if 0 < low.size <= _FEW else _unknown
 
     def encode(self, value: Any, outside: OutOfBounds | None = None) -> bytes:
-        if type(value) is list and self._takes_lists and not outside:
+        if type(value) is list and self._takes_lists:
             try:
                 if _PLAIN.issuperset(map(type, value)):
-                    return self._takes_lists.pack(*value)
+                    data = self._takes_lists.pack(*value)
+                    if not outside or self._is_inside(data):
+                        return data
             except (struct.error, OverflowError):
                 pass  # NumPy explains what is wrong.
         try:

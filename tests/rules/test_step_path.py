@@ -2,6 +2,7 @@
 
 import ast
 import collections
+import itertools
 import json
 import os
 import threading
@@ -13,7 +14,8 @@ from support.models import ROUNDS
 
 import cosimbridge as cb
 from cosimbridge.envs.backend import backend_of
-from cosimbridge.links.stream import Stream
+from cosimbridge.links import stream as streams
+from cosimbridge.links.stream import Spinner, Stream
 
 PACKAGE = Path(cb.__file__).parent
 # Long even stretches, broken by all else that a simulator can say. It notes what the agent is due.
@@ -129,6 +131,28 @@ def test_a_forked_copy_cannot_step(master_of):
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
     assert env.step(1)[0] == seen + 1
+
+
+@pytest.mark.parametrize(
+    ("wait", "yields", "least", "most"),
+    [
+        (100, [1], 1, 1),
+        (100, [1] * 250 + [50], 1, 1),
+        (100, [50], 0.01, 0.1),
+        (3000, [1], 0, 0),
+    ],
+    ids=["its own core", "a rare interrupt", "a shared core", "a slow peer"],
+)
+def test_a_wait_spins_only_where_that_pays(monkeypatch, wait, yields, least, most):
+    """The times are in microseconds, on a clock that only a yield moves."""
+    now, lengths = [0.0], itertools.cycle(yields)
+    monkeypatch.delenv("COSIM_SPIN", raising=False)
+    monkeypatch.setattr(streams, "perf_counter", lambda: now[0] / 1e6)
+    monkeypatch.setattr(os, "sched_yield", lambda: now.append(now.pop() + next(lengths)))
+    spinner = Spinner()
+    found = [spinner.spin(lambda _, end=now[0] + wait: now[0] >= end) for _ in range(1000)]
+    assert least <= sum(found) / len(found) <= most
+    assert now[0] <= max(most, 0.01) * wait * 1000 * 1.5
 
 
 def test_a_metric_belongs_to_the_life_in_which_it_was_taken(master_of):

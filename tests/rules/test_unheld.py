@@ -119,6 +119,12 @@ def test_a_bad_observation_is_still_named(master_of):
             play(master_of(body).proxy("n[0]"))
 
 
+def test_a_bad_mask_is_still_named(master_of):
+    body = BUSY.replace('"n[1]", [t]', '"n[1]", [t], action_mask=[1] if t == 70 else None')
+    with pytest.raises(cb.ProtocolError, match=r"for n\[1\], action_mask has 1 elements"):
+        play(master_of(body).proxy("n[0]"))
+
+
 @pytest.mark.long
 def test_a_model_that_decides_alone_is_not_silent_and_hears_a_stop(master_of, model):
     body = """
