@@ -24,6 +24,7 @@ from cosimbridge.scenario import Scenario
 from cosimbridge.store import checkpoints
 from cosimbridge.store.folder import RunFolder
 from cosimbridge.store.progress import Progress
+from cosimbridge.store.tables import read_rows
 from cosimbridge.text import listed, plural
 from cosimbridge.training.callbacks import Callbacks, EpisodeOutcome, Evaluation
 from cosimbridge.training.constants import constant_actions
@@ -104,6 +105,8 @@ class Trainer:
             before = progress.trained
             parts = self._train_stretch(episodes)
             last = progress.trained >= episodes
+            if last or before < self.scenario.simulator.max_absences <= progress.trained:
+                self._check_decided(everyone=True)
             if last:
                 self._wind_up()
             due = run.eval_every and progress.trained // run.eval_every > before // run.eval_every
@@ -132,6 +135,24 @@ class Trainer:
                     self.save()
             else:
                 log.warning("the baselines are left out, since eval_episodes in [run] is 0")
+
+    def _check_decided(self, *, everyone: bool) -> None:
+        """Or the tables would give what other nodes have done under the name of an idle policy."""
+        team = {
+            agent.settings.name: agent.settings.nodes
+            for agent in self.agents
+            if agent.settings.name in self.team_agents and agent.settings.policy != "simulator"
+        }
+        for row in read_rows(self.folder.path, "episodes") if team else ():
+            if int(row["steps"]) and row["agent"] in team:
+                del team[row["agent"]]
+                if not (everyone and team):
+                    return
+        for name, nodes in team.items():
+            raise ScenarioError(
+                f"the simulator has asked for no decision of {nodes} in any episode, so "
+                f"[agent.{name}] has not acted; check the nodes' names and the simulated duration"
+            )
 
     def _wind_up(self) -> None:
         """After the last episode of training. A federation looks after its own clients."""
@@ -197,6 +218,8 @@ class Trainer:
         self._check_turns("test", episodes)
         self.callbacks.stage("test", 0, episodes)
         self._play_without_learning("test", self._plan("test", range(episodes), 0))
+        if not self.callbacks.stopping:
+            self._check_decided(everyone=False)
         self._baselines("test", episodes)
 
     def _check_turns(self, phase: str, episodes: int) -> None:

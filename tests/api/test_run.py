@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from support.cli import LEARNERS, cosim, record
+from support.cli import LEARNERS, SIGNS, cosim, record, write_scenario
 from support.needs import need_modules
 from support.uneven import RUN, uneven
 
@@ -34,6 +34,24 @@ class Listener(cb.Callback):
 
     def of(self, kind):
         return [event for event in self.events if isinstance(event, kind)]
+
+
+@pytest.mark.parametrize(
+    ("policy", "keys", "played"),
+    [
+        ("actor-critic", {"episodes": 50}, 3),
+        ("random", {"episodes": 2}, 2),
+        ("random", {"test": True}, 10),
+    ],
+)
+def test_an_agent_that_never_has_a_decision_gets_no_result(tmp_path, policy, keys, played):
+    agents = f"[agent.flows]\nnodes = flow[*]\nshare = yes\npolicy = {policy}\n"
+    agents += "[agent.rest]\nnodes = n[*]\npolicy = simulator\n"
+    body = f'gym.declare("flow[*]", OBS, ACT){SIGNS}'
+    scenario, heard = write_scenario(tmp_path, f"max_absences = 3\n{agents}", body), Listener()
+    with pytest.raises(cb.ScenarioError, match=r"no decision of flow\[\*\] in any episode"):
+        cb.run(scenario, "run", callbacks=heard, progress=False, **keys)
+    assert len(heard.events) == played
 
 
 def always(action):
