@@ -111,10 +111,24 @@ def footnotes(comparison: Comparison, naming: Naming) -> list[str]:
             "varies, so its difference has no interval; train with five seeds (--repeat 5, or "
             "seeds = 0..4 in a benchmark)"
         )
+    if beaten := list(dict.fromkeys(_beaten_by_blind_play(comparison))):
+        notes.append(
+            f"A constant or random action has a higher return than {listed(beaten)}; train for "
+            'more episodes, or see "Did it learn anything?" in the manual'
+        )
     if naming.hidden:
         count, names = plural(len(naming.hidden), "more figure"), listed(naming.hidden)
         notes.append(f"Not shown: {count} ({names}); `cosim report --figures` picks them")
     return [f"{note}." for note in dict.fromkeys([*notes, *remarks(comparison)])]
+
+
+def _beaten_by_blind_play(comparison: Comparison) -> Iterator[str]:
+    """The learners that are. The table of differences may compare them with a worse constant."""
+    blind = [r for r in comparison.results if r.method.split(" ")[0] in ("constant", "random")]
+    for result in comparison.results:
+        rivals = (c for c in blind if (c.point, c.setting) == (result.point, result.setting))
+        if result.trainings and any(map(result.loses_to, rivals)):
+            yield result.name
 
 
 def remarks(comparison: Comparison) -> list[str]:

@@ -7,8 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cosimbridge.analysis.estimates import Estimate, estimates, means
-from cosimbridge.analysis.stored_run import SPREADS
+from cosimbridge.analysis.stored_run import RETURN, SPREADS
 from cosimbridge.analysis.task_curve import TaskCurve
+
+# As a share of a return.
+_NOTABLE = 0.01
 
 Figures = Mapping[str, float]
 
@@ -91,12 +94,19 @@ class Result:
             return {}
         paired, sides = self._paired(self.reference), (self, self.reference)
         if over_episodes:
-            found = estimates(one for some in paired.values() for one in some)
+            found = _over_episodes(paired)
             # Episodes cannot tell how much of a difference is the luck of one training.
             learns = any(side.trainings for side in sides)
             return {n: replace(e, margin=None) for n, e in found.items()} if learns else found
         groups = min((side._by_training(paired) for side in sides), key=len)
         return estimates(means(means(paired[seed]) for seed in seeds) for seeds in groups)
+
+    def loses_to(self, other: "Result") -> bool:
+        """Whether its return is notably lower in the episodes that both played, and not by luck."""
+        gap = _over_episodes(self._paired(other)).get(RETURN)
+        if gap is None:
+            return False
+        return -gap.mean > max(gap.margin or 0, _NOTABLE * abs(other.figures()[RETURN].mean))
 
     def _paired(self, reference: "Result") -> dict[int, list[Figures]]:
         paired = {}
@@ -112,6 +122,10 @@ class Result:
         for seed in sorted(seeds):
             groups[self.trainings.get(seed, seed)].append(seed)
         return list(groups.values())
+
+
+def _over_episodes(paired: Mapping[int, list[Figures]]) -> dict[str, Estimate]:
+    return estimates(one for some in paired.values() for one in some)
 
 
 def _minus(a: Figures, b: Figures) -> Figures:

@@ -1,11 +1,14 @@
 """`actor-critic`: a policy that follows a learned critic, for choices and for numbers."""
 
+import functools
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cosimbridge.errors import ScenarioError
+from cosimbridge.policies import released
 from cosimbridge.policies.built_in import BuiltInLearner, BuiltInOptions
 from cosimbridge.policies.interface import Transition
 from cosimbridge.policies.learner import Figures
@@ -16,6 +19,15 @@ from cosimbridge.policies.parts.memory import Batch
 from cosimbridge.policies.parts.network import Array, Layer
 from cosimbridge.policies.parts.options import automatic, one_of, option
 from cosimbridge.wire.spaces import Space
+
+# Fewer choices are seldom the steps of one scale, and more would need too large a table.
+_SCALE = range(4, 1025)
+# With so few, the samples lie close enough to show several borders between the best choices.
+_FEW_INPUTS = 2
+# Of a mean beyond its bound. There all actions would be alike, and no reward could bring it back.
+_PULL_BACK = 5
+# Of the usual temperature. With a wide spread, a bound would look better than a peak near it.
+_BONUS_SHARE = 1 / 6
 
 
 @dataclass(frozen=True)
@@ -66,16 +78,20 @@ class ActorCritic(BuiltInLearner):
             self._statistics += self._world.statistics
         #: The actor's outputs for which the critic has one too.
         self._valued = np.flatnonzero(self._head.choices & (self._options.critic == "choices"))
+        counts = self._head.counts
+        ends = zip(counts, itertools.accumulate(counts), strict=True)
+        self._scales = [slice(end - count, end) for count, end in ends if count in _SCALE]
         seen = self._features.size
-        self._actor = self._add_network("actor", seen, self._head.size)
+        scattered = seen <= _FEW_INPUTS and len(self._valued) == self._head.size
+        self._actor = self._add_network("actor", seen, self._head.size, scattered=scattered)
         seen += self._world.size if self._world else 0
-        self._critic = self._add_network("critic", seen, 1 + len(self._valued))
+        self._critic = self._add_network("critic", seen, 1 + len(self._valued), scattered=scattered)
 
     def _draw(self, outputs: Array, masks: Array, dice: Dice, explore: bool) -> tuple[Array, Array]:
         return self._head.draw(outputs, masks, dice), outputs
 
     def _spread(self, weights: Array, bias: Array) -> list[Layer]:
-        return spread_layers(self._head, weights, bias)
+        return spread_layers(self._head, released.deviations(self.defaults), weights, bias)
 
     def _recall(self, transition: Transition) -> tuple[dict[str, Any] | None, Array]:
         notes, surprise = super()._recall(transition)
@@ -95,8 +111,7 @@ class ActorCritic(BuiltInLearner):
 
     def _update(self, batch: Batch) -> Figures:
         weights, head, valued, masks = self._weights, self._head, self._valued, batch["mask"]
-        # How likely a sample's action is now can only be told from its true inputs.
-        inputs, count = self._inputs(batch, blur=len(valued) == head.size), len(masks)
+        inputs, count = self._features.scaled(batch["row"]), len(masks)
         known = self._critics_inputs(inputs, batch.get("state"))
         after = self._critics_inputs(self._features.scaled(batch["next"]), batch.get("next_state"))
         future = self._critic.forward(weights, after)[-1][:, 0]
@@ -109,23 +124,31 @@ class ActorCritic(BuiltInLearner):
             terms = np.ones_like(critic[-1])
             if len(valued):
                 chances = head.chances(actor[-1], masks)
-                terms[:, 1:] = head.taken(batch["code"]) - chances
+                terms[:, 1:] = self._shared_out(head.taken(batch["code"]) - chances)
             value = (critic[-1] * terms).sum(axis=1)
             error = self._eased(value - target, value - critic[-1][:, 0])
             if len(valued) < head.size:
-                now, entropies, slope, spread = head.judge(actor[-1], masks, batch["code"])
                 advantage = _standardised(-error) if advantage is None else advantage
-                gain = self._pull(batch, now, advantage)[:, None] * slope + temperature * spread
-                entropy = entropies.sum()
+                gain, entropy = self._policy_gradient(batch, actor[-1], advantage)
             else:
                 gain, entropy = np.empty_like(chances), -(chances * np.log(chances + 1e-300)).sum()
             if len(valued):
-                gain[:, valued] = self._wanted(critic[-1][:, 1:], masks, temperature) - chances
-            self._descend(
-                self._actor.backward(weights, actor, gain / -count)
-                | self._critic.backward(weights, critic, terms * (error / count)[:, None])
-            )
+                values = self._shared_out(critic[-1][:, 1:])
+                gain[:, valued] = self._wanted(values, masks, temperature) - chances
+            fit = self._critic.backward(weights, critic, terms * (error / count)[:, None])
+            self._descend(self._actor.backward(weights, actor, gain / -count) | self._decayed(fit))
         return {"value_loss": float(error @ error / count), "entropy": float(entropy / count)}
+
+    def _shared_out(self, columns: Array) -> Array:
+        """Neighbours among many choices, such as rates, mostly do alike. So each teaches the next.
+
+        Any values can still be learned, since a part of each output stays with its own choice.
+        """
+        if self._scales:
+            columns = columns.copy()
+            for part in self._scales:
+                columns[:, part] = columns[:, part] @ _likeness(part.stop - part.start)
+        return columns
 
     def _wanted(self, values: Array, masks: Array, temperature: float) -> Array:
         """The probabilities that the actor's choices should have."""
@@ -135,6 +158,23 @@ class ActorCritic(BuiltInLearner):
         best = self._head.chances(scores, masks)
         wanted: Array = best + schedules.curiosity(self._pace) * (even - best)
         return wanted
+
+    def _policy_gradient(
+        self, batch: Batch, outputs: Array, advantage: Array
+    ) -> tuple[Array, float]:
+        """The way in which the samples move the actor's outputs, and their summed entropy."""
+        head, masks, codes = self._head, batch["mask"], batch["code"]
+        now, entropies, slope, spread = head.judge(outputs, masks, codes)
+        bonus = self._temperature(self._options.entropy)
+        if self._options.entropy is None:
+            bonus *= _BONUS_SHARE
+        gain = bonus * spread
+        if self.defaults != released.VERSION:
+            # All that is drawn beyond a bound is one action, and must not widen the spread.
+            # And after one huge slope, Adam would take tiny steps for thousands of updates.
+            slope = head.surprise(outputs, masks, head.tamed(outputs, codes))
+            gain -= _PULL_BACK * head.excess(outputs)
+        return gain + self._pull(batch, now, advantage)[:, None] * slope, float(entropies.sum())
 
     def _pull(self, batch: Batch, now: Array, advantage: Array) -> Array:
         """How much each sample draws the policy to its action. `now` is its log-probability."""
@@ -147,6 +187,14 @@ class ActorCritic(BuiltInLearner):
             ratio = np.where(advantage > 0, 1, np.minimum(ratio, 1))
         # How likely a forced action was is unknown, so those that did well are imitated.
         return np.where(batch["forced"], np.maximum(advantage, 0), ~far_enough * ratio * advantage)
+
+
+@functools.cache
+def _likeness(count: int) -> Array:
+    """Of each two choices. It fades over a quarter of them."""
+    places = 4 * np.arange(count) / count
+    likeness: Array = 0.3 * np.eye(count) + 0.7 * np.exp(-((places - places[:, None]) ** 2) / 2)
+    return likeness
 
 
 def _standardised(values: Array) -> Array:

@@ -49,7 +49,7 @@ class BuiltInLearner(Learner):
     def _read(self, kind: type[_Options], given: Mapping[str, Any]) -> _Options:
         """For `_build` to call first."""
         options = self._built_in = kind(**check_options(given, kind.rules()))
-        self._head = make_head(self._action_space)
+        self._head = make_head(self._action_space, released.deviations(options.defaults))
         #: The samples of an update with memory = on-policy.
         self._rollout = options.batch_size or schedules.batch_size(0)
         capacity = max(options.capacity, 0 if options.memory == "replay" else self._rollout)
@@ -63,9 +63,11 @@ class BuiltInLearner(Learner):
         self._chosen: dict[tuple[int, str], tuple[Array, Array, Array]] = {}
         return options
 
-    def _add_network(self, name: str, inputs: int, outputs: int) -> Network:
+    def _add_network(
+        self, name: str, inputs: int, outputs: int, *, scattered: bool = False
+    ) -> Network:
         network = Network(name, [inputs, *self._built_in.hidden, outputs])
-        self._weights |= network.initial(self._rng)
+        self._weights |= network.initial(self._rng, scattered=scattered)
         self._adam = Adam(self._weights)
         return network
 
@@ -147,12 +149,23 @@ class BuiltInLearner(Learner):
         objective.noise += share * (figures["value_loss"] - objective.noise)
         return figures
 
-    def _inputs(self, batch: Batch, *, blur: bool = True) -> Array:
-        """Those before each step."""
-        options, noise = self._built_in, self._experience.objective.noise
-        is_blurred = blur and options.scale_rewards and options.memory == "replay"
-        spread = schedules.blur(self.progress, noise) if is_blurred else 0.0
-        return self._features.blurred(batch["row"], spread, self._rng)
+    def _surprises(self, batch: Batch) -> Array:
+        return self._head.surprise(batch["outputs"], batch["mask"], batch["code"])
+
+    def _look_for_influence(self) -> None:
+        super()._look_for_influence()
+        # A longer return also shows an effect that no observation does.
+        if (self._built_in.n_step or 1) > 1:
+            self._experience.objective.has_influence = None
+
+    def _decayed(self, gradient: Weights) -> Weights:
+        """That of a network of values, with the pull of its weights towards zero."""
+        if self._built_in.scale_rewards and self._built_in.memory == "replay":
+            pull = schedules.weight_decay(self.progress, self._experience.objective.noise)
+            for name, slope in gradient.items():
+                if name.endswith("weight"):
+                    slope += pull * self._weights[name]
+        return gradient
 
     def _eased(self, error: Array, advantage: Array) -> Array:
         """The errors of values, without how much worse than bad a choice is.
@@ -162,7 +175,7 @@ class BuiltInLearner(Learner):
         """
         if not self._built_in.scale_rewards or self._experience.objective.is_only_about_lasting:
             return error
-        most = schedules.largest_loss(self.progress)
+        most = schedules.largest_loss(self.progress, self._experience.objective.noise)
         return np.where(advantage < -most / 2, np.minimum(error, advantage + most), error)
 
     def _needs_to_update(self) -> str:

@@ -14,21 +14,25 @@ from cosimbridge.policies import weights as stored
 from cosimbridge.policies.interface import Decision, LateReward, Transition, Weights, key_of
 from cosimbridge.policies.key_order import check_key_order, key_order
 from cosimbridge.policies.packing import pack, read_packed
-from cosimbridge.policies.parts import schedules
+from cosimbridge.policies.parts import influence, schedules
 from cosimbridge.policies.parts.experience import Experience
 from cosimbridge.policies.parts.features import Features
 from cosimbridge.policies.parts.heads import Dice
-from cosimbridge.policies.parts.memory import Memory
+from cosimbridge.policies.parts.memory import Batch, Memory
 from cosimbridge.policies.parts.network import Array
 from cosimbridge.policies.parts.objective import Objective
 from cosimbridge.policies.parts.options import Options
 from cosimbridge.policies.parts.statistics import Statistics
 from cosimbridge.sim.noise import Noise
+from cosimbridge.wire.elements import leaf_bounds, leaves
 from cosimbridge.wire.spaces import Space
 
 Figures = dict[str, float]
 
 _STATE = "learner.bin"
+_LONG_LIFE = 200
+# The largest float32 often stands for infinity.
+_NO_BOUND = 1e30
 
 
 class Learner:
@@ -83,6 +87,10 @@ class Learner:
         """Its columns of the sample, `row` among them, and the action's surprise."""
         raise NotImplementedError
 
+    def _surprises(self, batch: Batch) -> Array:
+        """Those that `_recall` has given, or would have, for these samples."""
+        raise NotImplementedError
+
     def _learn(self, *, now: bool) -> Figures | None:
         """Updates if it is time to, or `now` from whatever is new."""
         raise NotImplementedError
@@ -134,6 +142,8 @@ class Learner:
     # Learning
 
     def observe(self, transitions: Sequence[Transition]) -> Figures:
+        if not self.steps and self.defaults != released.VERSION:
+            self._check_bounds()  # Only now, since weights of 0.1 may have come after it was built.
         figures = []
         for transition in transitions:
             self.steps += 1
@@ -143,8 +153,39 @@ class Learner:
             if notes is not None:
                 self._features.learn(notes["row"], self.steps)
             self._experience.add(transition, notes, surprise)
+            if self._is_time_to_look(transition):
+                self._look_for_influence()
             figures.append(self._learn(now=False))
         return self._means(figures)
+
+    def _check_bounds(self) -> None:
+        for leaf in leaves(self._action_space):
+            if not (np.abs(np.asarray(leaf_bounds(leaf), float)) < _NO_BOUND).all():
+                raise ScenarioError(
+                    f"{self.name} cannot know the size of an action with no bounds, as in {leaf}; "
+                    "declare the lowest and the highest value that make sense"
+                )
+
+    def _is_time_to_look(self, transition: Transition) -> bool:
+        """Also after a long life, since a short horizon may make each longer than the last."""
+        objective = self._experience.objective
+        is_long = transition.decision_info.get("decision", 0) >= _LONG_LIFE
+        has_news = transition.terminated and is_long and not objective.sets_ends
+        return objective.adapts and (has_news or schedules.is_time_to_look(self.steps))
+
+    def _look_for_influence(self) -> None:
+        """What its actions change tells how far it needs to look ahead."""
+        memory, objective = self._experience.memory, self._experience.objective
+        first = max(memory.first, memory.count - influence.MOST_SAMPLES)
+        if first == memory.count:
+            return
+        batch = memory.take(np.arange(first, memory.count))
+        surprise = self._surprises(batch) * ~batch["forced"][:, None]
+        before, after = (self._features.scaled(batch[name]) for name in ("row", "next"))
+        moved = influence.moved_inputs(surprise, before, after)
+        objective.has_influence = objective.has_influence or bool(moved.any())
+        ended = batch["carry"] == 0
+        objective.sets_ends |= influence.sets_ends(surprise, batch["row"][:, moved], ended)
 
     def observe_late(self, rewards: Sequence[LateReward]) -> None:
         self._experience.add_late(rewards)

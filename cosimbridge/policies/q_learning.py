@@ -30,7 +30,10 @@ class _QLearningOptions(BuiltInOptions):
 
 
 class QLearning(BuiltInLearner):
-    """It explores by the softmax of its values, and with the probability `epsilon` at random."""
+    """It explores by the softmax of its values, and with the probability `epsilon` at random.
+
+    It expects the next choice to follow that softmax too.
+    """
 
     name = "q-learning"
 
@@ -67,15 +70,17 @@ class QLearning(BuiltInLearner):
             self._target, self._target_period = copied(weights), period
         rows, taken = np.arange(len(batch["code"])), batch["code"][:, 0]
         after = self._features.scaled(batch["next"])
-        best = self._head.best(self._q.forward(weights, after)[-1], batch["next_mask"])[:, 0]
-        future = self._q.forward(self._target, after)[-1][rows, best]
-        outputs = self._q.forward(weights, self._inputs(batch))
+        # Among values that are about alike, the highest is mostly the one with the largest error.
+        scores = self._q.forward(weights, after)[-1] / self.temperature
+        chances = self._head.chances(scores, batch["next_mask"])
+        future = (chances * self._q.forward(self._target, after)[-1]).sum(axis=1)
+        outputs = self._q.forward(weights, self._features.scaled(batch["row"]))
         value = outputs[-1][rows, taken]
         advantage = value - np.where(batch["mask"], outputs[-1], -np.inf).max(axis=1)
         error = self._eased(value - batch["reward"] - batch["discount"] * future, advantage)
         slope = np.zeros_like(outputs[-1])
         slope[rows, taken] = error / len(rows)
-        self._descend(self._q.backward(weights, outputs, slope))
+        self._descend(self._decayed(self._q.backward(weights, outputs, slope)))
         return {"value_loss": float(error @ error / len(rows)), "epsilon": self.epsilon}
 
     def _state(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from cosimbridge.policies.normalizer import NORMALIZER, normalizers
+from cosimbridge.policies.parts.heads import USUAL_DEVIATIONS, Deviations
 from cosimbridge.policies.weights import read_weights
 
 VERSION = "0.1"
@@ -49,6 +50,10 @@ def options_of(policy: Any) -> dict[str, str]:
 def scaling(defaults: str) -> dict[str, Any]:
     """The arguments of Features that differ."""
     return {"least_variance": 1e-12, "limit": 10.0} if defaults == VERSION else {}
+
+
+def deviations(defaults: str) -> Deviations:
+    return Deviations(2.0, 0.2) if defaults == VERSION else USUAL_DEVIATIONS
 
 
 def made(weights: Mapping[str, Any], own: Mapping[str, Any]) -> bool:

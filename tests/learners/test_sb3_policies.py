@@ -198,7 +198,7 @@ def test_masks_are_honoured(explore):
     [
         (PPO, MultiDiscrete([3, 3, 3])),
         (PPO, MultiBinary(3)),
-        (PPO, Box(0, np.inf, (2, 2))),
+        (PPO, Box(0, 1e6, (2, 2))),
         (PPO, Tuple([Discrete(2), Discrete(3, start=-1)])),
         (SAC, Dict(k=Discrete(3), p=Box(0.1, 0.3, (2,), np.float64))),
     ],

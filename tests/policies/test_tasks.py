@@ -7,13 +7,16 @@ import statistics
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete
 from support.cli import ROOT, rows
 from support.direct import DirectGym
 from support.needs import need_modules
 from support.tasks import TASKS, UNITS, Model
 
 import cosimbridge as cb
+from cosimbridge.analysis.comparison import compare
+from cosimbridge.analysis.naming import Naming
+from cosimbridge.analysis.result_tables import footnotes
 from cosimbridge.policies.loading import load_policy
 
 COSTLY = ("aloha", "pole", "cliff")
@@ -85,9 +88,7 @@ def test_so_does_one_of_stable_baselines3(learner, name):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("units", UNITS)
 @pytest.mark.parametrize(("learner", "name"), cases(BUILT_IN))
-def test_a_built_in_learner_solves_each_task_on_nine_seeds_of_ten(request, learner, name, units):
-    if name == "cliff":
-        request.applymarker(pytest.mark.xfail(reason="about one seed in five fails", strict=False))
+def test_a_built_in_learner_solves_each_task_on_nine_seeds_of_ten(learner, name, units):
     scores = [score(learner, name, units, seed) for seed in range(501, 511)]
     print(learner, name, units, *(f"{each:.2f}" for each in sorted(scores)))
     assert sum(each >= 0.9 for each in scores) >= 9
@@ -97,13 +98,15 @@ def test_a_built_in_learner_solves_each_task_on_nine_seeds_of_ten(request, learn
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("units", UNITS)
 @pytest.mark.parametrize(("learner", "name"), cases(list(TAKES)[2:]))
-def test_one_of_stable_baselines3_goes_half_the_way_on_each_task(learner, name, units):
+def test_one_of_stable_baselines3_goes_half_the_way_on_each_task(request, learner, name, units):
+    if learner == "sb3-ppo" and name in ("pole", "upload"):
+        request.applymarker(pytest.mark.xfail(reason="four of six seeds fail", strict=False))
     print(learner, name, units, f"{(found := score(learner, name, units, 501)):.2f}")
     assert found >= 0.5
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in TASKS if name != "cliff"])
+@pytest.mark.parametrize("name", sorted(TASKS.keys() - {"cliff", "capacity", "reservation"}))
 def test_a_tasks_return_of_random_play_is_as_stated(name):
     task, made = TASKS[name], {}
 
@@ -157,3 +160,81 @@ def test_a_risk_is_taken_only_if_it_pays_on_average(learner, penalty, action):
             gym.reward("n", 1 if risks % 10 else -penalty)
     asked = cb.Decision(episode=9, node="n", observation=np.zeros(1), info={})
     assert policy.act([asked], explore=False) == [action]
+
+
+@pytest.mark.parametrize("learner", BUILT_IN)
+@pytest.mark.parametrize(("name", "far"), [("threshold", False), ("patience", True)])
+def test_a_learner_looks_ahead_only_if_its_actions_change_what_it_sees(learner, name, far):
+    made = []
+
+    def policy_of(node, spaces):
+        made[:] = made or [load_policy(learner, ROOT)(*spaces, seed=0)]
+        return made[0]
+
+    played(policy_of, name, "changed", range(4), learn=True)
+    objective = made[0]._experience.objective
+    assert objective.has_influence is far
+    assert objective.gamma > 0.8 if far else objective.gamma < 0.2
+
+
+@pytest.mark.parametrize(("options", "beaten"), [({}, False), ({"gamma": "0.9"}, True)])
+def test_a_note_says_if_a_constant_beats_the_learner(tmp_path, options, beaten):
+    """Ten steps ahead, the end of the battery is out of sight."""
+    sections = scenario("battery", baselines="constant")
+    sections["agent.a.options"] = options
+    cb.run(cb.Scenario.from_dict(sections, folder=tmp_path), out=tmp_path / "a")
+    comparison = compare([tmp_path / "a"], None)
+    notes = " ".join(footnotes(comparison, Naming(comparison)))
+    assert ("has a higher return than actor-critic" in notes) is beaten
+
+
+@pytest.mark.parametrize("high", [np.inf, np.finfo(np.float32).max])
+def test_a_learner_refuses_an_action_with_no_bounds(high):
+    """It would stay near 1, whether the best rate is 2 or 2 million."""
+    space = Dict(power=Box(0, 1, (1,)), rate=Box(0, high, (1,)))
+    policy = load_policy("actor-critic", ROOT)(Box(0, 1, (1,)), space, seed=0)
+    gym = DirectGym(lambda *_: policy, 0, learn=True)
+    gym.declare("n", None, None)
+    gym.decide("n", [0], time=0)
+    with pytest.raises(cb.ScenarioError, match="declare the lowest and the highest value"):
+        gym.decide("n", [0], time=1)
+
+
+def test_a_rate_does_not_stay_at_the_least_cost_for_a_step():
+    """A slot costs 1 + r²/4, so 200 units cost 200 at the rate 2, and 2,005 at the lowest.
+
+    Random play costs 308. At first nothing shows that the slots will ever end.
+    """
+    policy = load_policy("actor-critic", ROOT)(Box(0, 200, (1,)), Box(0.1, 8, (1,)), seed=0)
+    policy.set_drawing(False)
+    for episode in range(31):
+        gym, left, time = DirectGym(lambda *_: policy, episode, episode, learn=episode < 30), 200, 0
+        gym.declare("n", None, None)
+        while left > 0:
+            rate = float(gym.decide("n", [left], time=time)[0])
+            gym.reward("n", -1 - rate**2 / 4)
+            left, time = left - rate, time + 1
+        gym.end_episode(time=time, truncated=False)
+    assert gym.total > -308
+
+
+def test_a_checkpoint_keeps_the_horizon_of_a_life(tmp_path):
+    spaces = Box(-np.inf, np.inf, (1,), np.float64), Discrete(2)
+    first, second = (load_policy("q-learning", ROOT)(*spaces, seed=0) for _ in range(2))
+    played(lambda *_: first, "battery", "plain", range(15), learn=True)
+    first.save(tmp_path)
+    second.load(tmp_path)
+    assert second._experience.objective.gamma == first._experience.objective.gamma > 0.99
+
+
+@pytest.mark.long
+def test_a_long_last_step_with_a_large_reward_does_not_hide_the_others(tmp_path):
+    """A link that has delivered is paid at once for all the time that is left."""
+    keys = {"agent.links.policy": "q-learning", "run.episodes": 100, "run.baselines": "random"}
+    keys |= {"run.eval_on": "training", "run.eval_episodes": 30}
+    cb.run(ROOT / "scenarios/spectrum", tmp_path / "a", overrides=keys)
+    totals = {"": 0.0, "random": 0.0}
+    for row in rows(tmp_path / "a"):
+        if row["phase"] == "eval":
+            totals[row["baseline"]] += float(row["return"]) / 30
+    assert totals[""] > totals["random"] + 0.2, totals

@@ -85,12 +85,23 @@ def test_a_forced_action_is_learned_in_place_of_the_chosen_one_even_if_masked(gr
 
 
 def test_q_learning_lets_its_network_choose_and_its_target_network_judge(gradients):
-    policy = QLearning(Discrete(2), Discrete(2), seed=0, **TABLE, memory="on-policy", batch_size=1)
+    options = TABLE | {"memory": "on-policy", "batch_size": 1, "temperature": 0}
+    policy = QLearning(Discrete(2), Discrete(2), seed=0, **options)
     set_table(policy, "q", [[0, 0], [10, 6]])
     policy.observe([step(0, 0, 1.0, 1)])
     set_table(policy, "q", [[0, 0], [20, 30]])
     policy.observe([step(0, 0, 1.0, 1)])
     assert [gradient["q.0.weight"][0, 0] for gradient in gradients] == [-6, -4]
+
+
+def test_q_learning_expects_the_next_choice_to_follow_its_softmax(gradients):
+    """The network's values give the chances 1/4 and 3/4, and the target's then a mean of 7."""
+    options = TABLE | {"memory": "on-policy", "batch_size": 1, "temperature": 10 / np.log(3)}
+    policy = QLearning(Discrete(2), Discrete(2), seed=0, **options)
+    for following in ([10, 6], [20, 30]):
+        set_table(policy, "q", [[0, 0], following])
+        policy.observe([step(0, 0, 1.0, 1)])
+    assert gradients[1]["q.0.weight"][0, 0] == pytest.approx(-(1 + 7 / 2))
 
 
 def test_the_proximal_term_pulls_towards_the_weights_as_they_were(gradients):
@@ -227,3 +238,13 @@ def test_features_count_deviations_up_to_three():
     for steps, value in enumerate([97.0, 103.0], 1):
         features.learn(np.array([value]), steps)
     assert features.scaled(np.array([[106.0], [999], [0]])).ravel() == pytest.approx([2, 3, -3])
+
+
+@pytest.mark.parametrize("options", [{"temperature": 0}, {"defaults": "0.1"}])
+def test_a_cold_q_learner_honours_a_mask_where_all_values_are_negative(options):
+    policy = QLearning(Box(0, 1, (1,)), Discrete(3), seed=0, epsilon_start=0, **options)
+    weights = policy.get_weights()
+    policy.set_weights(weights | {"q.1.bias": np.array([-1.0, -3.0, -2.0])})
+    info = {"action_mask": np.array([0, 1, 1])}
+    asked = Decision(episode=0, node="n", observation=np.zeros(1), info=info)
+    assert policy.act([asked], explore=True) == policy.act([asked], explore=False) == [2]

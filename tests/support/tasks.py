@@ -215,6 +215,57 @@ def target(model):
     model.end()
 
 
+@task(random=0, best=2000, episodes=12, continuous=True)
+def capacity(model):
+    """A link carries 10 of up to 100 Mbit/s. What it carries earns, and what it drops costs.
+
+    Random play loses much. To send nothing is easy, so the score starts there.
+    """
+    model.declare(1, Box(0, 100, (1,)))
+    for _ in range(200):
+        rate = float(model.decide(model.dice.random())[0])
+        model.reward(min(rate, 10) - max(rate - 10, 0))
+    model.end()
+
+
+@task(random=0, best=625, episodes=40, continuous=True)
+def reservation(model):
+    """Demand is even from 0 to 100. A unit costs 0.75, and earns 1 if it is used. 25 are best.
+
+    As in `capacity`, the score starts from reserving nothing.
+    """
+    model.declare(1, Box(0, 100, (1,)))
+    demands = [(number + 0.5) / 2 for number in range(200)]
+    model.dice.shuffle(demands)
+    for demand in demands:
+        reserved = float(model.decide(model.dice.random())[0])
+        model.reward(min(reserved, demand) - 0.75 * reserved)
+    model.end()
+
+
+def _spend(model, rewards):
+    """A life ends when 100 units are gone. The first action takes one, and the second five."""
+    model.declare(1, Discrete(2))
+    left = 100
+    while left > 0:
+        action = int(model.decide(left))
+        left -= 5 if action else 1
+        model.reward(rewards[action])
+    model.end(truncated=False)
+
+
+@task(random=50.8, best=100, episodes=40)
+def battery(model):
+    """High power earns twice as much at once, but the battery lasts a fifth of the time."""
+    _spend(model, (1, 2))
+
+
+@task(random=-50.8, best=-40, episodes=120)
+def upload(model):
+    """Sending fast costs twice the energy in a step, but the file takes a fifth of the steps."""
+    _spend(model, (-1, -2))
+
+
 @task(random=22.2, best=200, episodes=60, eval_episodes=4)
 def pole(model):
     """Gymnasium's CartPole, for 200 steps."""

@@ -166,7 +166,12 @@ class LibraryLearner(Learner):
         notes = {"code": chosen[0].astype(np.float32), "log_prob": chosen[1], "forced": forced}
         notes |= {"row": self._features.raw(transition.observation), "mask": mask}
         notes["next"] = self._features.raw(transition.next_observation)
+        if self._experience.objective.adapts:
+            notes["surprise"] = chosen[2]
         return notes | {"next_mask": self._mask(transition.info)}, chosen[2]
+
+    def _surprises(self, batch: Batch) -> Array:
+        return batch["surprise"]
 
     def _count(self) -> None:
         self.model.num_timesteps = self.steps

@@ -35,7 +35,12 @@ class PPO(LibraryLearner):
     name = "sb3-ppo"
     _algorithm = stable_baselines3.PPO
     _network = _MaskedNetwork
-    _defaults: ClassVar[dict[str, Any]] = {"gae_lambda": 0.5, "ent_coef": 0.01}
+    _defaults: ClassVar[dict[str, Any]] = {
+        "gae_lambda": 0.5,
+        "ent_coef": 0.01,
+        # A spread as wide as the range shrinks too slowly, and drives the mean beyond a bound.
+        "policy_kwargs": {"log_std_init": -1.5},
+    }
 
     def _make_memory(self, options: dict[str, Any]) -> Memory:
         if "recency" in self._given:

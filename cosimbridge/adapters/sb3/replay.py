@@ -117,6 +117,11 @@ class DQN(_ReplayLearner):
         return self._judged(*drawn, masks)
 
     def _train(self, **arguments: int) -> Figures:
+        objective = self._experience.objective
+        is_far = objective.sets_ends and not objective.is_only_about_lasting
+        if is_far and "target_update_interval" not in self._fixed:
+            # With a long horizon, values that chase their own copies would grow without end.
+            self.model.target_update_interval = max(4, int(0.25 / (1 - objective.gamma)))
         return super()._train(**arguments) | {"exploration_rate": self._epsilon}
 
     def _restore(self, state: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cosimbridge.policies.interface import LateReward, Transition
+from cosimbridge.policies.parts import schedules
 from cosimbridge.policies.parts.memory import Batch, Memory
 from cosimbridge.policies.parts.network import Array
 from cosimbridge.policies.parts.objective import Objective
@@ -63,6 +64,10 @@ class Experience:
         trace = surprise + _TRACE * trace
         if notes is not None:
             self.objective.note(elapsed, transition.terminated, trace)
+            if schedules.is_time_to_look(memory.count):
+                rows = np.arange(memory.first, memory.count) % memory.capacity
+                outcomes = (memory.columns[name][rows] for name in ("reward", "elapsed"))
+                self.objective.measure_unevenness(*outcomes)
         if transition.terminated or transition.truncated:
             self.objective.note_life(decision + 1, info.get("sim_time", decision))
         else:
@@ -167,6 +172,9 @@ class Experience:
             "unused": np.sort(np.fromiter(self._unused, int)),
             "paid": [float(each) for each in self.objective.paid],
             "noise": self.objective.noise,
+            "has_influence": self.objective.has_influence,
+            "sets_ends": self.objective.sets_ends,
+            "unevenness": self.objective.unevenness,
             "capacity": self.memory.capacity if max(self._patience) else 0,
         }
 
@@ -176,5 +184,8 @@ class Experience:
         self._patience, self.objective.paid = state["patience"], state["paid"]
         self._unused = {each for each in state["unused"].tolist() if each >= self.memory.first}
         self.objective.noise = state.get("noise", self.objective.noise)
+        self.objective.has_influence = state.get("has_influence")
+        self.objective.sets_ends = state.get("sets_ends", False)
+        self.objective.unevenness = state.get("unevenness", 1.0)
         self._numbers.clear()
         self._latest.clear()

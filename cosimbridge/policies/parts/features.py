@@ -60,13 +60,6 @@ class Features:
         clipped: Array = np.maximum(np.minimum(rows, self._limit), -self._limit)
         return clipped
 
-    def blurred(self, rows: Array, spread: float, rng: np.random.Generator) -> Array:
-        """Scaled, with noise of so many deviations on the inputs that vary."""
-        inputs = self.scaled(rows)
-        if self.statistics and spread:
-            inputs += rng.standard_normal(rows.shape) * (spread * (self._deviation < _IGNORED))
-        return inputs
-
     def _moments(self) -> tuple[Array, Array]:
         moments = self.statistics[0].moments
         if moments is not self._scaled_by:

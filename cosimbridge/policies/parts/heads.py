@@ -1,7 +1,7 @@
 """From a network's outputs to actions: choices among a few, or numbers in a Box."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -16,7 +16,21 @@ from cosimbridge.wire.spaces import Space
 #: A learner's generator while it explores, and the decisions' own noise in an evaluation.
 Dice = np.random.Generator | Noise
 
-_RULED_OUT = -1e30
+
+class Deviations(NamedTuple):
+    """The logarithm of a number's deviation is `span` * (tanh(output / 2 + `shift`) - 1) + 1."""
+
+    span: float
+    shift: float
+
+
+#: From 0.3% of the range, as a narrow peak needs. It starts at 27%.
+USUAL_DEVIATIONS = Deviations(3.0, 0.5)
+
+
+def _masked(outputs: Array, masks: Array) -> Array:
+    """Below any value, even one that was divided by the coldest temperature, and yet finite."""
+    return np.where(masks, outputs, np.finfo(outputs.dtype).min / 4)
 
 
 class Choices:
@@ -30,9 +44,13 @@ class Choices:
         self._offsets = np.cumsum(counts) - counts
         self._parts = [slice(a, a + n) for a, n in zip(self._offsets, counts, strict=True)]
         self.size, self.code_size = int(counts.sum()), len(counts)
+        #: The number of choices in each part.
+        self.counts: list[int] = counts.tolist()
         # For each output: its part, and which of that part's choices it is.
-        self._part_of = np.repeat(np.arange(len(counts)), counts)
-        self._choice_of = np.arange(self.size) - self._offsets[self._part_of]
+        part_of = np.repeat(np.arange(len(counts)), counts)
+        self._choice_of = np.arange(self.size) - self._offsets[part_of]
+        # A single part's column fits all outputs as it is, which saves NumPy a slow lookup.
+        self._part_of = part_of if len(counts) > 1 else slice(None)
         #: Which of its outputs stand for choices.
         self.choices = np.ones(self.size, bool)
 
@@ -44,7 +62,7 @@ class Choices:
         return code
 
     def best(self, outputs: Array, masks: Array) -> Array:
-        scores = np.where(masks, outputs, _RULED_OUT)
+        scores = _masked(outputs, masks)
         if len(self._parts) == 1:
             best: Array = scores.argmax(axis=1)[:, None]
             return best
@@ -60,7 +78,7 @@ class Choices:
 
     def chances(self, outputs: Array, masks: Array) -> Array:
         """Each choice's probability."""
-        scores = np.where(masks, outputs, _RULED_OUT)
+        scores = _masked(outputs, masks)
         scores = np.exp(scores - np.maximum.reduceat(scores, self._offsets, 1)[:, self._part_of])
         chances: Array = scores / np.add.reduceat(scores, self._offsets, 1)[:, self._part_of]
         return chances
@@ -75,11 +93,19 @@ class Choices:
         surprise: Array = self.taken(codes) - self.chances(outputs, masks)
         return surprise
 
+    def excess(self, outputs: Array) -> Array:
+        """For each output, how far it lies beyond the bounds of the action."""
+        return np.zeros_like(outputs)
+
+    def tamed(self, outputs: Array, codes: Array) -> Array:
+        """The codes, but none far beyond a bound of the action, or far from its mean."""
+        return codes
+
     def judge(
         self, outputs: Array, masks: Array, codes: Array
     ) -> tuple[Array, Array, Array, Array]:
         """Each row's log-probability and entropy, and the slopes of both at the outputs."""
-        logs, spread = np.where(masks, outputs, _RULED_OUT), np.empty_like(outputs)
+        logs, spread = _masked(outputs, masks), np.empty_like(outputs)
         entropy = np.zeros(len(outputs))
         for part in self._parts:
             own = logs[:, part]
@@ -98,17 +124,19 @@ class Choices:
 class Numbers:
     """A normal distribution for each element of a Box, in which -1 and 1 stand for its bounds."""
 
-    def __init__(self, space: spaces.Box) -> None:
-        self._space = space
+    def __init__(self, space: spaces.Box, deviations: Deviations) -> None:
+        self._space, self._deviations = space, deviations
         self._low, self._high = (np.ravel(x).astype(np.float64) for x in (space.low, space.high))
         bounded = np.ravel(space.bounded_below & space.bounded_above) & (self._low < self._high)
         low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
         self._middle = np.clip(low / 2 + high / 2, self._low, self._high)
         self._radius = high / 2 - low / 2
+        self._bounds = self.to_code(self._low), self.to_code(self._high)
         self.code_size = len(low)
         #: The means, then what sets the deviations.
         self.size = 2 * self.code_size
         self.choices = np.zeros(self.size, bool)
+        self.counts: list[int] = []
 
     def to_action(self, code: Array) -> Any:
         values = np.clip(self._middle + self._radius * code, self._low, self._high)
@@ -122,9 +150,11 @@ class Numbers:
         return code
 
     def _split(self, outputs: Array) -> tuple[Array, Array, Array]:
-        """The means, the logarithms of the deviations (-3 to 1), and the slopes of those."""
-        squashed = np.tanh(outputs[:, self.code_size :] / 2 + 0.2)
-        return outputs[:, : self.code_size], 2 * squashed - 1, 1 - squashed**2
+        """The means, the logarithms of the deviations, and the slopes of those."""
+        span, shift = self._deviations
+        squashed = np.tanh(outputs[:, self.code_size :] / 2 + shift)
+        logs = span * squashed + (1 - span)
+        return outputs[:, : self.code_size], logs, span / 2 * (1 - squashed**2)
 
     def best(self, outputs: Array, masks: Array) -> Array:
         return outputs[:, : self.code_size]
@@ -143,8 +173,22 @@ class Numbers:
     def taken(self, codes: Array) -> Array:
         return codes[:, :0]
 
+    def excess(self, outputs: Array) -> Array:
+        means = outputs[:, : self.code_size]
+        return np.hstack([means - np.clip(means, *self._bounds), np.zeros_like(means)])
+
+    def tamed(self, outputs: Array, codes: Array) -> Array:
+        (low, high), (means, logs, _) = self._bounds, self._split(outputs)
+        deviations = np.exp(logs)
+        codes = np.clip(codes, low - deviations / 2, high + deviations / 2)
+        near: Array = np.clip(codes, means - 4 * deviations, means + 4 * deviations)
+        return near
+
     def surprise(self, outputs: Array, masks: Array, codes: Array) -> Array:
-        return self.judge(outputs, masks, codes)[2]
+        """The slope of `judge`, but of about unit size however small the deviations are."""
+        means, logs, inner = self._split(outputs)
+        z = (codes - means) / np.exp(logs)
+        return np.hstack([z, (z**2 - 1) * inner])
 
     def judge(
         self, outputs: Array, masks: Array, codes: Array
@@ -161,15 +205,18 @@ class Numbers:
 class Several:
     """A head for each part of a Dict or Tuple. The parts are drawn independently."""
 
-    def __init__(self, space: spaces.Dict | spaces.Tuple) -> None:
+    def __init__(self, space: spaces.Dict | spaces.Tuple, deviations: Deviations) -> None:
         self._is_dict = isinstance(space, spaces.Dict)
         parts = space.spaces if isinstance(space, spaces.Dict) else dict(enumerate(space.spaces))
-        self._heads: dict[Any, Head] = {key: make_head(part) for key, part in parts.items()}
+        self._heads: dict[Any, Head] = {
+            key: make_head(part, deviations) for key, part in parts.items()
+        }
         self._output_ends = np.cumsum([head.size for head in self._heads.values()])
         self._code_ends = np.cumsum([head.code_size for head in self._heads.values()])
         self.size: int = int(self._output_ends[-1])
         self.code_size: int = int(self._code_ends[-1])
         self.choices: Array = np.hstack([head.choices for head in self._heads.values()])
+        self.counts: list[int] = [n for head in self._heads.values() for n in head.counts]
 
     def to_action(self, code: Array) -> Any:
         codes = np.split(code, self._code_ends[:-1])
@@ -183,6 +230,12 @@ class Several:
     def _split(self, outputs: Array, masks: Array) -> Iterator[tuple["Head", Array, Array]]:
         parts = (np.hsplit(array, self._output_ends[:-1]) for array in (outputs, masks))
         return zip(self._heads.values(), *parts, strict=True)
+
+    def _with_codes(
+        self, outputs: Array, masks: Array, codes: Array
+    ) -> Iterator[tuple["Head", Array, Array, Array]]:
+        own = np.hsplit(codes, self._code_ends[:-1])
+        return ((*part, code) for part, code in zip(self._split(outputs, masks), own, strict=True))
 
     def best(self, outputs: Array, masks: Array) -> Array:
         return np.hstack([head.best(o, m) for head, o, m in self._split(outputs, masks)])
@@ -201,16 +254,22 @@ class Several:
         pairs = zip(self._heads.values(), np.hsplit(codes, self._code_ends[:-1]), strict=True)
         return np.hstack([head.taken(own) for head, own in pairs])
 
+    def excess(self, outputs: Array) -> Array:
+        return np.hstack([head.excess(o) for head, o, _ in self._split(outputs, outputs)])
+
+    def tamed(self, outputs: Array, codes: Array) -> Array:
+        parts = self._with_codes(outputs, outputs, codes)
+        return np.hstack([head.tamed(o, own) for head, o, _, own in parts])
+
     def surprise(self, outputs: Array, masks: Array, codes: Array) -> Array:
-        return self.judge(outputs, masks, codes)[2]
+        parts = self._with_codes(outputs, masks, codes)
+        return np.hstack([head.surprise(o, m, own) for head, o, m, own in parts])
 
     def judge(
         self, outputs: Array, masks: Array, codes: Array
     ) -> tuple[Array, Array, Array, Array]:
-        pairs = zip(
-            self._split(outputs, masks), np.hsplit(codes, self._code_ends[:-1]), strict=True
-        )
-        judged = [head.judge(o, m, own) for (head, o, m), own in pairs]
+        parts = self._with_codes(outputs, masks, codes)
+        judged = [head.judge(o, m, own) for head, o, m, own in parts]
         logs, entropies, slopes, spreads = zip(*judged, strict=True)
         return np.sum(logs, 0), np.sum(entropies, 0), np.hstack(slopes), np.hstack(spreads)
 
@@ -219,13 +278,13 @@ class Several:
 Head = Choices | Numbers | Several
 
 
-def make_head(space: Space) -> Head:
+def make_head(space: Space, deviations: Deviations = USUAL_DEVIATIONS) -> Head:
     if isinstance(space, spaces.Box):
-        return Numbers(space)
+        return Numbers(space, deviations)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         return Choices(space)
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        return Several(space)
+        return Several(space, deviations)
     raise ScenarioError(
         f"it acts in a Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple, not in {space}"
     )
@@ -251,11 +310,12 @@ def even_spread(weights: Array, logarithms: Array | float) -> list[Layer]:
     return [(0 * weights, logarithms + np.zeros(weights.shape[1]), "identity")]
 
 
-def spread_layers(head: Head, weights: Array, bias: Array) -> list[Layer]:
+def spread_layers(head: Head, deviations: Deviations, weights: Array, bias: Array) -> list[Layer]:
     """The `spread` of a DenseNetwork that draws as the head does, after this last layer."""
     used = head.scaling()[0]
     numbers = ~head.choices[used]
     # The outputs that are not used set the deviations of the numbers, in their order.
-    inner = weights[:, ~used] / 2, bias[~used] / 2 + 0.2, "tanh"
-    outer = 2 * np.eye(len(numbers))[numbers], -1.0 * numbers, "identity"
+    inner = weights[:, ~used] / 2, bias[~used] / 2 + deviations.shift, "tanh"
+    span = deviations.span
+    outer = span * np.eye(len(numbers))[numbers], (1 - span) * numbers, "identity"
     return [inner, outer] if numbers.any() else even_spread(weights, 0.0)

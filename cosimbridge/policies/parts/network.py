@@ -22,7 +22,8 @@ class Network:
         self._sizes = sizes
         self._layers = [(f"{name}.{i}.weight", f"{name}.{i}.bias") for i in range(len(sizes) - 1)]
 
-    def initial(self, rng: np.random.Generator) -> Weights:
+    def initial(self, rng: np.random.Generator, *, scattered: bool = False) -> Weights:
+        """If `scattered`, the first layer's units bend at many places, and not all at the mean."""
         weights: Weights = {}
         for (weight, bias), shape in zip(
             self._layers, itertools.pairwise(self._sizes), strict=True
@@ -31,6 +32,10 @@ class Network:
             gain = 0.01 if weight == self._layers[-1][0] else 1.0
             weights[weight] = rng.normal(0, gain / np.sqrt(shape[0]), shape)
             weights[bias] = np.zeros(shape[1])
+        if scattered and len(self._layers) > 1:
+            (weight, bias), inputs = self._layers[0], self._sizes[0]
+            weights[weight] *= 1 + 1 / inputs
+            weights[bias] = rng.normal(0, 1 / inputs, self._sizes[1])
         return weights
 
     def forward(self, weights: Weights, inputs: Array) -> list[Array]:

@@ -23,6 +23,12 @@ _FIRST_STEPS = 8
 _USUAL_GAMMA, _LONG_GAMMA = 0.9, 0.99
 # The variance from ends over that from rewards, if a task is mostly about lasting, and if only.
 _MOSTLY, _ONLY = 10, 1000
+# A life's end then still counts four fifths at its start.
+_LIVES_AHEAD = 5
+# For each step of the horizon: the square of the mean reward over that of its standard error.
+_CERTAINTY_A_STEP = 20
+# Or rounding would count, where each second earns the same.
+_MOST_EVEN = 1e-4
 
 
 class Objective:
@@ -38,9 +44,16 @@ class Objective:
     ) -> None:
         self._gamma = _USUAL_GAMMA if gamma is None else gamma
         self._discount_by, self._scale = discount_by, scale
-        self._adapts = gamma is None and scale and discount_by != "elapsed"
+        #: Whether the discount follows the task.
+        self.adapts = gamma is None and scale and discount_by != "elapsed"
         #: The share of an outcome's variance that the learner's values have lately not explained.
         self.noise = 0.0
+        #: Whether actions change the next observation. None until there are samples enough to tell.
+        self.has_influence: bool | None = None
+        #: Whether actions have been seen to change when a life ends.
+        self.sets_ends = False
+        #: How much rewards differ from even pay for their time, as a share of the two variances.
+        self.unevenness = 1.0
         self._outcomes = Statistics("outcome.", _TIMING + surprises)
         self._lengths = Statistics("life.", 2)
         self.statistics = [self._outcomes, self._lengths] if scale or discount_by == "auto" else []
@@ -78,6 +91,12 @@ class Objective:
         if self.statistics:
             self._lengths.pending.append([decisions, end_time])
 
+    def measure_unevenness(self, reward: Array, elapsed: Array) -> None:
+        """A long step that earns much is nothing special, and must not dwarf what actions gain."""
+        even = elapsed * (reward.sum() / (elapsed.sum() or math.inf))
+        if both := reward.var() + even.var():
+            self.unevenness = max(float((reward - even).var() / both), _MOST_EVEN)
+
     def _all_lives_share(self, column: int) -> bool:
         lives = self._lengths.moments
         return lives.count > 1 and lives.variance[column] <= (_ROUNDING * lives.mean[column]) ** 2
@@ -106,11 +125,27 @@ class Objective:
         A noisy value of the next situation drowns the little that an action changes in it. So with
         few samples it is better to judge an action by its own reward, unless it may end a life.
         """
-        if not self._adapts:
+        if not self.adapts:
             return self._gamma
         if self._ends:
-            return _LONG_GAMMA if self.is_only_about_lasting else self._gamma
-        return self._gamma * schedules.foresight(max(self.count, 1), self.noise)
+            if self.is_only_about_lasting:
+                return _LONG_GAMMA
+            far = max(self._gamma, 1 - 1 / self._horizon) if self.sets_ends else self._gamma
+            return far if self._ends_outweigh_rewards(_MOSTLY, far) else self._gamma
+        needed = self.has_influence is not False or self.follows_clock
+        return self._gamma * schedules.foresight(max(self.count, 1), self.noise, needed=needed)
+
+    @property
+    def _horizon(self) -> float:
+        """The steps to look ahead, where a gain now may cost the last steps of a life.
+
+        What those are worth follows from the mean reward, so that must be known well enough.
+        """
+        reward = float(self._outcomes.moments.mean[_REWARD])
+        variance = self._scales(self._gamma)[1]
+        certainty = self.count * reward**2 / variance if variance else 0.0
+        life = float(self._lengths.moments.mean[_DECISIONS])
+        return max(min(_LIVES_AHEAD * life, certainty / _CERTAINTY_A_STEP), 1.0)
 
     def flush(self) -> None:
         for statistics in self.statistics:
@@ -135,6 +170,7 @@ class Objective:
         if follows_clock and mean[_ELAPSED]:  # Equal rewards in unequal times differ too.
             rate = mean[_REWARD] / mean[_ELAPSED]
             by_rewards += rate**2 * self._outcomes.moments.variance[_ELAPSED]
+            by_rewards *= self.unevenness
         reward = reward - (1 - discount * (1 if self._ends_are_fixed else carry)) * usual
         return reward / (math.sqrt(by_rewards + by_ends) or math.inf), discount * carry
 
@@ -152,20 +188,20 @@ class Objective:
         by_rewards = max(square - reward**2, _ROUNDING**2 * square, 0.0)
         return usual, by_rewards, ended * (1 - ended) * (gamma * usual) ** 2
 
-    def _ends_outweigh_rewards(self, times: float) -> bool:
+    def _ends_outweigh_rewards(self, times: float, gamma: float) -> bool:
         if not self._ends:
             return False
-        _, by_rewards, by_ends = self._scales(self._gamma)
+        _, by_rewards, by_ends = self._scales(gamma)
         return by_ends > times * by_rewards
 
     @property
     def is_only_about_lasting(self) -> bool:
         """Whether all steps earn the same, so that returns differ only by how long lives last."""
-        return self._ends_outweigh_rewards(_ONLY)
+        return self._ends_outweigh_rewards(_ONLY, self._gamma)
 
     @property
     def return_length(self) -> int:
         """Where rewards hardly differ, more steps add no noise to a return, and teach sooner."""
-        if self._ends_outweigh_rewards(_MOSTLY):
-            return 16 if self.is_only_about_lasting else 4
-        return 1
+        if self.is_only_about_lasting:
+            return 16
+        return 4 if self._ends_outweigh_rewards(_MOSTLY, self.gamma) else 1

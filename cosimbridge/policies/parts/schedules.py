@@ -8,6 +8,8 @@ import math
 
 #: In place of a temperature of 0, whose logarithm a policy file cannot hold.
 COLDEST = 1e-100
+# A share of the rewards' variance. Few models with a network in them have less.
+_HARDLY_ANY_NOISE = 0.02
 
 
 def learning_rate(steps: int) -> float:
@@ -34,22 +36,32 @@ def batch_size(steps: int) -> int:
     return min(max(24 * steps_between_updates(steps), 64), 256)
 
 
-def largest_loss(steps: int) -> float:
-    """An action that loses half of so many deviations is hardly drawn, however bad it is."""
-    return 6 * temperature(steps)
+def largest_loss(steps: int, noise: float) -> float:
+    """An action that loses half of so many deviations is hardly drawn, however bad it is.
+
+    Where the values explain nearly all, only such an action can still teach something: it may be
+    bad in most situations, and the best in one. So it is then tried more often.
+    """
+    return (8 if noise > _HARDLY_ANY_NOISE else 4) * temperature(steps)
 
 
-def foresight(steps: int, noise: float) -> float:
+def foresight(steps: int, noise: float, *, needed: bool) -> float:
     """The share of the usual discount that so many steps can bear.
 
     `noise` is the share of the rewards' variance that the learner's values do not explain.
+    Where it seems not to be `needed`, it still comes in the end, since that may be a mistake.
     """
-    return min(steps / (1200 * noise), 1.0) if noise else 1.0
+    return min(steps / ((700 if needed else 30_000) * noise), 1.0) if noise else 1.0
 
 
-def blur(steps: int, noise: float) -> float:
-    """Inputs are shifted by about so many deviations, so that few samples are not memorised."""
-    return math.sqrt(min(noise, 1.0) / (1 + steps / 100))
+def weight_decay(steps: int, noise: float) -> float:
+    """For a network of values, so that it does not memorise a few noisy samples."""
+    return 3 * min(noise, 1.0) / (steps + 30)
+
+
+def is_time_to_look(steps: int) -> bool:
+    """At the whole memory, for the kind of the task. That is whenever the steps have doubled."""
+    return steps >= 128 and steps.bit_count() == 1
 
 
 def rollout_length(steps: int) -> int:
