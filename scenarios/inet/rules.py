@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 #: The choices of `actions` in omnetpp.ini, in seconds, from the slowest to the fastest.
-INTERVALS = [0.08, 0.04, 0.028, 0.02]
+INTERVALS = [0.16, 0.08, 0.04, 0.025]
 
 
 class DelayRule:
@@ -18,7 +18,7 @@ class DelayRule:
     def act(self, decisions: Sequence[Any], *, explore: bool) -> list[int]:
         return [self.choose(*decision.observation) for decision in decisions]
 
-    def choose(self, queue: float, delay: float, heard: float, interval: float) -> int:
+    def choose(self, queue: float, delay: float, longest: float, interval: float) -> int:
         step = min(range(len(INTERVALS)), key=lambda i: abs(INTERVALS[i] - interval))
         if delay > self.HIGH:
             return max(step - 1, 0)

@@ -1,5 +1,6 @@
 // Saturated 802.11a stations send to one receiver. Some have an agent, which sets their contention
-// window for each interval. The others follow the standard, and go on and off.
+// window for each interval, and their data is urgent at times. The others follow the standard, and
+// go on and off.
 #include <ns3/core-module.h>
 #include <ns3/internet-stack-helper.h>
 #include <ns3/ipv4-address-helper.h>
@@ -27,6 +28,7 @@ constexpr uint32_t frameBytes = 1000, windows[] = {3, 7, 15, 31, 63, 127, 255, 5
 constexpr uint16_t ownTraffic = 1;        // The EtherType, which tells it from transfers.
 constexpr double interval = 0.05;         // Seconds between decisions.
 constexpr double framesPerInterval = 100; // About what the channel carries.
+constexpr double usualFrames = 5;         // A station with fewer has a negative score.
 
 class Station {
 public:
@@ -55,10 +57,13 @@ public:
     }
 
     /// The logarithm favours fair shares, and each failed frame has wasted everyone's time.
-    double score() const { return std::log1p(delivered) - 0.15 * failed; }
+    double score() const
+    {
+        return (urgent ? 2 : 0.2) * std::log((1 + delivered) / usualFrames) - 0.15 * failed;
+    }
 
     const Ptr<WifiNetDevice> device;
-    bool sending = true;
+    bool sending = true, urgent = false;
     uint32_t window = 15;
     /// In the present interval.
     double delivered = 0, failed = 0;
@@ -107,10 +112,10 @@ struct Network {
             meanScore += stations[i].score() / agents;
         for (uint32_t i = 0; i < stations.size(); ++i) {
             Station& station = stations[i];
-            if (i < agents)
-                decide(station, selfish ? station.score() : meanScore, senders / stations.size());
-            else if (dice->GetValue() < 0.05)
-                station.sending = !station.sending;
+            const double reward = selfish ? station.score() : meanScore;
+            bool& changing = i < agents ? station.urgent : station.sending;
+            if (dice->GetValue() < 0.05) changing = !changing;
+            if (i < agents) decide(station, reward, senders / stations.size());
             station.delivered = station.failed = 0;
             station.refill();
         }
@@ -128,7 +133,8 @@ struct Network {
         }
         const std::vector<double> seen = {std::min(station.delivered / framesPerInterval, 1.0),
                                           tries > 0 ? station.failed / tries : 0, crowd,
-                                          std::log2(station.window + 1) / 10};
+                                          std::log2(station.window + 1) / 10,
+                                          station.urgent ? 1.0 : 0.0};
         // All stations ask at the same instant, so they share one round trip.
         gym.request(node, seen, [&station](const cosim::Action& a) { station.setWindow(a); });
     }
@@ -177,8 +183,8 @@ int main(int argc, char* argv[])
     for (uint32_t i = 0; i < agents; ++i) {
         Names::Add("sta[" + std::to_string(i) + "]", nodes.Get(i));
         // A station sees its share of the channel, how many of its frames failed, how many
-        // stations are sending, and its own window.
-        gym.declare(gym.nodeId(nodes.Get(i)), cosim::Space::box(0, 1, {4}),
+        // stations are sending, its own window, and whether its data is urgent.
+        gym.declare(gym.nodeId(nodes.Get(i)), cosim::Space::box(0, 1, {5}),
                     cosim::Space::discrete(std::size(windows)));
     }
 

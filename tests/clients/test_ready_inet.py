@@ -77,11 +77,11 @@ def test_what_cameras_see_equals_inets_result_files(cameras, tmp_path):
         queue, delay, _, interval = seen(steps)
         lengths = windows(files[f"camera[{i}].{QUEUE}", "queueLength:vector"], steps)
         assert queue == [np.concatenate(lengths[: k + 1])[-1] for k in range(len(steps))]
-        assert max(queue) > 5
+        assert max(queue) == 5
         delays = windows(files[sink, "endToEndDelay:vector"], steps)
         means = np.array([window.mean() if len(window) else 0.25 for window in delays])
         assert delay == pytest.approx(means, rel=1e-12)
-        assert interval == [0.04] + [0.02] * 15
+        assert interval == [0.04] + [0.025] * 15
         counts = np.array([len(window) for window in delays])
         assert counts.sum() == files[sink, "packetReceived:count"]
         assert rewards(steps) == pytest.approx((np.log1p(counts) - 10 * means)[1:], abs=1e-11)
@@ -109,7 +109,7 @@ def test_inets_throughput_is_that_of_the_window_also_when_the_link_is_dead(camer
         ),
     }
     with cameras(lines) as master:
-        *rates, true = seen(play_group(master, 1)["camera[0]"])
+        *rates, true = seen(play_group(master, 2)["camera[0]"])
     assert min(true[:2]) > 100_000
     assert true[-4:] == [0] * 4
     assert rates == [pytest.approx(true)] * 4
@@ -145,4 +145,4 @@ def test_the_scenario_runs_with_its_rule_and_no_warning(tmp_path):
     shorter = ["--set=run.eval_episodes=1", "--set=simulator.parameters.sim-time-limit=2s"]
     done = cosim(tmp_path, "run", ".", "--out=run", "--episodes=1", *shorter)
     assert "warning" not in (done.stdout + done.stderr).lower()
-    assert len({row["baseline"] for row in rows(tmp_path / "run")}) == 4
+    assert len({row["baseline"] for row in rows(tmp_path / "run")}) == 8

@@ -88,10 +88,10 @@ def test_the_learned_window_fills_the_link_with_a_short_queue(inet_installed, tm
     shell(tmp_path, init)
     plan = tmp_path / "mine/benchmark.ini"
     two_methods = plan.read_text().partition("[method.reno]")[0]
-    plan.write_text(changed(two_methods, {"201..205": "1"}))
+    plan.write_text(changed(two_methods, {"211..215": "1"}))
     shell(tmp_path, f"{benchmark} --no-report --set run.episodes=20 --set run.test_episodes=5")
     results = json.loads((tmp_path / "runs/mine/summary.json").read_text())["results"]
-    figures = {r["method"]: r["figures"] for r in results if r["condition"] == "all"}
+    figures = {r["method"]: r["figures"] for r in results if not r["condition"]}
     learned, newreno = figures["learned"], figures["newreno"]
     assert learned["linkShare"]["mean"] > 0.85
     assert learned["queueDelay"]["mean"] < 0.5 * newreno["queueDelay"]["mean"]

@@ -126,7 +126,8 @@ def test_a_scenarios_benchmark_is_paired_with_its_rule(tmp_path, examples):
     shell(tmp_path, init)
     shorten_highway(tmp_path / "mine")
     plan = tmp_path / "mine/benchmark.ini"
-    plan.write_text(changed(plan.read_text(), {"201..205": "1..2", "= 10": "= 1"}))
+    shorter = {"9001..9010": "1..2", "= 3": "= 1", ", constant": ""}
+    plan.write_text(changed(plan.read_text(), shorter))
     shell(tmp_path, f"{benchmark} --no-report")
     summary = json.loads((tmp_path / "runs/mine/summary.json").read_text())
     learned, rule = (result["figures"]["return"]["mean"] for result in summary["results"])

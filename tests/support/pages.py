@@ -73,7 +73,7 @@ def shorten_highway(folder):
     path = folder / "scenario.ini"
     shorter = {
         "duration = 60": "duration = 2",
-        "episodes = 10": "episodes = 2",
+        "episodes = 15": "episodes = 2",
         "eval_episodes = 5": "eval_episodes = 1",
     }
     path.write_text(changed(path.read_text(), shorter))
