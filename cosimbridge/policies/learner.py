@@ -15,6 +15,7 @@ from cosimbridge.policies.interface import Decision, LateReward, Transition, Wei
 from cosimbridge.policies.key_order import check_key_order, key_order
 from cosimbridge.policies.packing import pack, read_packed
 from cosimbridge.policies.parts import influence, schedules
+from cosimbridge.policies.parts.budget import AS_LATE_AS_ANY
 from cosimbridge.policies.parts.experience import Experience
 from cosimbridge.policies.parts.features import Features
 from cosimbridge.policies.parts.heads import Dice
@@ -170,7 +171,7 @@ class Learner:
         """Also after a long life, since a short horizon may make each longer than the last."""
         objective = self._experience.objective
         is_long = transition.decision_info.get("decision", 0) >= _LONG_LIFE
-        has_news = transition.terminated and is_long and not objective.sets_ends
+        has_news = transition.terminated and is_long and not objective.looks_far
         return objective.adapts and (has_news or schedules.is_time_to_look(self.steps))
 
     def _look_for_influence(self) -> None:
@@ -184,8 +185,18 @@ class Learner:
         before, after = (self._features.scaled(batch[name]) for name in ("row", "next"))
         moved = influence.moved_inputs(surprise, before, after)
         objective.has_influence = objective.has_influence or bool(moved.any())
-        ended = batch["carry"] == 0
-        objective.sets_ends |= influence.sets_ends(surprise, batch["row"][:, moved], ended)
+        inputs, ended = batch["row"], batch["carry"] == 0
+        signs = influence.trends(inputs[~ended], batch["next"][~ended])
+        early = ended & (batch["successor"] != AS_LATE_AS_ANY)
+        objective.sets_ends |= influence.sets_ends(surprise, inputs[:, moved & (signs == 0)], early)
+        # The known one need not show again, since no life may have ended of late.
+        known, objective.budget = objective.budget, None
+        budgets = [known] if known and known.sign == signs[known.column] else []
+        if not (objective.ends_are_fixed or objective.is_only_about_lasting):
+            budgets += influence.budgets(inputs, signs * moved, ended)
+            for budget in budgets:
+                self._experience.measure(budget)
+            objective.budget = max(budgets, key=lambda each: each.run_out, default=None)
 
     def observe_late(self, rewards: Sequence[LateReward]) -> None:
         self._experience.add_late(rewards)

@@ -218,13 +218,17 @@ def test_a_rate_does_not_stay_at_the_least_cost_for_a_step():
     assert gym.total > -308
 
 
-def test_a_checkpoint_keeps_the_horizon_of_a_life(tmp_path):
+def test_a_learner_that_spends_a_battery_goes_on_from_its_checkpoint_as_if_unbroken(tmp_path):
     spaces = Box(-np.inf, np.inf, (1,), np.float64), Discrete(2)
     first, second = (load_policy("q-learning", ROOT)(*spaces, seed=0) for _ in range(2))
     played(lambda *_: first, "battery", "plain", range(15), learn=True)
+    first.catch_up()
     first.save(tmp_path)
     second.load(tmp_path)
-    assert second._experience.objective.gamma == first._experience.objective.gamma > 0.99
+    for policy in first, second:
+        played(lambda *_, it=policy: it, "battery", "plain", range(15, 18), learn=True)
+    assert second._experience.objective.gamma > 0.99
+    np.testing.assert_equal(second.get_weights(), first.get_weights())
 
 
 @pytest.mark.long

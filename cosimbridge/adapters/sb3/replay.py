@@ -118,7 +118,7 @@ class DQN(_ReplayLearner):
 
     def _train(self, **arguments: int) -> Figures:
         objective = self._experience.objective
-        is_far = objective.sets_ends and not objective.is_only_about_lasting
+        is_far = objective.looks_far and not objective.is_only_about_lasting
         if is_far and "target_update_interval" not in self._fixed:
             # With a long horizon, values that chase their own copies would grow without end.
             self.model.target_update_interval = max(4, int(0.25 / (1 - objective.gamma)))

@@ -3,12 +3,14 @@
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from cosimbridge.policies.interface import LateReward, Transition
 from cosimbridge.policies.parts import schedules
+from cosimbridge.policies.parts.budget import AS_LATE_AS_ANY, Budget
 from cosimbridge.policies.parts.memory import Batch, Memory
 from cosimbridge.policies.parts.network import Array
 from cosimbridge.policies.parts.objective import Objective
@@ -17,6 +19,7 @@ from cosimbridge.policies.parts.statistics import Statistics
 _NONE = -1
 # The share of a step's surprise that counts again for the next, since an effect may be delayed.
 _TRACE = 0.5
+_PRICE_EVERY = 64
 
 
 class Experience:
@@ -37,6 +40,8 @@ class Experience:
         self._numbers: OrderedDict[tuple[int, str, int], int] = OrderedDict()
         # By trajectory: its latest decision, and the trace of its surprises.
         self._latest: dict[tuple[int, str], tuple[int, Array]] = {}
+        # The latest time at which a life has ended.
+        self._last_end = -math.inf
         #: The samples that are new, or have got more reward, since they were last `used`.
         self._unused: set[int] = set()
 
@@ -66,12 +71,33 @@ class Experience:
             self.objective.note(elapsed, transition.terminated, trace)
             if schedules.is_time_to_look(memory.count):
                 rows = np.arange(memory.first, memory.count) % memory.capacity
-                outcomes = (memory.columns[name][rows] for name in ("reward", "elapsed"))
-                self.objective.measure_unevenness(*outcomes)
+                self.objective.measure_unevenness(*self._outcomes(rows)[:2])
         if transition.terminated or transition.truncated:
-            self.objective.note_life(decision + 1, info.get("sim_time", decision))
+            end = float(info.get("sim_time", decision))
+            self.objective.note_life(decision + 1, end)
+            if notes is not None and transition.terminated and math.isclose(end, self._last_end):
+                memory.columns["successor"][number % memory.capacity] = AS_LATE_AS_ANY
+            self._last_end = max(self._last_end, end)
         else:
             self._latest[life] = decision, trace
+        if self.objective.budget and memory.count % _PRICE_EVERY == 0:
+            self.measure(self.objective.budget)
+
+    def measure(self, budget: Budget) -> None:
+        """By the newer half of the memory, since its price follows the policy."""
+        memory = self.memory
+        first = (memory.first + memory.count) // 2
+        rows = np.arange(first, memory.count) % memory.capacity
+        lives = int((memory.columns["successor"][rows] < 0).sum())
+        for life, (decision, _) in self._latest.items():
+            lives -= self._numbers.get((*life, decision), _NONE) >= first
+        budget.measure(memory.columns, rows, lives)
+
+    def _outcomes(self, rows: Array) -> tuple[Array, Array, Array]:
+        """The arguments of `Objective.terms`."""
+        columns, budget = self.memory.columns, self.objective.budget
+        rewards = budget.paid(columns, rows) if budget else columns["reward"][rows]
+        return rewards, columns["elapsed"][rows], columns["carry"][rows]
 
     def add_late(self, rewards: Sequence[LateReward]) -> None:
         for each in rewards if self._window else ():
@@ -145,18 +171,17 @@ class Experience:
         batch = memory.take(numbers)
         self.objective.flush()
         if (length := n_step or self.objective.return_length) == 1:
-            terms = self.objective.terms(batch["reward"], batch["elapsed"], batch["carry"])
+            terms = self.objective.terms(*self._outcomes(numbers % memory.capacity))
             batch["reward"], batch["discount"] = terms
             return batch
         # A line for each step ahead. Where a trajectory has no more, its last one is repeated.
         path, waits = np.tile(numbers, (length, 1)), self._waits()
         for ahead in range(1, length):
             later = columns["successor"][path[ahead - 1] % memory.capacity]
-            goes_on = (later != _NONE) & self._ready(later, waits)
+            goes_on = (later >= 0) & self._ready(later, waits)
             path[ahead] = np.where(goes_on, later, path[ahead - 1])
         rows, counts = path % memory.capacity, np.diff(path, axis=0, prepend=_NONE) != 0
-        outcomes = (columns[name][rows] for name in ("reward", "elapsed", "carry"))
-        rewards, discounts = self.objective.terms(*outcomes)
+        rewards, discounts = self.objective.terms(*self._outcomes(rows))
         discounts = np.cumprod(np.where(counts, discounts, 1.0), axis=0)
         batch["reward"] = rewards[0] + (discounts[:-1] * (rewards * counts)[1:]).sum(axis=0)
         batch["discount"] = discounts[-1]
@@ -174,6 +199,8 @@ class Experience:
             "noise": self.objective.noise,
             "has_influence": self.objective.has_influence,
             "sets_ends": self.objective.sets_ends,
+            "budget": self.objective.budget and asdict(self.objective.budget),
+            "last_end": self._last_end,
             "unevenness": self.objective.unevenness,
             "capacity": self.memory.capacity if max(self._patience) else 0,
         }
@@ -186,6 +213,8 @@ class Experience:
         self.objective.noise = state.get("noise", self.objective.noise)
         self.objective.has_influence = state.get("has_influence")
         self.objective.sets_ends = state.get("sets_ends", False)
+        self.objective.budget = Budget(**state["budget"]) if state.get("budget") else None
         self.objective.unevenness = state.get("unevenness", 1.0)
+        self._last_end = state.get("last_end", -math.inf)
         self._numbers.clear()
         self._latest.clear()

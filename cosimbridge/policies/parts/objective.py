@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from cosimbridge.policies.parts import schedules
+from cosimbridge.policies.parts.budget import Budget
 from cosimbridge.policies.parts.network import Array
 from cosimbridge.policies.parts.statistics import Statistics
 
@@ -52,6 +53,8 @@ class Objective:
         self.has_influence: bool | None = None
         #: Whether actions have been seen to change when a life ends.
         self.sets_ends = False
+        #: What ends a life by running out. The rewards that it is given have paid for that.
+        self.budget: Budget | None = None
         #: How much rewards differ from even pay for their time, as a share of the two variances.
         self.unevenness = 1.0
         self._outcomes = Statistics("outcome.", _TIMING + surprises)
@@ -102,7 +105,7 @@ class Objective:
         return lives.count > 1 and lives.variance[column] <= (_ROUNDING * lives.mean[column]) ** 2
 
     @property
-    def _ends_are_fixed(self) -> bool:
+    def ends_are_fixed(self) -> bool:
         """No action puts off a life's end, so the reward that an end forgoes is only noise."""
         is_fixed = self._all_lives_share(_DECISIONS) or self._all_lives_share(_END_TIME)
         return is_fixed and self._discount_by != "elapsed"
@@ -127,6 +130,8 @@ class Objective:
         """
         if not self.adapts:
             return self._gamma
+        if self.budget and (horizon := self.budget.horizon(self._life)):
+            return max(self._gamma, 1 - 1 / horizon)
         if self._ends:
             if self.is_only_about_lasting:
                 return _LONG_GAMMA
@@ -136,16 +141,24 @@ class Objective:
         return self._gamma * schedules.foresight(max(self.count, 1), self.noise, needed=needed)
 
     @property
+    def looks_far(self) -> bool:
+        """Whether it has seen a reason to look as far as a life's end."""
+        return self.sets_ends or self.budget is not None
+
+    @property
     def _horizon(self) -> float:
         """The steps to look ahead, where a gain now may cost the last steps of a life.
 
         What those are worth follows from the mean reward, so that must be known well enough.
         """
-        reward = float(self._outcomes.moments.mean[_REWARD])
+        reward = self._rewards[0]
         variance = self._scales(self._gamma)[1]
         certainty = self.count * reward**2 / variance if variance else 0.0
-        life = float(self._lengths.moments.mean[_DECISIONS])
-        return max(min(_LIVES_AHEAD * life, certainty / _CERTAINTY_A_STEP), 1.0)
+        return max(min(_LIVES_AHEAD * self._life, certainty / _CERTAINTY_A_STEP), 1.0)
+
+    @property
+    def _life(self) -> float:
+        return float(self._lengths.moments.mean[_DECISIONS])
 
     def flush(self) -> None:
         for statistics in self.statistics:
@@ -168,21 +181,29 @@ class Objective:
         # All values are counted from the usual one, so that a network starts near its targets.
         usual, by_rewards, by_ends = self._scales(gamma)
         if follows_clock and mean[_ELAPSED]:  # Equal rewards in unequal times differ too.
-            rate = mean[_REWARD] / mean[_ELAPSED]
+            rate = self._rewards[0] / mean[_ELAPSED]
             by_rewards += rate**2 * self._outcomes.moments.variance[_ELAPSED]
             by_rewards *= self.unevenness
-        reward = reward - (1 - discount * (1 if self._ends_are_fixed else carry)) * usual
+        reward = reward - (1 - discount * (1 if self.ends_are_fixed else carry)) * usual
         return reward / (math.sqrt(by_rewards + by_ends) or math.inf), discount * carry
 
     @property
     def _ends(self) -> float:
         """The share of the steps that end a life, if actions may have a part in that."""
         ended = float(self._outcomes.moments.mean[_ENDED])
-        return ended if ended and not self._ends_are_fixed else 0.0
+        return ended if ended and not self.ends_are_fixed else 0.0
+
+    @property
+    def _rewards(self) -> tuple[float, float]:
+        """The means of the rewards and of their squares."""
+        if self.budget:
+            return self.budget.reward, self.budget.square
+        reward, square = self._outcomes.moments.mean[:_ENDED].tolist()
+        return reward, square
 
     def _scales(self, gamma: float) -> tuple[float, float, float]:
         """The usual value, and the variance of a step's outcome from rewards and from ends."""
-        (reward, square), ended = self._outcomes.moments.mean[:_ENDED].tolist(), self._ends
+        (reward, square), ended = self._rewards, self._ends
         lasting = 1 - gamma * (1 - ended)
         usual = reward / lasting if lasting > _ROUNDING else 0.0
         by_rewards = max(square - reward**2, _ROUNDING**2 * square, 0.0)
