@@ -15,6 +15,8 @@ _EVIDENCE = 4.5
 _RANK_EVIDENCE = 8
 # Of all its changes. A battery may also be charged a little, or be read with noise.
 _ONE_WAY = 0.5
+# With fewer, an input marks a place or a phase, and does not show what each step uses.
+_LEAST_LEVELS = 4
 #: More would show only an effect that is too weak to matter.
 MOST_SAMPLES = 4096
 
@@ -32,9 +34,11 @@ def sets_ends(surprise: Array, moved: Array, ended: Array) -> bool:
 
 
 def trends(before: Array, after: Array) -> Array:
-    """For each input: 1 if it only falls, -1 if it only rises, and else 0."""
+    """For each input: 1 if it falls step by step, -1 if it rises so, and else 0."""
     net, gross = (before - after).sum(axis=0), np.abs(before - after).sum(axis=0)
     signs: Array = np.sign(net).astype(int) * (np.abs(net) > _ONE_WAY * gross)
+    for column in np.flatnonzero(signs):
+        signs[column] *= len(np.unique(before[:, column])) >= _LEAST_LEVELS
     return signs
 
 
