@@ -1,6 +1,7 @@
 """How fast to spend a battery. Sending at the power p earns log2(1 + p), and takes 1 + p units."""
 
 import math
+from functools import partial
 
 import pytest
 from gymnasium.spaces import Box, Discrete
@@ -28,20 +29,30 @@ def send(model, *, battery=100, steps=1000, truncated=True, any_power=False, fai
     return model.end(truncated=truncated)
 
 
-def trained_return(learner, episodes=60, **task):
-    """Of one more episode, in which nothing fails."""
+def played(policy_of, play, episodes, *, learn=False):
+    """The mean return."""
+    gyms = [DirectGym(policy_of, episode, episode, learn=learn) for episode in episodes]
+    for gym in gyms:
+        play(Model(gym, UNITS["changed"]))
+    return sum(gym.total for gym in gyms) / len(gyms) / UNITS["changed"].reward
+
+
+def trained(learner, play, episodes, *, drawing=False):
     made = []
 
     def policy_of(node, spaces):
         made[:] = made or [load_policy(learner, ROOT)(*spaces, seed=0)]
         return made[0]
 
-    for episode in range(episodes):
-        send(Model(DirectGym(policy_of, episode, episode, learn=True), UNITS["changed"]), **task)
-    made[0].set_drawing(False)
-    gym = DirectGym(policy_of, episodes)
-    send(Model(gym, UNITS["changed"]), **task | {"failure": 0})
-    return gym.total / UNITS["changed"].reward
+    played(policy_of, play, range(episodes), learn=True)
+    made[0].set_drawing(drawing)
+    return policy_of
+
+
+def trained_return(learner, episodes=60, **task):
+    """Of one more episode, in which nothing fails."""
+    policy_of = trained(learner, partial(send, **task), episodes)
+    return played(policy_of, partial(send, **task | {"failure": 0}), [episodes])
 
 
 @LEARNERS
@@ -68,3 +79,43 @@ def test_a_counter_is_not_taken_for_a_battery(learner):
     """With no battery, the highest power is best. Some lives end early, whatever they do."""
     found = trained_return(learner, battery=None, steps=40, truncated=False, failure=0.005)
     assert found > 0.95 * 40 * math.log2(9)
+
+
+def walk(model):
+    """A goal earns 1. It lies five steps to the right, behind a wall."""
+    model.declare(2, Discrete(4))
+    x = y = 0
+    for _ in range(100):
+        right, up = [(1, 0), (-1, 0), (0, 1), (0, -1)][model.decide(x, y)]
+        to = min(max(x + right, 0), 5), min(max(y + up, 0), 5)
+        x, y = (x, y) if to[0] == 3 and to[1] < 4 else to
+        if (x, y) == (5, 0):
+            model.reward(1)
+            break
+    model.end(x, y, truncated=(x, y) != (5, 0))
+
+
+@LEARNERS
+def test_the_way_to_a_goal_is_not_spared(learner):
+    assert played(trained(learner, walk, 150, drawing=True), walk, range(200, 240)) >= 0.8
+
+
+def harvest(model):
+    """A store of 20 units gains 4 in half of 100 slots. The node dies when it is empty."""
+    model.declare(2, Discrete(4))
+    left = 20
+    for _ in range(100):
+        gain = model.dice.choice([0.5, 2, 8])
+        cost = min([1, 2, 4, 6][model.decide(left, gain)], left)
+        model.reward(math.log2(1 + gain * (cost - 1) / 2))
+        if cost == left:
+            return model.end(truncated=False)
+        left = min(left - cost + model.dice.choice([0, 4]), 20)
+    return model.end(left, gain)
+
+
+@pytest.mark.long
+def test_a_node_that_harvests_neither_dies_nor_hoards():
+    """Dynamic programming gives 130.6 to a node that also sees the time."""
+    found = played(trained("actor-critic", harvest, 200), harvest, range(1000, 1200))
+    assert found > 0.85 * 130.6

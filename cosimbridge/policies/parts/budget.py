@@ -14,6 +14,8 @@ AS_LATE_AS_ANY = -2
 _LIVES_AHEAD = 2
 # Of the lives. A cause that ends fewer does not set the horizon.
 _HARDLY_ANY = 0.1
+# Of the rewards at the ends. If the steps earn less, the task is to reach a goal, and not to save.
+_LEAST_SHARE = 0.5
 
 
 @dataclass
@@ -58,11 +60,13 @@ class Budget:
     def measure(self, columns: Batch, rows: Array, lives: int) -> None:
         """From these rows, in which so many lives are terminated or truncated.
 
-        A unit is worth what one has lately earned, but only to a life that runs out.
+        A unit is worth what one has lately earned, but only to a life that runs out. A reward at
+        the end, as for reaching a goal, does not count: no unit that is saved would add to it.
         """
         left = self.sign * columns["row"][rows, self.column]
         self.empty = min(self.empty, float(left.min()))
-        if (used := self._spent(columns, rows[columns["carry"][rows] > 0])).sum() > 0:
+        steps = rows[columns["carry"][rows] > 0]
+        if (used := self._spent(columns, steps)).sum() > 0:
             if lives:
                 is_low = left - self.empty <= used.max()
                 is_late = columns["successor"][rows] == AS_LATE_AS_ANY
@@ -70,13 +74,15 @@ class Budget:
                 ended = self._ended(columns, rows)
                 self.run_out = float((ended & is_low).sum() / lives)
                 self.truncated = float(1 - ended.sum() / lives)
-            self.price = float(self.run_out * columns["reward"][rows].mean() / used.mean())
+            earned = columns["reward"][steps].sum()
+            matters = abs(earned) > _LEAST_SHARE * abs(columns["reward"][rows].sum() - earned)
+            self.price = float(self.run_out * earned / used.sum()) if matters else 0.0
         paid = self.paid(columns, rows)
         self.reward, self.square = float(paid.mean()), float(np.square(paid).mean())
 
     def horizon(self, life: float) -> float | None:
-        """The steps to look ahead, or None if lives do not end by it."""
+        """The steps to look ahead, or None if lives do not end by it, or it is worth nothing."""
         if self.truncated and self.run_out + self.truncated > 1 - _HARDLY_ANY:
             # Looking beyond a time limit, it would save for steps that never come.
             return min(_LIVES_AHEAD * life, self.truncated**-2)
-        return _LIVES_AHEAD * life if self.run_out > _HARDLY_ANY else None
+        return _LIVES_AHEAD * life if self.run_out > _HARDLY_ANY and self.price else None

@@ -136,7 +136,11 @@ class Objective:
             if self.is_only_about_lasting:
                 return _LONG_GAMMA
             far = max(self._gamma, 1 - 1 / self._horizon) if self.sets_ends else self._gamma
-            return far if self._ends_outweigh_rewards(_MOSTLY, far) else self._gamma
+            if not self._ends_outweigh_rewards(_MOSTLY, far):
+                return self._gamma
+            # A time limit takes the steps after it, as a discount does.
+            truncated = 1 / max(self._life, 1.0) - self._ends
+            return max(self._gamma, min(far, 1 - truncated))
         needed = self.has_influence is not False or self.follows_clock
         return self._gamma * schedules.foresight(max(self.count, 1), self.noise, needed=needed)
 
