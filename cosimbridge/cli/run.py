@@ -17,7 +17,11 @@ from cosimbridge.cli import _options as shared
 @click.option("--out", type=shared.PATH, help="The run folder. Default: runs/NAME-TIME.")
 @shared.overrides
 @click.option("--agents", type=shared.PATH, help="Take the agents and federation from this file.")
-@click.option("--policy", metavar="NAME", help="Replace the agents and federation by this policy.")
+@click.option(
+    "--policy",
+    metavar="NAME",
+    help="Replace the agents and federation by one agent, named all, with this policy.",
+)
 @click.option("--nodes", metavar="PATTERN", help="Act only for these nodes.")
 @shared.config
 @click.option("--test/--train", default=False, help="Test stored policies, or train (default).")
