@@ -48,6 +48,8 @@ _SAVING_SHARE = 0.05
 _TRIAL_DECISIONS = 200
 # It has one episode for each way, and one more for each so many of training.
 _TRAINED_PER_TRIAL = 10
+# While the better way is in doubt, it goes on: one for each so many between two evaluations.
+_TRAINED_IF_IN_DOUBT = 40
 # A shorter run with no evaluation is not worth a trial.
 _LEAST_TRAINED = 5
 _SEEDS = {"train": episode_seed, "eval": evaluation_seed, "test": testing_seed, "trial": trial_seed}
@@ -184,6 +186,7 @@ class Trainer:
         for agent in self.agents:
             agent.training = False
         gains, decisions = [], 0
+        in_doubt = (self.scenario.run.eval_every or self.progress.trained) // _TRAINED_IF_IN_DOUBT
         for place in range(1 + self.progress.trained // _TRAINED_PER_TRIAL if agents else 0):
             drawn, likeliest = self._try(place)
             if "crashed" not in (drawn.end, likeliest.end):
@@ -192,7 +195,8 @@ class Trainer:
                 )
                 decisions += sum(life.steps for life in drawn.nodes.values())
             if decisions >= _TRIAL_DECISIONS and place + 1 >= len(self.conditions("train")):
-                break
+                if place >= in_doubt or _is_clear(gains):
+                    break
         for agent in agents:
             agent.set_drawing(not gains or math.fsum(gains) > 0)
 
@@ -418,3 +422,10 @@ def _check_condition(played: EpisodeRecord) -> None:
                 f"the served master played {result.condition or 'no condition'}, not {wanted}; "
                 "give `cosim serve` and all agents the same conditions"
             )
+
+
+def _is_clear(gains: Sequence[float]) -> bool:
+    """Whether their mean is three standard errors from zero. Fewer than four cannot show that."""
+    return (
+        len(gains) > 3 and abs(math.fsum(gains)) >= 3 * statistics.stdev(gains) * len(gains) ** 0.5
+    )

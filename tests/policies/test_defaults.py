@@ -12,6 +12,7 @@ from support.cli import cosim, line_with, record, rows, started, write_scenario
 from support.exports import printed_figures
 
 import cosimbridge as cb
+from cosimbridge.core.seeds import trial_seed
 from cosimbridge.policies.padding import Padding, common_spaces
 from cosimbridge.training.constants import constant_actions
 from cosimbridge.wire.catalog import Spaces
@@ -95,6 +96,16 @@ def test_stations_that_must_draw_do_so_wherever_their_policy_is_played(tmp_path)
     assert min(returns(run).values()) > 65
     assert assert_all_play_alike(run) > 65
     assert len({row["episode"] for row in rows(run)}) == len(list(run.glob("episodes/*"))) == 4
+
+
+@pytest.mark.long
+def test_after_a_long_training_one_odd_episode_does_not_decide_the_trial(tmp_path):
+    """In the trial's first episode, a packet costs what it earns in all others."""
+    odd = f"(sent == 1) * (-1 if gym.seed == {trial_seed(0, 0)} else 1)"
+    model = ALOHA.replace("200", "50").replace("(sent == 1)", odd)
+    rest = LEARNER.format("share = yes", "episodes = 80\neval_episodes = 1")
+    cosim(tmp_path, "run", write_scenario(tmp_path, rest, model), "--set=run.seed=0", "--out=a")
+    assert drawing(tmp_path / "a") == {True}
 
 
 @pytest.mark.slow
