@@ -185,11 +185,16 @@ class Learner:
         before, after = (self._features.scaled(batch[name]) for name in ("row", "next"))
         moved = influence.moved_inputs(surprise, before, after)
         objective.has_influence = objective.has_influence or bool(moved.any())
+        self._look_at_ends(batch, surprise, moved)
+
+    def _look_at_ends(self, batch: Batch, surprise: Array, moved: Array) -> None:
+        """Whether its actions change when a life ends, and which input runs out by then."""
+        objective = self._experience.objective
         inputs, ended = batch["row"], batch["carry"] == 0
         signs = influence.trends(inputs[~ended], batch["next"][~ended])
         early = ended & (batch["successor"] != AS_LATE_AS_ANY)
         objective.sets_ends |= influence.sets_ends(surprise, inputs[:, moved & (signs == 0)], early)
-        # The known one need not show again, since no life may have ended of late.
+        # The known budget need not show again, since no life may have ended of late.
         known, objective.budget = objective.budget, None
         budgets = [known] if known and known.sign == signs[known.column] else []
         if not (objective.ends_are_fixed or objective.is_only_about_lasting):
