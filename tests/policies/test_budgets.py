@@ -5,11 +5,7 @@ from functools import partial
 
 import pytest
 from gymnasium.spaces import Box, Discrete
-from support.cli import ROOT
-from support.direct import DirectGym
-from support.tasks import UNITS, Model
-
-from cosimbridge.policies.loading import load_policy
+from support.training import SharedLearner, played
 
 POWERS = [0.25, 1, 2, 4, 8]
 LEARNERS = pytest.mark.parametrize("learner", ["actor-critic", "q-learning"])
@@ -29,30 +25,17 @@ def send(model, *, battery=100, steps=1000, truncated=True, any_power=False, fai
     return model.end(truncated=truncated)
 
 
-def played(policy_of, play, episodes, *, learn=False):
-    """The mean return."""
-    gyms = [DirectGym(policy_of, episode, episode, learn=learn) for episode in episodes]
-    for gym in gyms:
-        play(Model(gym, UNITS["changed"]))
-    return sum(gym.total for gym in gyms) / len(gyms) / UNITS["changed"].reward
-
-
 def trained(learner, play, episodes, *, drawing=False):
-    made = []
-
-    def policy_of(node, spaces):
-        made[:] = made or [load_policy(learner, ROOT)(*spaces, seed=0)]
-        return made[0]
-
-    played(policy_of, play, range(episodes), learn=True)
-    made[0].set_drawing(drawing)
+    policy_of = SharedLearner(learner)
+    played(policy_of, play, "changed", range(episodes), learn=True)
+    policy_of.policy.set_drawing(drawing)
     return policy_of
 
 
 def trained_return(learner, episodes=60, **task):
     """Of one more episode, in which nothing fails."""
     policy_of = trained(learner, partial(send, **task), episodes)
-    return played(policy_of, partial(send, **task | {"failure": 0}), [episodes])
+    return played(policy_of, partial(send, **task | {"failure": 0}), "changed", [episodes])
 
 
 @LEARNERS
@@ -97,7 +80,9 @@ def walk(model):
 
 @LEARNERS
 def test_the_way_to_a_goal_is_not_spared(learner):
-    assert played(trained(learner, walk, 150, drawing=True), walk, range(200, 240)) >= 0.8
+    assert (
+        played(trained(learner, walk, 150, drawing=True), walk, "changed", range(200, 240)) >= 0.8
+    )
 
 
 def harvest(model):
@@ -117,5 +102,5 @@ def harvest(model):
 @pytest.mark.long
 def test_a_node_that_harvests_neither_dies_nor_hoards():
     """Dynamic programming gives 130.6 to a node that also sees the time."""
-    found = played(trained("actor-critic", harvest, 200), harvest, range(1000, 1200))
+    found = played(trained("actor-critic", harvest, 200), harvest, "changed", range(1000, 1200))
     assert found > 0.85 * 130.6

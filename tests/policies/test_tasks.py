@@ -3,15 +3,14 @@
 A score is the share of the way from random play to the optimum.
 """
 
-import statistics
-
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 from support.cli import ROOT, rows
 from support.direct import DirectGym
 from support.needs import need_modules
-from support.tasks import TASKS, UNITS, Model
+from support.tasks import TASKS, UNITS
+from support.training import SharedLearner, played
 
 import cosimbridge as cb
 from cosimbridge.analysis.comparison import compare
@@ -35,31 +34,23 @@ def cases(learners):
     return [(a, b) for a in learners for b, task in TASKS.items() if TAKES[a][task.continuous]]
 
 
-def played(policy_of, name, units, seeds, *, learn=False):
-    """The mean return, in plain units."""
-    gyms = [DirectGym(policy_of, seed, number, learn=learn) for number, seed in enumerate(seeds)]
-    for gym in gyms:
-        TASKS[name].play(Model(gym, UNITS[units]))
-    return statistics.fmean(float(gym.total) for gym in gyms) / UNITS[units].reward
-
-
 def score(learner, name, units, seed):
     if learner not in BUILT_IN:
         need_modules("stable_baselines3")
-    task, made = TASKS[name], []
-
-    def policy_of(node, spaces):
-        made[:] = made or [load_policy(learner, ROOT)(*spaces, seed=seed)]
-        return made[0]
+    task, policy_of = TASKS[name], SharedLearner(learner, seed)
 
     def tried(drawing):
-        made[0].set_drawing(drawing)
-        return played(policy_of, name, units, [1000 * seed + 500])
+        policy_of.policy.set_drawing(drawing)
+        return played(policy_of, task.play, units, [1000 * seed + 500])
 
-    played(policy_of, name, units, range(1000 * seed, 1000 * seed + task.episodes), learn=True)
-    made[0].set_drawing(tried(True) > tried(False))
+    played(policy_of, task.play, units, range(1000 * seed, 1000 * seed + task.episodes), learn=True)
+    policy_of.policy.set_drawing(tried(True) > tried(False))
     unseen = range(1000 * seed + 600, 1000 * seed + 600 + task.eval_episodes)
-    found = carried(made[0], units) if name == "aloha" else played(policy_of, name, units, unseen)
+    found = (
+        carried(policy_of.policy, units)
+        if name == "aloha"
+        else played(policy_of, task.play, units, unseen)
+    )
     return (found - task.random) / (task.best - task.random)
 
 
@@ -108,12 +99,8 @@ def test_one_of_stable_baselines3_goes_half_the_way_on_each_task(request, learne
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(TASKS.keys() - {"cliff", "capacity", "reservation"}))
 def test_a_tasks_return_of_random_play_is_as_stated(name):
-    task, made = TASKS[name], {}
-
-    def policy_of(node, spaces):
-        return made.setdefault("", load_policy("random", ROOT)(*spaces, seed=0))
-
-    found = played(policy_of, name, "plain", range(100))
+    task = TASKS[name]
+    found = played(SharedLearner("random"), task.play, "plain", range(100))
     assert found == pytest.approx(task.random, abs=0.08 * (task.best - task.random))
 
 
@@ -140,7 +127,7 @@ def test_in_a_real_run_a_reward_after_leaving_reaches_its_decision(tmp_path, iso
 @pytest.mark.parametrize("learner", BUILT_IN)
 def test_an_input_that_never_varied_in_training_changes_no_action(learner):
     policy = load_policy(learner, ROOT)(Box(0, 1, (3,)), Discrete(2), seed=0, play="likeliest")
-    played(lambda *_: policy, "threshold", "plain", range(3), learn=True)
+    played(lambda *_: policy, TASKS["threshold"].play, "plain", range(3), learn=True)
     for third in (0.1, 0.1001, 0.2):
         seen = [np.array([power, 0.5, third]) for power in (0.2, 0.8)]
         asked = [cb.Decision(episode=9, node="n", observation=each, info={}) for each in seen]
@@ -165,14 +152,9 @@ def test_a_risk_is_taken_only_if_it_pays_on_average(learner, penalty, action):
 @pytest.mark.parametrize("learner", BUILT_IN)
 @pytest.mark.parametrize(("name", "far"), [("threshold", False), ("patience", True)])
 def test_a_learner_looks_ahead_only_if_its_actions_change_what_it_sees(learner, name, far):
-    made = []
-
-    def policy_of(node, spaces):
-        made[:] = made or [load_policy(learner, ROOT)(*spaces, seed=0)]
-        return made[0]
-
-    played(policy_of, name, "changed", range(4), learn=True)
-    objective = made[0]._experience.objective
+    policy_of = SharedLearner(learner)
+    played(policy_of, TASKS[name].play, "changed", range(4), learn=True)
+    objective = policy_of.policy._experience.objective
     assert objective.has_influence is far
     assert objective.gamma > 0.8 if far else objective.gamma < 0.2
 
@@ -221,12 +203,12 @@ def test_a_rate_does_not_stay_at_the_least_cost_for_a_step():
 def test_a_learner_that_spends_a_battery_goes_on_from_its_checkpoint_as_if_unbroken(tmp_path):
     spaces = Box(-np.inf, np.inf, (1,), np.float64), Discrete(2)
     first, second = (load_policy("q-learning", ROOT)(*spaces, seed=0) for _ in range(2))
-    played(lambda *_: first, "battery", "plain", range(15), learn=True)
+    played(lambda *_: first, TASKS["battery"].play, "plain", range(15), learn=True)
     first.catch_up()
     first.save(tmp_path)
     second.load(tmp_path)
     for policy in first, second:
-        played(lambda *_, it=policy: it, "battery", "plain", range(15, 18), learn=True)
+        played(lambda *_, it=policy: it, TASKS["battery"].play, "plain", range(15, 18), learn=True)
     assert second._experience.objective.gamma > 0.99
     np.testing.assert_equal(second.get_weights(), first.get_weights())
 
