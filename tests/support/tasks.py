@@ -99,7 +99,7 @@ def threshold(model):
     model.end()
 
 
-@task(random=150, best=200, episodes=6)
+@task(random=165.9, best=200, episodes=6)
 def patience(model):
     """Sending earns 1. Waiting earns nothing, but the next decision then earns 4."""
     model.declare(1, Discrete(2))
@@ -200,7 +200,7 @@ def masked_choice(model):
     model.declare(1, Discrete(4))
     for _ in range(100):
         free = model.dice.sample(range(4), 2)
-        mask = [int(channel in free) for channel in range(4)]
+        mask = np.array([channel in free for channel in range(4)], np.int8)
         model.reward(model.decide(model.dice.random(), action_mask=mask) == max(free))
     model.end()
 
