@@ -15,6 +15,7 @@ from cosimbridge.core.seeds import testing_seed
 from cosimbridge.envs.handle import read_pattern, select
 from cosimbridge.errors import ScenarioError, UsageError
 from cosimbridge.extras import require
+from cosimbridge.federated.lives import models_of_lives
 from cosimbridge.files import replacing_in, write_file
 from cosimbridge.launch.conditions import list_conditions
 from cosimbridge.launch.kinds import load_launcher
@@ -210,6 +211,13 @@ def _restore(
                 raise _refusal(agent.assignment, "its class has no method dense_network")
         if checkpoint:
             saving.load_agents(checkpoint, agents, prefer_global=True)
+            for agent in agents:
+                if models_of_lives(checkpoint, agent):
+                    log.warning(
+                        "the file gives all of %s the last model of one of them. A test draws a "
+                        "model for each, so its figures differ",
+                        agent.name,
+                    )
         return dict(pair for agent in agents for pair in _networks_of(agent))
 
 

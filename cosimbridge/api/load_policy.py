@@ -13,10 +13,13 @@ from cosimbridge.agents.assignments import DEFAULT_AGENT, Assignment, PolicyMap
 from cosimbridge.agents.calls import Batch
 from cosimbridge.agents.origins import read_origins
 from cosimbridge.errors import ScenarioError, UsageError, suggest
+from cosimbridge.federated.last_models import LastModels
+from cosimbridge.federated.lives import models_of_lives
 from cosimbridge.nodes import Pattern, base_id
 from cosimbridge.policies.interface import Decision
 from cosimbridge.policies.key_order import reordered
 from cosimbridge.policies.padding import Padding
+from cosimbridge.policies.weights import copied
 from cosimbridge.scenario import Scenario, open_scenario
 from cosimbridge.settings.agent import AgentSettings
 from cosimbridge.settings.objects import GivenObject
@@ -39,6 +42,7 @@ class LoadedPolicy:
         self._agent, self._node = agent, agent.name if agent.joint else node
         self._episode, self._begun = 0, set[tuple[Any, str]]()
         self._paddings = {name: Padding(own, agent.spaces) for name, own in agent.declared.items()}
+        self._lives = models_of_lives(checkpoint, agent) if checkpoint else None
         #: The object of the policy's own class, for its weights and other methods.
         self.unwrapped: Any = agent.host.checked.policy
         #: Where it came from. None in a test of policies that do not learn.
@@ -77,9 +81,19 @@ class LoadedPolicy:
                     state=reordered(self._agent.state_space, each.state),
                 )
             )
-        actions = self._agent.host.checked.exchange(Batch(explore, decisions=ordered))[0]
+        if self._lives:
+            actions = [self._act_as_life(self._lives, each, explore) for each in ordered]
+        else:
+            actions = self._agent.host.checked.exchange(Batch(explore, decisions=ordered))[0]
         pairs = zip(actions, paddings, strict=True)
         return [padding.nodes_action(action) if padding else action for action, padding in pairs]
+
+    def _act_as_life(self, lives: LastModels, decision: Decision, explore: bool) -> Any:
+        """With the model that an evaluation draws for this node and seed."""
+        policy, seed = self._agent.host.checked, decision.info.get("seed", 0)
+        if drawn := lives.draw(self._agent.name, decision.node, seed):
+            policy.set_weights(policy.get_weights() | copied(drawn))
+        return policy.exchange(Batch(explore, decisions=[decision]))[0][0]
 
     def _padding(self, node: str) -> Padding | None:
         if not self._paddings:
@@ -101,7 +115,8 @@ def load_policy(
 ) -> LoadedPolicy:
     """The policy that acted for a node in the run's last evaluation, or in its test.
 
-    In a federation that is the global model, with the node's personal layers.
+    In a federation that is the global model, with the node's personal layers. Where clients
+    come and go with models of their own, it draws one for each life, as an evaluation does.
 
     Args:
         run: What `run` or `load_run` returned, a run folder, or one of its checkpoints.

@@ -8,6 +8,7 @@ from cosimbridge.agents.agent import Agent
 from cosimbridge.agents.client import FederationClient
 from cosimbridge.agents.saving import federation_folder
 from cosimbridge.envs.handle import ClaimHandle
+from cosimbridge.errors import UsageError
 from cosimbridge.federated.last_models import LastModels
 from cosimbridge.messages import StepResult
 from cosimbridge.policies.interface import Decision, Transition
@@ -29,6 +30,18 @@ def new_lives(
         for decision in batch.decisions if agent in agents else ():
             if decision.node not in living:
                 yield agent, decision.node, decision.info["seed"]
+
+
+def models_of_lives(checkpoint: Path, agent: Agent) -> LastModels | None:
+    """For playing outside a run. None if the agent's own model is that of all its nodes."""
+    last = EvaluatedLives.of_checkpoint(checkpoint, [agent]).last.get(agent)
+    if last and last.alone:
+        raise UsageError(
+            f"the run has no trained policy for {agent.name}: with strategy = none, each of them "
+            "starts anew, and learns while it is scored. Use the other nodes only, or train with "
+            "a strategy or with share = yes"
+        )
+    return last
 
 
 class EvaluatedLives:

@@ -12,6 +12,7 @@ from support.needs import need_modules
 from support.uneven import uneven
 
 import cosimbridge as cb
+from cosimbridge.api.export import ExportArguments
 from cosimbridge.core.seeds import testing_seed as seed_of_test
 from cosimbridge.policies.weights import read_weights
 
@@ -71,6 +72,7 @@ def slow(keys):
         "federation.strategy=fedavg",
         "federation.personal=actor.1.* federation.fraction=0.3",
         TIMED + "federation.topology=hierarchy federation.aggregators=edge[*]",
+        TIMED + "federation.personal=actor.1.*",
         slow(TIMED + "federation.topology=gossip"),
         slow(TIMED + "federation.strategy=fedasync"),
         slow("run.simulators=2 run.eval_episodes=2 agent.all.share=yes"),
@@ -82,8 +84,7 @@ def slow(keys):
         slow("federation.clients=n[0..1]"),
         slow("federation.compress=int8 federation.loss=0.3"),
         *(slow(f"federation.strategy={name}") for name in ["none", "fedprox", "median", "fedadam"]),
-        *(slow(f"{TIMED}federation.strategy={name}") for name in ["none", "fedavg", "fedbuff"]),
-        slow(TIMED + "federation.personal=actor.1.*"),
+        *(slow(f"{TIMED}federation.strategy={name}") for name in ["fedavg", "fedbuff"]),
     ],
 )
 def test_it_scores_what_the_run_reported(tmp_path, keys):
@@ -93,6 +94,29 @@ def test_it_scores_what_the_run_reported(tmp_path, keys):
     assert play(scenario, seed, lambda node: cb.load_policy(run, node)) == returns
     if keys == "federation.strategy=fedavg":
         assert play(scenario, seed, lambda node: before_averaging(run, node)) != returns
+
+
+def test_vehicles_that_learn_while_they_are_scored_leave_no_policy(tmp_path):
+    scenario = cb.Scenario.load(uneven(tmp_path, ALL), f"{TIMED}federation.strategy=none".split())
+    run = cb.run(scenario, progress=False)
+    refusal = r"no trained policy for car\[\*\]: with strategy = none"
+    with pytest.raises(cb.UsageError, match=refusal):
+        cb.load_policy(run, "car[0]")
+    with pytest.raises(cb.UsageError, match=refusal):
+        ExportArguments(run=run.folder, out=tmp_path / "all.cosim").export()
+    assert not (tmp_path / "all.cosim").exists()
+    exported = ExportArguments(run=run.folder, out=tmp_path / "n.cosim", nodes="n[*]").export()
+    assert exported.others == ["car[*]"]
+    seed, returns = reported(run.folder)
+    fixed = {node: each for node, each in returns.items() if node.startswith("n[")}
+    assert play(scenario, seed, lambda node: cb.load_policy(run, node), "n[*]") == fixed
+
+
+def test_an_export_says_that_it_has_one_model_for_vehicles_that_had_several(tmp_path, caplog):
+    keys = f"{TIMED}federation.personal=actor.1.*".split()
+    run = cb.run(cb.Scenario.load(uneven(tmp_path, ALL), keys), progress=False)
+    ExportArguments(run=run.folder, out=tmp_path / "all.cosim").export()
+    assert "gives all of car[*] the last model of one of them" in caplog.text
 
 
 def before_averaging(run, node):
