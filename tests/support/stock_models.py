@@ -28,6 +28,7 @@ include omnetpp.ini
 sim-time-limit = {limit}s
 warmup-period = {warm_up}s
 record-eventlog = false
+output-scalar-precision = 14
 fingerprint = 0000-0000/tp
 fingerprint-modules = not *.gym
 debug-on-errors = false
@@ -139,8 +140,9 @@ class StockModel:
         self.lines = SHORT.format(extends=extends, limit=limit, warm_up=warm_up * limit / 8)
         (self.folder / "short.ini").write_text(self.lines)
         options = ["-uCmdenv", "-cAlone", "-r0", "--seed-set=0", "--cpu-time-limit=0.5s"]
+        options += [f"--result-dir={self.out / 'alone'}", "--output-scalar-file=${resultdir}/a.sca"]
         done = subprocess.run(
-            [*self.command, *options, f"--result-dir={self.out / 'alone'}", "short.ini"],
+            [*self.command, *options, "short.ini"],
             cwd=self.folder, stdin=subprocess.DEVNULL, capture_output=True, text=True,
         )  # fmt: skip
         self.output = done.stdout[-2000:] + done.stderr
