@@ -174,7 +174,7 @@ class RunFolder:
             return
         if resume:
             self.record = read_record(path)
-        elif not overwrite:
+        elif not (overwrite or _failed_with_no_result(path)):
             raise UsageError(
                 f"{path} holds a run already; resume it (--recover), replace it (--overwrite), "
                 "or name another folder"
@@ -312,6 +312,12 @@ def _has_episodes(run: Path) -> bool:
         if table.readline() and table.readline():
             return True
     return any(path.name.strip("0") for path in run.glob("checkpoints/[0-9]*"))
+
+
+def _failed_with_no_result(run: Path) -> bool:
+    """As by a mistake in its scenario. Once that is fixed, the same command must work."""
+    has_tables = any((run / f"{table}.csv").exists() for table in COLUMNS)
+    return read_record(run)["status"] == "failed" and not (has_tables or _has_episodes(run))
 
 
 def _is_of_a_start(name: str) -> bool:

@@ -1,5 +1,6 @@
 """One clear message and a failing status. The fixture `leftovers` sees that no process is left."""
 
+import json
 import signal
 
 import pytest
@@ -104,6 +105,18 @@ def test_an_interruption_keeps_what_was_written(tmp_path, number):
     assert run.returncode == 128 + number
     assert record(tmp_path / "a")["status"] == "interrupted"
     assert len(rows(tmp_path / "a")) % 6 == 0 < len(rows(tmp_path / "a"))
+
+
+def test_a_run_that_failed_with_no_result_leaves_its_folder_to_the_next(tmp_path):
+    words = ["run", write_scenario(tmp_path), "--episodes=1", "--out=a"]
+    assert "team in [run]" in cosim(tmp_path, *words, "--set=run.team=typo", status=1).stderr
+    (tmp_path / "a/notes.txt").write_text("mine")
+    cosim(tmp_path, *words)
+    assert record(tmp_path / "a")["status"] == "finished"
+    assert (tmp_path / "a/notes.txt").read_text() == "mine"
+    failed = record(tmp_path / "a") | {"status": "failed"}
+    (tmp_path / "a/run.json").write_text(json.dumps(failed))
+    assert "holds a run already" in cosim(tmp_path, *words, status=1).stderr
 
 
 def test_nothing_is_overwritten_unasked(tmp_path):
