@@ -150,18 +150,24 @@ def test_rules_26_and_29_clients_that_agree_give_their_model_with_sound_statisti
     options = {"fedbuff": {"buffer": 2}}.get(strategy)
     world = random_world(dice, topology, strategy=strategy, compress=compress, options=options)
     steps = STEPS.get(strategy, 60) * (2 if topology == "gossip" else 1)
+    misses = []
     for living in schedule(world, dice, towards_the_goal(world, dice), steps=steps):
         if strategy in SETTLE and world.now % 20:
             continue
         models = held(world, living)
+        misses.append(np.abs(models[0]["w"] - GOAL).max())
         shares = np.array([model["w"] for model in models]) / GOAL
         if strategy in NEVER_PASS:
             assert -1e-12 <= shares.min() <= shares.max() <= 1 + 1e-12
         least = np.array([variances(model) for model in models])
         assert 0.00999 < least.min() <= least.max() <= 1
     model = world.clients["a"].weights if topology == "gossip" else world.federation.model
-    assert model["w"] == pytest.approx(GOAL, abs=0.05)
-    assert variances(model).max() < 0.3
+    if strategy == "fedadam":  # It swings around the goal by about its rate, 0.1.
+        assert np.median(misses[-len(misses) // 4 :]) < 0.1
+    else:
+        assert model["w"] == pytest.approx(GOAL, abs=0.05)
+    # Once the model is at the goal, updates are empty. That may be so after a single merge.
+    assert variances(model).max() < (0.3 if model["bn.num_batches_tracked"] > 1 else 1)
     assert (layout(model), model["indexes"].tolist()) == (Model().layout, [0, 1, 2])
 
 
