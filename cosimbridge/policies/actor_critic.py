@@ -1,7 +1,5 @@
 """`actor-critic`: a policy that follows a learned critic, for choices and for numbers."""
 
-import functools
-import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +18,6 @@ from cosimbridge.policies.parts.network import Array, Layer
 from cosimbridge.policies.parts.options import automatic, one_of, option
 from cosimbridge.wire.spaces import Space
 
-# Fewer choices are seldom the steps of one scale, and more would need too large a table.
-_SCALE = range(4, 1025)
 # With so few, the samples lie close enough to show several borders between the best choices.
 _FEW_INPUTS = 2
 # Of a mean beyond its bound. There all actions would be alike, and no reward could bring it back.
@@ -78,9 +74,6 @@ class ActorCritic(BuiltInLearner):
             self._statistics += self._world.statistics
         #: The actor's outputs for which the critic has one too.
         self._valued = np.flatnonzero(self._head.choices & (self._options.critic == "choices"))
-        counts = self._head.counts
-        ends = zip(counts, itertools.accumulate(counts), strict=True)
-        self._scales = [slice(end - count, end) for count, end in ends if count in _SCALE]
         seen = self._features.size
         scattered = seen <= _FEW_INPUTS and len(self._valued) == self._head.size
         self._actor = self._add_network("actor", seen, self._head.size, scattered=scattered)
@@ -124,7 +117,7 @@ class ActorCritic(BuiltInLearner):
             terms = np.ones_like(critic[-1])
             if len(valued):
                 chances = head.chances(actor[-1], masks)
-                terms[:, 1:] = self._shared_out(head.taken(batch["code"]) - chances)
+                terms[:, 1:] = head.taken(batch["code"]) - chances
             value = (critic[-1] * terms).sum(axis=1)
             error = self._eased(value - target, value - critic[-1][:, 0])
             if len(valued) < head.size:
@@ -133,22 +126,10 @@ class ActorCritic(BuiltInLearner):
             else:
                 gain, entropy = np.empty_like(chances), -(chances * np.log(chances + 1e-300)).sum()
             if len(valued):
-                values = self._shared_out(critic[-1][:, 1:])
-                gain[:, valued] = self._wanted(values, masks, temperature) - chances
+                gain[:, valued] = self._wanted(critic[-1][:, 1:], masks, temperature) - chances
             fit = self._critic.backward(weights, critic, terms * (error / count)[:, None])
             self._descend(self._actor.backward(weights, actor, gain / -count) | self._decayed(fit))
         return {"value_loss": float(error @ error / count), "entropy": float(entropy / count)}
-
-    def _shared_out(self, columns: Array) -> Array:
-        """Neighbours among many choices, such as rates, mostly do alike. So each teaches the next.
-
-        Any values can still be learned, since a part of each output stays with its own choice.
-        """
-        if self._scales:
-            columns = columns.copy()
-            for part in self._scales:
-                columns[:, part] = columns[:, part] @ _likeness(part.stop - part.start)
-        return columns
 
     def _wanted(self, values: Array, masks: Array, temperature: float) -> Array:
         """The probabilities that the actor's choices should have."""
@@ -187,14 +168,6 @@ class ActorCritic(BuiltInLearner):
             ratio = np.where(advantage > 0, 1, np.minimum(ratio, 1))
         # How likely a forced action was is unknown, so those that did well are imitated.
         return np.where(batch["forced"], np.maximum(advantage, 0), ~far_enough * ratio * advantage)
-
-
-@functools.cache
-def _likeness(count: int) -> Array:
-    """Of each two choices. It fades over a quarter of them."""
-    places = 4 * np.arange(count) / count
-    likeness: Array = 0.3 * np.eye(count) + 0.7 * np.exp(-((places - places[:, None]) ** 2) / 2)
-    return likeness
 
 
 def _standardised(values: Array) -> Array:

@@ -135,6 +135,23 @@ def test_an_input_that_never_varied_in_training_changes_no_action(learner):
 
 
 @pytest.mark.parametrize("learner", BUILT_IN)
+def test_neighbours_among_the_choices_need_not_do_alike(learner):
+    """It sees the quality of 16 channels. Any one earns 1/2 on average, and the best 16/17."""
+
+    def play(model):
+        model.declare(16, Discrete(16))
+        for _ in range(100):
+            qualities = [model.dice.random() for _ in range(16)]
+            model.reward(qualities[model.decide(*qualities)])
+        model.end()
+
+    policy_of = SharedLearner(learner)
+    played(policy_of, play, "plain", range(25), learn=True)
+    policy_of.policy.set_drawing(False)
+    assert played(policy_of, play, "plain", range(100, 105)) > 88
+
+
+@pytest.mark.parametrize("learner", BUILT_IN)
 @pytest.mark.parametrize(("penalty", "action"), [(3, 1), (30, 0)])
 def test_a_risk_is_taken_only_if_it_pays_on_average(learner, penalty, action):
     """The risky action earns 1 nine times, and then costs the penalty. The safe one earns 0."""

@@ -44,8 +44,6 @@ class Choices:
         self._offsets = np.cumsum(counts) - counts
         self._parts = [slice(a, a + n) for a, n in zip(self._offsets, counts, strict=True)]
         self.size, self.code_size = int(counts.sum()), len(counts)
-        #: The number of choices in each part.
-        self.counts: list[int] = counts.tolist()
         # For each output: its part, and which of that part's choices it is.
         part_of = np.repeat(np.arange(len(counts)), counts)
         self._choice_of = np.arange(self.size) - self._offsets[part_of]
@@ -136,7 +134,6 @@ class Numbers:
         #: The means, then what sets the deviations.
         self.size = 2 * self.code_size
         self.choices = np.zeros(self.size, bool)
-        self.counts: list[int] = []
 
     def to_action(self, code: Array) -> Any:
         values = np.clip(self._middle + self._radius * code, self._low, self._high)
@@ -216,7 +213,6 @@ class Several:
         self.size: int = int(self._output_ends[-1])
         self.code_size: int = int(self._code_ends[-1])
         self.choices: Array = np.hstack([head.choices for head in self._heads.values()])
-        self.counts: list[int] = [n for head in self._heads.values() for n in head.counts]
 
     def to_action(self, code: Array) -> Any:
         codes = np.split(code, self._code_ends[:-1])
