@@ -75,7 +75,9 @@ def pack_folder(folder: Path) -> bytes:
 def unpack_folder(data: bytes, folder: Path, scenario: Scenario | None = None) -> None:
     """With `scenario`, the run is made to point at it from its new place."""
     with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-        archive.extractall(folder, filter="data")
+        # Python has it from 3.11.4 on. Ray's nodes can run each other's code in any case.
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(folder)
     for each in (folder, folder / TEST):
         if scenario and (each / RECORD).exists():
             home = os.path.relpath(scenario.folder, each.resolve())

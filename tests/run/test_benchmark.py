@@ -12,6 +12,8 @@ from support.confined import run_confined
 from support.needs import need_modules, need_program
 
 import cosimbridge as cb
+from cosimbridge.store import checksums
+from cosimbridge.sweeps.process import pack_folder, unpack_folder
 
 pytestmark = pytest.mark.long
 
@@ -56,8 +58,16 @@ def test_a_sweep_gives_one_summary_in_one_process_in_two_jobs_and_on_ray(tmp_pat
     assert [(r["figures"]["return"]["count"], r["seeds"]) for r in results] == [(2, [0, 1])] * 4
     assert sorted(home.iterdir()) == before
     figures = {path.stem.partition("_")[0] for path in (tmp_path / "ray/report").glob("*.png")}
-    assert figures == {"learning", "sweep", "differences", "nodes", "rounds", "timeline"}
+    kinds = {"learning", "sweep", "differences", "distributions", "nodes", "rounds", "timeline"}
+    assert figures == kinds
     cosim(tmp_path, "run", "--recover", "--episodes=3", "--out=ray/mine/length=4/fedavg/seed-0")
+
+
+def test_a_run_folder_travels_to_a_cluster_whole(tmp_path):
+    run = cb.run(write_scenario(tmp_path), out=tmp_path / "a", episodes=1, progress=False).folder
+    unpack_folder(pack_folder(run), tmp_path / "b")
+    assert checksums.of_folder(tmp_path / "b") == checksums.of_folder(run)
+    assert (tmp_path / "b/checkpoints/latest").is_symlink()
 
 
 def test_a_failed_run_stops_no_other_and_only_it_is_done_again(tmp_path):
