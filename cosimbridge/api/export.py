@@ -215,7 +215,7 @@ def _restore(
                 if models_of_lives(checkpoint, agent):
                     log.warning(
                         "the file gives all of %s the last model of one of them. A test draws a "
-                        "model for each, so its figures differ",
+                        "model for each, so its figures may differ",
                         agent.name,
                     )
         return dict(pair for agent in agents for pair in _networks_of(agent))

@@ -36,7 +36,7 @@ _Path = str | os.PathLike[str]
 
 
 class LoadedPolicy:
-    """A run's policy for one node. Call it with an observation, and it returns the action."""
+    """A run's policy for one node. Call it with an observation and its `info`, for the action."""
 
     def __init__(self, agent: Agent, node: str, checkpoint: Path | None) -> None:
         self._agent, self._node = agent, agent.name if agent.joint else node
@@ -54,7 +54,11 @@ class LoadedPolicy:
     def __call__(
         self, observation: Any, info: Mapping[str, Any] | None = None, *, state: Any = None
     ) -> Any:
-        """Acts without exploring. Pass the env's `info` too, since it holds the action mask."""
+        """Acts without exploring. Pass the env's `info` too.
+
+        It holds the action mask, and the seed and the decision's number, which set what is drawn.
+        Without it, a policy that draws does as well on average, but not as in the run's episode.
+        """
         info = info or {}
         node = info.get("node", self._node)
         if info.get("decision") == 0:

@@ -39,7 +39,7 @@ def models_of_lives(checkpoint: Path, agent: Agent) -> LastModels | None:
         raise UsageError(
             f"the run has no trained policy for {agent.name}: with strategy = none, each of them "
             "starts anew, and learns while it is scored. Use the other nodes only, or train with "
-            "a strategy or with share = yes"
+            "a strategy, or with share = yes and no [federation]"
         )
     return last
 
