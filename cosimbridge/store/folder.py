@@ -306,18 +306,22 @@ def _own_entries(run: Path) -> list[Path]:
     return [*found, *own_datasets(run), *report_files.own_files(run / report_files.REPORT)]
 
 
+def _has_rows(table: Path) -> bool:
+    with contextlib.suppress(OSError), table.open("rb") as lines:
+        return bool(lines.readline() and lines.readline())
+    return False
+
+
 def _has_episodes(run: Path) -> bool:
     """By a line after the header, or a checkpoint after the first. Either may be damaged."""
-    with contextlib.suppress(OSError), (run / "episodes.csv").open("rb") as table:
-        if table.readline() and table.readline():
-            return True
-    return any(path.name.strip("0") for path in run.glob("checkpoints/[0-9]*"))
+    checkpoints = run.glob("checkpoints/[0-9]*")
+    return _has_rows(run / "episodes.csv") or any(path.name.strip("0") for path in checkpoints)
 
 
 def _failed_with_no_result(run: Path) -> bool:
     """As by a mistake in its scenario. Once that is fixed, the same command must work."""
-    has_tables = any((run / f"{table}.csv").exists() for table in COLUMNS)
-    return read_record(run)["status"] == "failed" and not (has_tables or _has_episodes(run))
+    has_rows = any(_has_rows(run / f"{table}.csv") for table in COLUMNS)
+    return read_record(run)["status"] == "failed" and not (has_rows or _has_episodes(run))
 
 
 def _is_of_a_start(name: str) -> bool:

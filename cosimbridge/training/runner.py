@@ -71,7 +71,7 @@ def run(job: Job, callbacks: Sequence[Any] = ()) -> bool:
     if job.source:
         source = checkpoints.find(job.source, best=job.test)
         if job.out.resolve() in source.resolve().parents:
-            raise UsageError(f"{job.source} lies in {job.out}; write the new run elsewhere")
+            raise UsageError(f"{job.out} holds the checkpoint to start from; name another --out")
         job = dataclasses.replace(job, source=source)
     folder = RunFolder(job.out, resume=job.recover, overwrite=job.overwrite)
     with contextlib.closing(folder), _keeping_warnings(folder):

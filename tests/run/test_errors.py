@@ -111,6 +111,9 @@ def test_a_run_that_failed_with_no_result_leaves_its_folder_to_the_next(tmp_path
     words = ["run", write_scenario(tmp_path), "--episodes=1", "--out=a"]
     assert "team in [run]" in cosim(tmp_path, *words, "--set=run.team=typo", status=1).stderr
     (tmp_path / "a/notes.txt").write_text("mine")
+    write_scenario(tmp_path, body=SIGNS.replace("gym.reward(", "typo("))
+    assert "NameError" in cosim(tmp_path, *words, status=1).stderr
+    write_scenario(tmp_path)
     cosim(tmp_path, *words)
     assert record(tmp_path / "a")["status"] == "finished"
     assert (tmp_path / "a/notes.txt").read_text() == "mine"
@@ -125,6 +128,7 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     (tmp_path / "a/notes.txt").write_text("mine")
     before = rows(tmp_path / "a")
     assert "holds a run already" in cosim(tmp_path, *words, "--out=a", status=1).stderr
+    assert "holds a single run" in cosim(tmp_path, *words, "--out=a", "--repeat=2", status=1).stderr
     assert "is no run folder" in cosim(tmp_path, *words, "--out=.", "--overwrite", status=1).stderr
     changed = ["--out=a", "--recover", "--set=simulator.parameters.length=2"]
     assert "length was not set and is now 2" in cosim(tmp_path, *words, *changed, status=1).stderr
