@@ -15,6 +15,7 @@ from cosimbridge.store.folder import (
     latest_run,
     new_path,
     read_record,
+    refuse_single_run,
     safe_name,
     slug,
     stored_scenario,
@@ -146,8 +147,8 @@ def jobs_for(
 
 
 def _with_seeds(job: Job, count: int) -> Iterator[Job]:
-    if (job.out / RECORD).exists() and not any(job.out.glob("seed-*")):
-        raise UsageError(f"{job.out} holds a single run; name another folder with --out")
+    if not any(job.out.glob("seed-*")):  # Those that are there already may go on.
+        refuse_single_run(job.out)
     first, sources = job.scenario.run.seed or 0, job.source
     if job.test and not sources:
         # Each seed's own run, and not the latest of them for all.

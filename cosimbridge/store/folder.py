@@ -86,6 +86,12 @@ def read_record(folder: Path) -> dict[str, Any]:
     return record
 
 
+def refuse_single_run(out: Path) -> None:
+    """For a folder that is to hold several runs."""
+    if (out / RECORD).exists():
+        raise UsageError(f"{out} holds a single run; name another folder with --out")
+
+
 def is_foreign(folder: Path) -> bool:
     """For a search among many folders. If this one's run.json cannot be used, it warns."""
     try:

@@ -11,7 +11,7 @@ from typing import Any
 
 from cosimbridge.errors import UsageError
 from cosimbridge.locks import SilentHolder
-from cosimbridge.store.folder import RECORD, RUNS, slug
+from cosimbridge.store.folder import RUNS, refuse_single_run, slug
 from cosimbridge.sweeps import state
 from cosimbridge.sweeps.cluster import RayExecutor
 from cosimbridge.sweeps.execute import Executor, LocalExecutor
@@ -53,8 +53,7 @@ def run_benchmark(
         raise UsageError("callbacks cannot follow runs on a Ray cluster; use processes= instead")
     if out.is_file():
         raise UsageError(f"{out} is a file; a benchmark needs a folder")
-    if (out / RECORD).exists():
-        raise UsageError(f"{out} holds a single run; name another folder with --out")
+    refuse_single_run(out)
     out.mkdir(parents=True, exist_ok=True)
     with contextlib.closing(JobLocks(out, "".join(map(Job.to_json, plan.runs)))) as locks:
         executor = RayExecutor(out, ray) if ray else LocalExecutor(out, processes or 1, callbacks)
